@@ -1,0 +1,55 @@
+"""Turns, mirrors and random distortions of one square image, on the device."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
+
+__all__ = ["Augmentation", "augment", "orient"]
+
+ELASTIC_KNOTS = 4
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Each entry of the affine matrix moves by up to `affine`. `shift` and `elastic` are the
+    largest displacements, as shares of the image's side. `flip` mirrors half of the images."""
+
+    affine: float = 0.0
+    shift: float = 0.0
+    elastic: float = 0.0
+    flip: bool = False
+
+
+def orient(image: Shaped[Array, "s s c"], orientation: Int[Array, ""]) -> Shaped[Array, "s s c"]:
+    """Orientations 0 to 3 are quarter turns anticlockwise; 4 to 7 are their mirror images."""
+    image = jnp.where(orientation % 2 == 1, jnp.rot90(image), image)
+    image = jnp.where(orientation % 4 >= 2, image[::-1, ::-1], image)
+    return jnp.where(orientation >= 4, image[:, ::-1], image)
+
+
+def augment(
+    key: PRNGKeyArray, image: Float[Array, "s s c"], augmentation: Augmentation
+) -> Float[Array, "s s c"]:
+    """Resample `image` bilinearly through a random map. Edges are extended."""
+    if augmentation == Augmentation():
+        return image
+    size = len(image)
+    noise = jax.random.uniform(key, (7 + 2 * ELASTIC_KNOTS**2,), minval=-1)
+    linear, shift, flip, knots = jnp.split(noise, [4, 6, 7])
+    matrix = jnp.eye(2) + augmentation.affine * linear.reshape(2, 2)
+    if augmentation.flip:
+        matrix = matrix.at[1].multiply(jnp.where(flip < 0, -1.0, 1.0))
+    grid = np.indices((size, size), np.float32) - (size - 1) / 2
+    source = matrix[:, 0, None, None] * grid[:1] + matrix[:, 1, None, None] * grid[1:]
+    source += (size - 1) / 2 + augmentation.shift * size * shift[:, None, None]
+    if augmentation.elastic:
+        knots = augmentation.elastic * size * knots.reshape(2, ELASTIC_KNOTS, ELASTIC_KNOTS)
+        source += jax.image.resize(knots, source.shape, "cubic")
+
+    def resample(channel: Array) -> Array:
+        return jax.scipy.ndimage.map_coordinates(channel, list(source), order=1, mode="nearest")
+
+    return jax.vmap(resample, in_axes=2, out_axes=2)(image)

@@ -1,0 +1,55 @@
+"""From a method's raw scores to "same class or not"."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """sigmoid(slope·score + offset) estimates the chance of "same" when both are equally likely.
+
+    `threshold` is the chance that best told the validation pairs apart.
+    """
+
+    slope: float = 1.0
+    offset: float = 0.0
+    threshold: float = 0.5
+
+    def chance(self, scores: np.ndarray) -> np.ndarray:
+        return np.exp(-np.logaddexp(0, -(self.slope * np.asarray(scores, float) + self.offset)))
+
+
+def fit_calibration(scores: np.ndarray, same: np.ndarray) -> Calibration:
+    """Platt scaling (1999) on balanced pairs, then the most accurate threshold."""
+    scores = np.asarray(scores, float)
+    centre, spread = scores.mean(), scores.std() + 1e-12
+    inputs = np.stack([(scores - centre) / spread, np.ones_like(scores)], axis=1)
+    # Soft targets keep the slope finite when the pairs separate perfectly.
+    targets = np.where(same, 1 - 1 / (same.sum() + 2), 1 / ((~same).sum() + 2))
+    weights = np.zeros(2)
+    for _ in range(30):  # Newton's method
+        chance = Calibration().chance(inputs @ weights)
+        curvature = (inputs.T * chance * (1 - chance)) @ inputs + 1e-6 * np.eye(2)
+        weights -= np.linalg.solve(curvature, inputs.T @ (chance - targets))
+    slope = float(max(weights[0], 1e-6) / spread)  # a better score never means a lower chance
+    offset = float(weights[1] - slope * centre)
+    threshold = Calibration(slope, offset).chance(np.array(best_threshold(scores, same)))
+    return Calibration(slope, offset, float(threshold))
+
+
+def best_threshold(scores: np.ndarray, same: np.ndarray) -> float:
+    """The cut at which `scores >= cut` agrees with `same` most often."""
+    values = np.unique(scores)
+    cuts = np.concatenate([values[:1], (values[:-1] + values[1:]) / 2, values[-1:] + 1])
+    missed = np.searchsorted(np.sort(scores[same]), cuts)
+    refused = np.searchsorted(np.sort(scores[~same]), cuts)
+    return float(cuts[np.argmax(refused - missed)])
+
+
+def roc_auc(scores: np.ndarray, same: np.ndarray) -> float:
+    """The chance that a same pair outscores a different pair. Ties count half."""
+    different = np.sort(scores[~same])
+    below = np.searchsorted(different, scores[same], "left")
+    up_to = np.searchsorted(different, scores[same], "right")
+    return float(np.mean(below + up_to) / 2 / len(different))

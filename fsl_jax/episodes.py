@@ -1,0 +1,134 @@
+"""Episodes: drawn from images on the device, and embedded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt8
+
+from fsl_jax.augment import Augmentation, augment, orient
+from fsl_jax.settings import require_range
+
+__all__ = ["Episode", "EpisodeShape", "ImageBank", "embed_episode", "sample_episode"]
+
+
+@dataclass(frozen=True)
+class EpisodeShape:
+    """`way` classes, each with `shot` support images and `query` queries."""
+
+    way: int
+    shot: int
+    query: int
+
+    def __post_init__(self) -> None:
+        require_range("way", self.way, 2)
+        require_range("shot", self.shot, 1)
+        require_range("query", self.query, 1)
+
+
+class ImageBank(NamedTuple):
+    """Images sorted by class. Classes of one group, such as an alphabet, look alike."""
+
+    images: UInt8[Array, "n s s c"]
+    counts: Int[Array, " classes"]
+    groups: Int[Array, " classes"]
+
+
+class Episode(NamedTuple):
+    """Images, or their embeddings. A label is a row of `support`."""
+
+    support: Float[Array, "way shot *feature"]
+    query: Float[Array, "n *feature"]
+    labels: Int[Array, " n"]
+
+    def as_batch(self) -> tuple[Array, Array]:
+        """The support and then the queries along one axis, and the label of each."""
+        way, shot = self.support.shape[:2]
+        everything = jnp.concatenate([jax.lax.collapse(self.support, 0, 2), self.query])
+        return everything, jnp.concatenate([jnp.arange(way).repeat(shot), self.labels])
+
+
+def sample_indices(
+    key: PRNGKeyArray,
+    counts: Int[Array, " classes"],
+    groups: Int[Array, " classes"],
+    shape: EpisodeShape,
+    orientations: int = 1,
+    group_share: float = 0.0,
+) -> tuple[Int[Array, "way shot+query"], Int[Array, " way"]]:
+    """Distinct images of distinct classes, and the orientation of each class."""
+    class_key, group_key, image_key = jax.random.split(key, 3)
+    priority = jax.random.uniform(class_key, (orientations, len(counts)))
+    if group_share:
+        turn, leader = jnp.divmod(priority.argmax(), len(counts))
+        alike = (jnp.arange(orientations) == turn)[:, None] & (groups == groups[leader])[None]
+        priority += (alike & jax.random.bernoulli(group_key, group_share)).astype(priority.dtype)
+    turns, classes = jnp.divmod(jax.lax.top_k(priority.ravel(), shape.way)[1], len(counts))
+    within = _distinct_below(image_key, counts[classes], shape.shot + shape.query)
+    return (jnp.cumsum(counts) - counts)[classes, None] + within, turns
+
+
+def sample_episode(
+    key: PRNGKeyArray,
+    bank: ImageBank,
+    shape: EpisodeShape,
+    *,
+    orientations: int = 1,
+    group_share: float = 0.0,
+    augmentation: Augmentation = Augmentation(),  # noqa: B008 (it is immutable)
+) -> Episode:
+    """One episode of float32 images in [0, 1].
+
+    With 4 `orientations` each quarter turn of a class is a class of its own; 8 adds the mirror
+    images. A `group_share` of the episodes take their classes from one group, as far as it goes.
+    The bank needs `way` classes, each with `shot + query` images; nothing here checks that.
+    """
+    index_key, augment_key = jax.random.split(key)
+    indices, turns = sample_indices(
+        index_key, bank.counts, bank.groups, shape, orientations, group_share
+    )
+    images = jnp.asarray(bank.images)[indices]
+    if orientations > 1:
+        images = jax.vmap(jax.vmap(orient, (0, None)))(images, turns)
+    distort = jax.vmap(jax.vmap(partial(augment, augmentation=augmentation)))
+    images = distort(jax.random.split(augment_key, indices.shape), to_float(images))
+    return split_episode(images, shape.shot)
+
+
+def split_episode(by_class: Float[Array, "way images *feature"], shot: int) -> Episode:
+    way, images = by_class.shape[:2]
+    query = jax.lax.collapse(by_class[:, shot:], 0, 2)
+    return Episode(by_class[:, :shot], query, jnp.arange(way).repeat(images - shot))
+
+
+def embed_episode(embed: Callable[[Array], Array], episode: Episode) -> Episode:
+    """Pass all of an episode's images through `embed` as one batch.
+
+    For a function of one image, pass `jax.vmap(function)`.
+    """
+    way, shot = episode.support.shape[:2]
+    support, query = jnp.split(embed(episode.as_batch()[0]), [way * shot])
+    return Episode(support.reshape(way, shot, *support.shape[1:]), query, episode.labels)
+
+
+def to_float(images: UInt8[Array, "..."]) -> Float[Array, "..."]:
+    return images.astype(jnp.float32) / 255
+
+
+def _distinct_below(key: PRNGKeyArray, limits: Int[Array, " way"], count: int) -> Array:
+    """`count` distinct numbers below each limit, in random order, at a cost free of the limits.
+
+    Draw i picks among the limit − i numbers that are left. Going backwards, each draw then
+    pushes up the later ones that reach it (decoding a Lehmer code).
+    """
+    order = jnp.arange(count)[None]
+    draws = jax.random.randint(key, (len(limits), count), 0, limits[:, None] - order)
+
+    def push(step: Array, draws: Array) -> Array:
+        index = count - 1 - step
+        return draws + ((order > index) & (draws >= draws[:, index, None])).astype(draws.dtype)
+
+    return jax.lax.fori_loop(0, count, push, draws)

@@ -1,0 +1,72 @@
+"""The definitions that the tuned kernels are tested against."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+Maps = Float[Array, "height width batch channels"]
+Kernel = Float[Array, "3 3 inputs outputs"]
+
+EPSILON = 1e-5
+
+
+class Moments(NamedTuple):
+    """Batch-norm statistics, always in float32."""
+
+    mean: Float[Array, " channels"]
+    variance: Float[Array, " channels"]
+
+
+class Weights(NamedTuple):
+    """A block's parameters. Batch norm would cancel a convolution bias, so there is none."""
+
+    kernel: Kernel
+    scale: Float[Array, " channels"]
+    bias: Float[Array, " channels"]
+
+
+def convolve(maps: Maps, kernel: Kernel, padding: int) -> Maps:
+    return lax.conv_general_dilated(
+        maps,
+        kernel.astype(maps.dtype),
+        window_strides=(1, 1),
+        padding=[(padding, padding)] * 2,
+        dimension_numbers=("HWNC", "HWIO", "HWNC"),
+    )
+
+
+def max_pool(maps: Maps) -> Maps:
+    return lax.reduce_window(maps, -jnp.inf, lax.max, (2, 2, 1, 1), (2, 2, 1, 1), "VALID")
+
+
+def moments_of(maps: Maps) -> Moments:
+    maps = maps.astype(jnp.float32)
+    return Moments(maps.mean((0, 1, 2)), maps.var((0, 1, 2)))
+
+
+def normalise(maps: Maps, weights: Weights, moments: Moments) -> Maps:
+    gain = weights.scale * lax.rsqrt(moments.variance + EPSILON)
+    shift = weights.bias - moments.mean * gain
+    return (maps * gain[None, None, None] + shift[None, None, None]).astype(maps.dtype)
+
+
+def block(
+    maps: Maps, weights: Weights, moments: Moments | None, *, padding: int, pool: bool
+) -> tuple[Maps, Moments]:
+    """Convolution, batch norm, ReLU and a 2×2 max-pool. No `moments` means the batch's own."""
+    maps = convolve(maps, weights.kernel, padding)
+    moments = moments or moments_of(maps)
+    maps = jax.nn.relu(normalise(maps, weights, moments))
+    return (max_pool(maps) if pool else maps), moments
+
+
+def pair_block(
+    support: Maps, query: Maps, weights: Weights, moments: Moments | None, *, padding: int
+) -> tuple[Maps, Moments]:
+    """A pooled block on every concatenated pair. The batch axis is queries × supports."""
+    both = jnp.broadcast_arrays(support[:, :, None], query[:, :, :, None])
+    pairs = lax.collapse(jnp.concatenate(both, axis=-1), 2, 4)
+    return block(pairs, weights, moments, padding=padding, pool=True)

@@ -1,0 +1,102 @@
+"""Losses. Each returns a float32 mean over the entries where `mask` is true, or 0 if none is."""
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Bool, Float, Int, Shaped
+
+from fsl_jax.distances import euclidean
+
+__all__ = [
+    "contrastive_loss",
+    "cross_entropy_loss",
+    "mined_triplet_loss",
+    "mse_loss",
+    "triplet_loss",
+    "verification_loss",
+]
+
+Scalar = Float[Array, ""]
+
+
+def mse_loss(
+    scores: Float[Array, "n way *shot"], labels: Int[Array, " n"], *, mask: Array | None = None
+) -> Scalar:
+    """(r − y)², where y is 1 for the query's class and 0 for the others (Sung et al., 2018).
+
+    >>> float(mse_loss(jnp.array([[0.5, 0.0]]), jnp.array([0])))
+    0.125
+    """
+    targets = jnp.expand_dims(jax.nn.one_hot(labels, scores.shape[1]), range(2, scores.ndim))
+    return _mean(jnp.square(scores.astype(jnp.float32) - targets), mask)
+
+
+def cross_entropy_loss(
+    logits: Float[Array, "n way"], labels: Int[Array, " n"], *, mask: Array | None = None
+) -> Scalar:
+    """−log softmax(logits)[label]."""
+    logits = logits.astype(jnp.float32)
+    return _mean(optax.softmax_cross_entropy_with_integer_labels(logits, labels), mask)
+
+
+def contrastive_loss(
+    a: Float[Array, "n d"],
+    b: Float[Array, "n d"],
+    same: Shaped[Array, " n"],
+    *,
+    margin: float = 2.0,
+    mask: Array | None = None,
+) -> Scalar:
+    """½ [y·d² + (1 − y)·max(margin − d, 0)²], with y = 1 for the same class (Hadsell et al., 2006).
+
+    >>> float(contrastive_loss(jnp.zeros((1, 2)), jnp.array([[0.0, 1.5]]), jnp.array([False])))
+    0.125
+    """
+    distance, same = euclidean(a, b), jnp.asarray(same, jnp.float32)
+    shortfall = jax.nn.relu(margin - distance)
+    return _mean(same * distance**2 + (1 - same) * shortfall**2, mask) / 2
+
+
+def verification_loss(
+    logits: Float[Array, " n"], same: Shaped[Array, " n"], *, mask: Array | None = None
+) -> Scalar:
+    """Binary cross-entropy of sigmoid(logits), with 1 for the same class (Koch et al., 2015)."""
+    logits, same = jnp.asarray(logits, jnp.float32), jnp.asarray(same, jnp.float32)
+    return _mean(optax.sigmoid_binary_cross_entropy(logits, same), mask)
+
+
+def triplet_loss(
+    anchor: Float[Array, "n d"],
+    positive: Float[Array, "n d"],
+    negative: Float[Array, "n d"],
+    *,
+    margin: float = 0.2,
+    mask: Array | None = None,
+) -> Scalar:
+    """max(0, d⁺ − d⁻ + margin), on Euclidean distances (Schroff et al., 2015).
+
+    >>> anchor, positive, negative = jnp.array([[[0.0]], [[2.0]], [[1.0]]])
+    >>> float(triplet_loss(anchor, positive, negative, margin=0.5))
+    1.5
+    """
+    excess = euclidean(anchor, positive) - euclidean(anchor, negative) + margin
+    return _mean(jax.nn.relu(excess), mask)
+
+
+def mined_triplet_loss(
+    distances: Float[Array, "n n"], triplets: Bool[Array, "n n n"], *, margin: float = 0.2
+) -> Scalar:
+    """The triplet loss over a mask from `fsl_jax.mining`.
+
+    Only active triplets count in the mean, or the many solved ones would drown the rest
+    (Hermans et al., 2017).
+    """
+    excess = distances[:, :, None] - distances[:, None, :] + margin
+    return _mean(excess, triplets & ~(excess <= 0))  # a NaN counts, so that it shows
+
+
+def _mean(values: Array, mask: Array | None) -> Scalar:
+    if mask is None:
+        return values.mean()
+    mask = jnp.broadcast_to(mask, values.shape)
+    return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(dtype=jnp.float32), 1)

@@ -1,0 +1,98 @@
+"""Which pairs and triplets of a batch to learn from.
+
+A triplet mask is indexed [anchor, positive, negative]. Images where `mask` is false take no part.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+__all__ = [
+    "Pairs",
+    "active_share",
+    "all_triplets",
+    "balanced_pairs",
+    "hardest_triplets",
+    "random_triplets",
+    "semi_hard_triplets",
+]
+
+Labels = Int[Array, " n"]
+Mask = Bool[Array, " n"]
+Matrix = Float[Array, "n n"]
+Triplets = Bool[Array, "n n n"]
+
+
+class Pairs(NamedTuple):
+    """Indices into a batch. `mask` is false where an image has too few partners."""
+
+    first: Int[Array, " pairs"]
+    second: Int[Array, " pairs"]
+    same: Bool[Array, " pairs"]
+    mask: Bool[Array, " pairs"]
+
+
+def balanced_pairs(
+    labels: Labels, priority: Matrix, *, partners: int = 1, mask: Mask | None = None
+) -> Pairs:
+    """For each image, `partners` images of its class and as many of other classes.
+
+    The highest `priority` wins: pass uniform noise for random pairs, or negated distances
+    for the nearest ones.
+    """
+    allowed = jnp.stack(_candidates(labels, mask))
+    ranks, second = jax.lax.top_k(jnp.where(allowed, priority[None], -jnp.inf), partners)
+    kind, first, _ = jnp.indices(second.shape)
+    found = jnp.broadcast_to((ranks != -jnp.inf).all(0), second.shape)
+    return Pairs(first.ravel(), second.ravel(), kind.ravel() == 0, found.ravel())
+
+
+def all_triplets(labels: Labels, *, mask: Mask | None = None) -> Triplets:
+    """Batch-all: every valid triplet.
+
+    >>> jnp.argwhere(all_triplets(jnp.array([7, 7, 9]))).tolist()
+    [[0, 1, 2], [1, 0, 2]]
+    """
+    return _combine(*_candidates(labels, mask))
+
+
+def random_triplets(key: PRNGKeyArray, labels: Labels, *, mask: Mask | None = None) -> Triplets:
+    """One uniformly drawn positive and negative for each anchor."""
+    return hardest_triplets(jax.random.uniform(key, (len(labels),) * 2), labels, mask=mask)
+
+
+def hardest_triplets(distances: Matrix, labels: Labels, *, mask: Mask | None = None) -> Triplets:
+    """Batch-hard: each anchor's farthest positive and nearest negative (Hermans et al., 2017)."""
+    positive, negative = _candidates(labels, mask)
+    return _combine(_best(positive, distances), _best(negative, -distances))
+
+
+def semi_hard_triplets(
+    distances: Matrix, labels: Labels, *, margin: float = 0.2, mask: Mask | None = None
+) -> Triplets:
+    """Triplets with d⁺ < d⁻ < d⁺ + margin (Schroff et al., 2015)."""
+    gap = distances[:, None, :] - distances[:, :, None]
+    return all_triplets(labels, mask=mask) & (gap > 0) & (gap < margin)
+
+
+def active_share(distances: Matrix, triplets: Triplets, *, margin: float = 0.2) -> Float[Array, ""]:
+    """The share of `triplets` whose loss is above zero."""
+    active = triplets & (distances[:, None, :] - distances[:, :, None] < margin)
+    return active.sum(dtype=jnp.float32) / jnp.maximum(triplets.sum(dtype=jnp.float32), 1)
+
+
+def _candidates(labels: Labels, mask: Mask | None) -> tuple[Array, Array]:
+    same = labels[:, None] == labels[None]
+    present = jnp.ones_like(same) if mask is None else mask[:, None] & mask[None]
+    return same & ~jnp.eye(len(labels), dtype=bool) & present, ~same & present
+
+
+def _best(allowed: Array, priority: Matrix) -> Array:
+    choice = jnp.argmax(jnp.where(allowed, priority, -jnp.inf), axis=1)
+    return allowed & jax.nn.one_hot(choice, len(allowed), dtype=bool)
+
+
+def _combine(positive: Array, negative: Array) -> Triplets:
+    return positive[:, :, None] & negative[:, None, :]

@@ -1,0 +1,50 @@
+"""Dataclass fields that carry their own help and limits, so each becomes a checked flag."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from fsl_jax.errors import InputError
+
+T = TypeVar("T")
+
+
+def setting(
+    default: T,
+    about: str,
+    *,
+    choices: Sequence[Any] | None = None,
+    least: float = -math.inf,
+    most: float = math.inf,
+) -> T:
+    metadata = {"about": about, "choices": choices, "least": least, "most": most}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def settings_of(owner: Any) -> list[dataclasses.Field[Any]]:
+    return [field for field in dataclasses.fields(owner) if "about" in field.metadata]
+
+
+def values_of(owner: Any) -> dict[str, Any]:
+    return {field.name: getattr(owner, field.name) for field in settings_of(owner)}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def check_settings(owner: Any) -> None:
+    for field in settings_of(owner):
+        value, limits = getattr(owner, field.name), field.metadata
+        if limits["choices"] and value not in limits["choices"]:
+            choices = ", ".join(map(str, limits["choices"]))
+            raise InputError(f"{flag(field.name)} must be one of {choices}, not {value}")
+        if isinstance(value, int | float):
+            require_range(field.name, value, limits["least"], limits["most"])
+
+
+def require_range(name: str, value: float, least: float, most: float = math.inf) -> None:
+    if not (least <= value <= most and math.isfinite(value)):
+        wanted = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise InputError(f"{flag(name)} must be {wanted}, not {value}")
