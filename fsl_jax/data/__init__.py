@@ -1,0 +1,1 @@
+"""The only code that reads images. It needs NumPy and Pillow, and not JAX."""

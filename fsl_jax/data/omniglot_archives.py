@@ -1,0 +1,130 @@
+"""Where Omniglot's two archives come from, and whether they are sound."""
+
+import hashlib
+import importlib.util
+import os
+import urllib.request
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from fsl_jax.data.cache import cache_folder
+from fsl_jax.data.folders import Classes, open_zip
+from fsl_jax.data.images import ImageFile
+from fsl_jax.errors import InputError
+
+VARIABLE = "FSL_JAX_OMNIGLOT"
+OFFICIAL_URL = "https://github.com/brendenlake/omniglot/raw/master/python/"
+PROBE_SECONDS = 3
+HOW_TO_SUPPLY = (
+    f"To supply Omniglot, set {VARIABLE} to a folder or URL prefix that holds "
+    f"images_background.zip and images_evaluation.zip (from {OFFICIAL_URL})."
+)
+
+
+class Archive(NamedTuple):
+    images: int
+    size: int
+    sha256: str
+
+
+ARCHIVES = {
+    "images_background.zip": Archive(
+        19_280, 9_464_212, "ad41ab679c8b5d90b271ef46be6987cc81211774a695c29dcc5367b2b26ee640"
+    ),
+    "images_evaluation.zip": Archive(
+        13_180, 6_462_886, "1f61a8f3366785b057fc117d9228e78a16e3d976c8953b2a10fcc74cf0609cee"
+    ),
+}
+
+
+class UnreachableError(InputError):
+    """Omniglot is not here, and cannot be fetched."""
+
+
+@dataclass(frozen=True)
+class Archives:
+    """`place` is a folder or a URL prefix. `fingerprint` changes whenever the archives do."""
+
+    place: Path | str
+    fingerprint: str
+
+    def characters(self) -> Classes:
+        """Each character's drawings, by `alphabet/character`."""
+        folder = self.place if isinstance(self.place, Path) else _download(self.place)
+        drawings = _drawings(folder)
+        if _installed("tensorflow_datasets") and _installed("array_record"):  # Linux only
+            from fsl_jax.data.tfds_bridge import prepare_and_serve
+
+            drawings = prepare_and_serve(drawings, self.fingerprint, _expected_images())
+        characters: Classes = {}
+        for name, content in sorted(drawings):
+            character = name.rpartition("/")[0]
+            characters.setdefault(character, []).append(ImageFile.in_memory(name, content))
+        return characters
+
+
+def find_archives() -> Archives:
+    place = os.environ.get(VARIABLE) or OFFICIAL_URL
+    if place.startswith(("http://", "https://")):
+        return Archives(
+            place.rstrip("/") + "/", _fingerprint([a.sha256 for a in ARCHIVES.values()])
+        )
+    folder = Path(place).expanduser()
+    try:
+        digests = [hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in ARCHIVES]
+    except OSError as error:
+        raise InputError(
+            f"cannot read {error.filename}: {error.strerror}. {HOW_TO_SUPPLY}"
+        ) from error
+    return Archives(folder, _fingerprint(digests))
+
+
+def _fingerprint(digests: list[str]) -> str:
+    return hashlib.sha256("".join(digests).encode()).hexdigest()[:12]
+
+
+def _expected_images() -> int:
+    return sum(archive.images for archive in ARCHIVES.values())
+
+
+def _installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None
+
+
+def _download(prefix: str) -> Path:
+    folder = cache_folder() / "omniglot"
+    for name, archive in ARCHIVES.items():
+        if (folder / name).exists():
+            continue
+        try:  # TFDS would retry for minutes
+            urllib.request.urlopen(prefix + name, timeout=PROBE_SECONDS).close()
+        except OSError as error:
+            raise UnreachableError(
+                f"cannot reach {prefix}{name}: {error}. {HOW_TO_SUPPLY}"
+            ) from error
+        if not _installed("tensorflow_datasets"):
+            raise UnreachableError(f"downloading needs tensorflow-datasets. {HOW_TO_SUPPLY}")
+        from fsl_jax.data.tfds_bridge import download
+
+        download(prefix + name, archive.size, archive.sha256, folder / name)
+    return folder
+
+
+def _drawings(folder: Path) -> Iterator[tuple[str, bytes]]:
+    """`alphabet/character/file` and its PNG. A repacked archive passes by its CRCs and its count."""
+    for name, expected in ARCHIVES.items():
+        with open_zip(folder / name) as archive:
+            members = [m for m in archive.namelist() if m.endswith(".png") and "/._" not in m]
+            if len(members) != expected.images:
+                raise InputError(
+                    f"{folder / name} holds {len(members):,} drawings, not {expected.images:,}"
+                )
+            try:
+                for member in members:
+                    yield "/".join(member.split("/")[-3:]), archive.read(member)
+            except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+                raise InputError(f"{folder / name} is damaged: {error}") from error

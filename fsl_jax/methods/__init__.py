@@ -1,0 +1,27 @@
+"""Few-shot methods, one a file."""
+
+from fsl_jax.methods.base import DistanceMethod, Method, initialise
+from fsl_jax.methods.matching import Matching
+from fsl_jax.methods.prototypical import Prototypical
+from fsl_jax.methods.relation import Relation
+from fsl_jax.methods.siamese import Siamese
+from fsl_jax.methods.triplet import Triplet
+
+__all__ = [
+    "DistanceMethod",
+    "Matching",
+    "Method",
+    "Prototypical",
+    "Relation",
+    "Siamese",
+    "Triplet",
+    "initialise",
+]
+
+METHODS: dict[str, type[Method]] = {
+    "relation": Relation,
+    "siamese": Siamese,
+    "triplet": Triplet,
+    "prototypical": Prototypical,
+    "matching": Matching,
+}

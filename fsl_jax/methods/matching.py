@@ -1,0 +1,28 @@
+"""Matching Networks (Vinyals et al., 2016): cosine attention over the support images."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from fsl_jax.distances import pairwise_cosine
+from fsl_jax.methods.base import DistanceMethod, Scores
+from fsl_jax.pairing import ShotMask
+from fsl_jax.settings import setting
+
+
+class Matching(DistanceMethod):
+    """Scores are log mean exp(scale·cos), whose softmax is the attention that a class gets.
+
+    The paper sums over shots. The mean is the same for even classes, and fair to uneven ones.
+    """
+
+    scale: float = setting(16.0, "factor on the cosines before the softmax", least=1e-6)
+
+    def score(
+        self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
+    ) -> Scores:
+        mask = jnp.ones(support.shape[:2], bool) if mask is None else mask
+        cosines = 1 - pairwise_cosine(query, jax.lax.collapse(support, 0, 2))
+        logits = self.scale * cosines.reshape(len(query), *mask.shape)
+        shots = mask.sum(axis=1, dtype=jnp.float32)
+        return jax.nn.logsumexp(logits, axis=2, where=mask[None]) - jnp.log(shots)[None]

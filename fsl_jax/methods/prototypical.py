@@ -1,0 +1,27 @@
+"""Prototypical Networks (Snell et al., 2017): a softmax over squared distances to class means."""
+
+from jax import Array
+
+from fsl_jax.distances import pairwise_squared_euclidean, unit_length
+from fsl_jax.methods.base import DistanceMethod, Scores
+from fsl_jax.pairing import ShotMask, pool_shots
+from fsl_jax.settings import setting
+
+
+class Prototypical(DistanceMethod):
+    """Scores are −scale·d², or with the cosine distance scale·cos."""
+
+    distance: str = setting("euclidean", "to a class mean", choices=("euclidean", "cosine"))
+    scale: float = setting(1.0, "factor on the scores before the softmax", least=1e-6)
+
+    def embed(self, images: Array, train: bool = False) -> Array:
+        vectors = super().embed(images, train)
+        return unit_length(vectors) if self.distance == "cosine" else vectors
+
+    def score(
+        self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
+    ) -> Scores:
+        means = pool_shots(support, mask=mask)
+        if self.distance == "cosine":
+            return self.scale * query @ unit_length(means).T
+        return -self.scale * pairwise_squared_euclidean(query, means)

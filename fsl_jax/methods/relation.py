@@ -1,0 +1,51 @@
+"""Relation Network (Sung et al., 2018): a second network learns to compare feature maps."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from fsl_jax.episodes import Episode
+from fsl_jax.losses import cross_entropy_loss, mse_loss
+from fsl_jax.methods.base import Method, Metrics, Scores, accuracy
+from fsl_jax.networks import RelationModule
+from fsl_jax.pairing import ShotMask, pool_shots
+from fsl_jax.settings import setting
+
+
+class Relation(Method):
+    """r = sigmoid(g(concat(f(support), f(query)))). `score` gives the logit of r."""
+
+    criterion: str = setting("mse", "the loss", choices=("mse", "softmax"))
+    pairing: str = setting("class", "pair a query with each", choices=("class", "sample"))
+    shot_pooling: str = setting("mean", "sum ties a model to one shot", choices=("mean", "sum"))
+    hidden: int = setting(8, "units of the relation module's dense layer", least=1)
+
+    def setup(self) -> None:
+        self.head = RelationModule(self.hidden)
+
+    def score(
+        self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
+    ) -> Scores:
+        return self._by_class(self._logits(support, query, mask, train), mask)
+
+    def objective(self, episode: Episode) -> tuple[Array, Metrics]:
+        logits = self._logits(episode.support, episode.query, None, train=True)
+        scores = self._by_class(logits, None)
+        if self.criterion == "mse":
+            loss = mse_loss(jax.nn.sigmoid(logits), episode.labels)
+        else:
+            loss = cross_entropy_loss(scores, episode.labels)
+        return loss, {"accuracy": accuracy(scores, episode.labels)}
+
+    def _logits(self, support: Array, query: Array, mask: ShotMask | None, train: bool) -> Array:
+        if self.pairing == "sample":
+            logits = self.head(jax.lax.collapse(support, 0, 2), query, train)
+            return logits.reshape(len(query), *support.shape[:2])
+        # A sum counts every class as full, so that uneven shots favour none.
+        weight = support.shape[1] if self.shot_pooling == "sum" else 1
+        return self.head(weight * pool_shots(support, mask=mask), query, train)
+
+    def _by_class(self, logits: Array, mask: ShotMask | None) -> Scores:
+        if self.pairing == "class":
+            return logits
+        return pool_shots(jnp.moveaxis(logits, 0, -1), mask=mask).T

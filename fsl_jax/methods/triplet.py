@@ -1,0 +1,48 @@
+"""Triplet network: an anchor must be nearer to its own class than to another, by a margin."""
+
+from jax import Array
+
+from fsl_jax import mining
+from fsl_jax.distances import pairwise_euclidean, unit_length
+from fsl_jax.episodes import Episode
+from fsl_jax.losses import mined_triplet_loss
+from fsl_jax.methods.base import DistanceMethod, Metrics, Scores, accuracy
+from fsl_jax.pairing import ShotMask, pool_shots
+from fsl_jax.settings import setting
+
+
+class Triplet(DistanceMethod):
+    """Scores are −d to the class mean."""
+
+    margin: float = setting(0.2, "how much farther the negative should be", least=0)
+    mining: str = setting(
+        "batch-all", "which triplets", choices=("random", "batch-all", "batch-hard", "semi-hard")
+    )
+    normalise: bool = setting(True, "scale embeddings to unit length")
+
+    def embed(self, images: Array, train: bool = False) -> Array:
+        vectors = super().embed(images, train)
+        return unit_length(vectors) if self.normalise else vectors
+
+    def score(
+        self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
+    ) -> Scores:
+        return -pairwise_euclidean(query, pool_shots(support, mask=mask))
+
+    def objective(self, episode: Episode) -> tuple[Array, Metrics]:
+        vectors, labels = episode.as_batch()
+        distances = pairwise_euclidean(vectors, vectors)
+        loss = mined_triplet_loss(distances, self._mine(distances, labels), margin=self.margin)
+        active = mining.active_share(distances, mining.all_triplets(labels), margin=self.margin)
+        scores = self.score(episode.support, episode.query)
+        return loss, {"accuracy": accuracy(scores, episode.labels), "active_triplets": active}
+
+    def _mine(self, distances: Array, labels: Array) -> Array:
+        match self.mining:
+            case "random":
+                return mining.random_triplets(self.make_rng("mining"), labels)
+            case "batch-hard":
+                return mining.hardest_triplets(distances, labels)
+            case "semi-hard":
+                return mining.semi_hard_triplets(distances, labels, margin=self.margin)
+        return mining.all_triplets(labels)

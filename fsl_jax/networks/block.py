@@ -1,0 +1,58 @@
+"""The block that the small networks are made of: 3×3 convolution, batch norm, ReLU."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from fsl_jax.errors import InputError
+from fsl_jax.kernels import tuned
+from fsl_jax.kernels.plain import Maps, Moments, Weights
+
+# Flax's default of 0.99 lags behind the weights in a short run.
+MOMENTUM = 0.95
+
+
+def batch_inside(images: Array) -> Maps:
+    """From (batch, height, width, channels) to the kernels' layout."""
+    return images.transpose(1, 2, 0, 3)
+
+
+def batch_outside(maps: Maps) -> Array:
+    return maps.transpose(2, 0, 1, 3)
+
+
+class Block(nn.Module):
+    """With `partners`, the block sees each of `maps` concatenated with each partner, and pools."""
+
+    filters: int = 64
+    padding: int = 1
+    pool: bool = False
+    kernel_init: nn.initializers.Initializer = nn.initializers.lecun_normal()
+
+    @nn.compact
+    def __call__(self, maps: Maps, train: bool, partners: Maps | None = None) -> Maps:
+        inputs = maps.shape[-1] * (1 if partners is None else 2)
+        weights = Weights(
+            self.param("kernel", self.kernel_init, (3, 3, inputs, self.filters)),
+            self.param("scale", nn.initializers.ones, (self.filters,)),
+            self.param("bias", nn.initializers.zeros, (self.filters,)),
+        )
+        mean = self.variable("batch_stats", "mean", jnp.zeros, self.filters)
+        variance = self.variable("batch_stats", "var", jnp.ones, self.filters)
+        running = None if train else Moments(mean.value, variance.value)
+        if partners is None:
+            maps, seen = tuned.block(maps, weights, running, padding=self.padding, pool=self.pool)
+        else:
+            maps, seen = tuned.pair_block(maps, partners, weights, running, padding=self.padding)
+        if train and not self.is_initializing():
+            mean.value = MOMENTUM * mean.value + (1 - MOMENTUM) * seen.mean
+            variance.value = MOMENTUM * variance.value + (1 - MOMENTUM) * seen.variance
+        return maps
+
+
+def require_size(images: Array, smallest: int, network: str) -> None:
+    if min(images.shape[1:3]) < smallest:
+        raise InputError(
+            f"{network} needs images of at least {smallest}×{smallest}, not "
+            f"{images.shape[1]}×{images.shape[2]}; raise --image-size"
+        )

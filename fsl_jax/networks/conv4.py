@@ -1,0 +1,34 @@
+"""Conv-4, in the two forms that the papers use."""
+
+import flax.linen as nn
+from jax import Array
+
+from fsl_jax.networks.block import Block, batch_inside, batch_outside, require_size
+
+
+class Conv4(nn.Module):
+    """The Relation Network's encoder: 28×28 gives 5×5 maps, and 84×84 gives 19×19."""
+
+    width: int = 64
+
+    @nn.compact
+    def __call__(self, images: Array, train: bool = False) -> Array:
+        require_size(images, 10, "conv4")
+        maps = batch_inside(images)
+        for padding, pool in [(0, True), (0, True), (1, False), (1, False)]:
+            maps = Block(self.width, padding, pool)(maps, train)
+        return batch_outside(maps)
+
+
+class PooledConv4(nn.Module):
+    """The Matching and Prototypical Networks' encoder: 28×28 gives a vector of `width`."""
+
+    width: int = 64
+
+    @nn.compact
+    def __call__(self, images: Array, train: bool = False) -> Array:
+        require_size(images, 16, "conv4-pooled")
+        maps = batch_inside(images)
+        for _ in range(4):
+            maps = Block(self.width, pool=True)(maps, train)
+        return batch_outside(maps).reshape(len(images), -1)

@@ -1,0 +1,24 @@
+"""A deeper Conv-4 that spends its work on small maps, where depth is cheap."""
+
+import flax.linen as nn
+from jax import Array
+
+from fsl_jax.networks.block import Block, batch_inside, batch_outside, require_size
+
+
+class Conv7(nn.Module):
+    """Seven blocks, four of them in residual pairs. 28×28 gives 4×4 maps."""
+
+    width: int = 96
+
+    @nn.compact
+    def __call__(self, images: Array, train: bool = False) -> Array:
+        require_size(images, 16, "conv7")
+        maps = Block(32, padding=1, pool=True)(batch_inside(images), train)
+        maps = Block(self.width, padding=0, pool=True)(maps, train)
+        maps = self._residual(maps, train)
+        maps = Block(self.width, padding=0)(maps, train)
+        return batch_outside(self._residual(maps, train))
+
+    def _residual(self, maps: Array, train: bool) -> Array:
+        return maps + Block(self.width)(Block(self.width)(maps, train), train)

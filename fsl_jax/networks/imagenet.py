@@ -1,0 +1,13 @@
+"""The input that networks pretrained on photos expect."""
+
+import jax.numpy as jnp
+from jax import Array
+
+MEAN = (0.485, 0.456, 0.406)
+DEVIATION = (0.229, 0.224, 0.225)
+
+
+def standardise(images: Array) -> Array:
+    """From [0, 1]. A grey image becomes three equal channels."""
+    mean, deviation = jnp.array([MEAN, DEVIATION], images.dtype)[:, None, None, None]
+    return (images - mean) / deviation
