@@ -1,0 +1,1 @@
+"""The commands. With `reports`, the only code that prints."""

@@ -1,0 +1,38 @@
+"""Settings of the whole process. Commands apply them; importing the library never does."""
+
+import ctypes
+import os
+import platform
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+
+
+def configure() -> None:
+    """Anything that the user has set is left as it is."""
+    keep_freed_memory()
+    import jax
+
+    if not jax.config.jax_compilation_cache_dir:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "fsl-jax"
+        jax.config.update("jax_compilation_cache_dir", str(cache))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    # XLA spreads one small operation over cores poorly, so each core gets episodes of its own.
+    if jax.config.jax_num_cpu_devices < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
+        with suppress(RuntimeError):  # JAX is already running
+            jax.config.update("jax_num_cpu_devices", cores())
+
+
+def cores() -> int:
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+
+
+def keep_freed_memory() -> None:
+    """By default glibc hands a step's large buffers back, and faults them in again the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter, value in {M_ARENA_MAX: 1, M_MMAP_MAX: 0, M_TRIM_THRESHOLD: 2**30}.items():
+            ctypes.CDLL(None).mallopt(parameter, value)

@@ -1,0 +1,1 @@
+"""What is shown to the user: text, tables, plots and pages."""

@@ -1,0 +1,47 @@
+"""Progress on stderr: a bar on a terminal, and plain lines elsewhere."""
+
+import sys
+import time
+from typing import Self
+
+from tqdm import tqdm
+
+LINE_SECONDS = 15
+
+
+def say(message: str) -> None:
+    tqdm.write(message, file=sys.stderr)
+
+
+class Meter:
+    """The clock starts at the first update, so that compiling does not count in the time left."""
+
+    def __init__(self, total: int, unit: str) -> None:
+        self._total, self._unit = total, unit
+        self._bar: tqdm | None = None
+        self._first: tuple[int, float] | None = None
+        self._printed_at = 0.0
+
+    def update(self, done: int, detail: str = "", *, important: bool = False) -> None:
+        now = time.monotonic()
+        if sys.stderr.isatty():
+            if self._bar is None:
+                self._bar = tqdm(
+                    total=self._total, initial=done, unit=self._unit, dynamic_ncols=True
+                )
+            self._bar.set_postfix_str(detail, refresh=False)
+            self._bar.update(done - self._bar.n)
+        elif self._first is None or important or now - self._printed_at > LINE_SECONDS:
+            self._first, self._printed_at = self._first or (done, now), now
+            parts = [f"{self._unit} {done}/{self._total}", detail]
+            if done > self._first[0]:
+                pace = (now - self._first[1]) / (done - self._first[0])
+                parts.append(f"{tqdm.format_interval(pace * (self._total - done))} left")
+            say("  ".join(filter(None, parts)))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
