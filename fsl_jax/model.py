@@ -36,9 +36,9 @@ class Model:
     def __post_init__(self) -> None:
         object.__setattr__(self, "variables", jax.device_put(self.variables))
 
-    def embed(self, images: np.ndarray) -> np.ndarray:
+    def embed(self, images: np.ndarray, *, batch: int | None = None) -> np.ndarray:
         """Features of preprocessed uint8 images. Any number of them takes one compilation."""
-        batch = max(2, PIXELS_A_BATCH // self.preprocessing.size**2)
+        batch = batch or max(2, PIXELS_A_BATCH // self.preprocessing.size**2)
         return _in_batches(partial(_embed, self.method, self.variables), images, batch)
 
     def score(

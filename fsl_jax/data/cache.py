@@ -21,7 +21,7 @@ def tfds_folder() -> Path:
 
 
 def cache_folder() -> Path:
-    return tfds_folder() / "fsl_jax_cache"
+    return tfds_folder() / "fsl_jax"
 
 
 def cached(name: str, preprocessing: Preprocessing, make: Callable[[], ImageSet]) -> ImageSet:

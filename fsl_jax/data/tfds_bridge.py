@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import tensorflow_datasets as tfds
 
-from fsl_jax.data.cache import tfds_folder
+from fsl_jax.data.cache import cache_folder, tfds_folder
 from fsl_jax.data.folders import Classes
 from fsl_jax.data.images import ImageFile
 from fsl_jax.errors import InputError
@@ -27,8 +27,7 @@ class FslJaxOmniglot(tfds.core.GeneratorBasedBuilder):
 
     def __init__(self, drawings: Iterator[tuple[str, bytes]], fingerprint: str) -> None:
         self._drawings = drawings
-        config = tfds.core.BuilderConfig(name=f"archives_{fingerprint}")
-        super().__init__(data_dir=tfds_folder(), config=config, file_format="array_record")
+        super().__init__(data_dir=cache_folder() / fingerprint, file_format="array_record")
 
     def _info(self) -> tfds.core.DatasetInfo:
         features = {"image": tfds.features.Image(), "name": tfds.features.Text()}

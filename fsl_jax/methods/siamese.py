@@ -13,6 +13,8 @@ from fsl_jax.mining import balanced_pairs
 from fsl_jax.pairing import ShotMask, pool_shots
 from fsl_jax.settings import setting
 
+SHARPNESS = 16.0
+
 
 class Siamese(DistanceMethod):
     """Scores are −d to the class mean, or the verification head's logit against it."""
@@ -23,7 +25,11 @@ class Siamese(DistanceMethod):
 
     def setup(self) -> None:
         # Negative weights make the head a weighted L1 distance from the first step.
-        self.head = nn.Dense(1, kernel_init=lambda _, shape, dtype: -jnp.ones(shape) / shape[0])
+        self.head = nn.Dense(
+            1,
+            kernel_init=lambda _, shape, dtype: jnp.full(shape, -SHARPNESS / shape[0], dtype),
+            bias_init=nn.initializers.constant(SHARPNESS / 2),
+        )
 
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False

@@ -1,0 +1,78 @@
+"""The JAX contenders. Both run the step that `fsl-jax train` runs."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from benchmarks.cases import CLIP, EMBEDDING, LEARNING_RATE, Case
+from benchmarks.plain_jax import PlainConv4, PlainRelation
+from fsl_jax.episodes import ImageBank
+from fsl_jax.methods import Method, Relation, Siamese, Triplet
+from fsl_jax.networks import Conv4
+from fsl_jax.training import Recipe, initial_state, make_step
+from fsl_jax.training.loop import updates_per_call
+from fsl_jax.training.sharding import episode_mesh, replicate, to_host
+
+
+def make_method(name: str, plain: bool) -> Method:
+    encoder = PlainConv4() if plain else Conv4()
+    if name == "relation":
+        return (PlainRelation if plain else Relation)(encoder)
+    if name == "siamese":
+        return Siamese(encoder, embedding_size=EMBEDDING, mining="hard")
+    return Triplet(encoder, embedding_size=EMBEDDING, mining="batch-all")
+
+
+def prepare(case: Case, implementation: str, episodes: int, precision: str) -> Callable[[], int]:
+    """A function that trains, waits for the result, and says how many episodes that was."""
+    method = make_method(case.method, plain=implementation == "jax-plain")
+    recipe = Recipe(
+        episodes_per_step=episodes,
+        train_way=case.way,
+        train_shot=case.shot,
+        train_query=case.query,
+        orientations=4,
+        group_share=0.0,
+        affine=0.0,
+        shift=0.0,
+        elastic=0.0,
+        optimiser="adam",
+        learning_rate=LEARNING_RATE,
+        schedule="halving",
+        weight_decay=0.0,
+        clip=CLIP,
+        precision=precision,
+    )
+    images, counts = case.images(), np.full(case.classes, case.per_class)
+    bank = ImageBank(images.reshape(-1, *images.shape[2:]), counts, counts)
+    start = initial_state(method, recipe, images.shape[2:])
+    state, bank = replicate((start, bank), episode_mesh(episodes))
+    updates = updates_per_call(recipe)
+    step = make_step(method, recipe, updates=updates)
+
+    def advance() -> int:
+        nonlocal state
+        state, metrics = step(state, bank)
+        to_host(metrics)
+        return updates * episodes
+
+    return advance
+
+
+def prepare_matmul(precision: str) -> Callable[[], int]:
+    """The same, for the operations of one large matrix product."""
+    size = 2048 if jax.default_backend() == "cpu" else 8192
+    matrix, product = jax.numpy.ones((size, size), precision), jax.jit(lambda x: x @ x)
+
+    def advance() -> int:
+        product(matrix).block_until_ready()
+        return 2 * size**3
+
+    return advance
+
+
+def device() -> tuple[str, int | None]:
+    """Its name, and its peak memory if it has memory of its own."""
+    first = jax.local_devices()[0]
+    return first.device_kind, (first.memory_stats() or {}).get("peak_bytes_in_use")

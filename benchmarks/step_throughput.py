@@ -1,0 +1,149 @@
+"""Episodes a second of the whole train step: fsl-jax, plain JAX and PyTorch, in turn."""
+
+import argparse
+import dataclasses
+import importlib.util
+import json
+import statistics
+from pathlib import Path
+from typing import Any
+
+from benchmarks.cases import CASES, Case
+from benchmarks.contender import Contender
+from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.files import write_atomically
+from fsl_jax.reports.progress import say
+from fsl_jax.reports.text import markdown
+from fsl_jax.settings import require_range
+
+JAX = ["fsl-jax", "jax-plain"]
+TORCH = ["torch-eager", "torch-channels-last", "torch-compile", "torch-cuda-graphs", "factorised-torch"]
+
+Row = dict[str, Any]
+
+
+def measure(name: str, case: Case, implementations: list[str], options: argparse.Namespace) -> list[Row]:
+    contenders = {}
+    for implementation in implementations:
+        if implementation != "factorised-torch" or case.method == "relation":
+            say(f"{name}: starting {implementation}")
+            arguments = options.episodes_per_step, options.precision
+            contenders[implementation] = Contender(case, implementation, *arguments)
+    rounds = [
+        {implementation: c.rate(options.seconds) for implementation, c in contenders.items()}
+        for _ in range(options.rounds)
+    ]
+    rows = []
+    for implementation, contender in contenders.items():
+        rates = [rates[implementation] for rates in rounds]
+        device, memory = contender.finish()
+        rows.append(
+            {
+                "case": name,
+                **dataclasses.asdict(case),
+                "implementation": implementation,
+                "device": device,
+                "precision": options.precision,
+                "episodes_per_step": options.episodes_per_step,
+                "episodes_per_second": statistics.median(rates),
+                "slowest": min(rates),
+                "fastest": max(rates),
+                "compile_seconds": contender.compile_seconds,
+                "peak_memory_bytes": memory,
+            }
+        )
+    return rows
+
+
+def add_ratios(rows: list[Row], case: Case, peak: float) -> None:
+    """Each row against the fastest `torch-` row of its case, and against `factorised-torch`."""
+    rates = {row["implementation"]: row["episodes_per_second"] for row in rows}
+    rivals = {
+        "ratio_to_torch": max((r for name, r in rates.items() if name.startswith("torch-")), default=None),
+        "ratio_to_factorised_torch": rates.get("factorised-torch"),
+    }
+    for row in rows:
+        row |= {key: rival and row["episodes_per_second"] / rival for key, rival in rivals.items()}
+        row |= {"matmul_peak": peak, "share_of_peak": row["episodes_per_second"] * case.operations() / peak}
+
+
+def as_table(rows: list[Row]) -> str:
+    header = ["Case", "Implementation", "Episodes/s (range)", "× best PyTorch", "× factorised-torch"]
+    lines = [[*header, "Compile s", "Peak MB", "Share of peak"]]
+    for row in rows:
+        ratios = (row["ratio_to_torch"], row["ratio_to_factorised_torch"])
+        lines.append(
+            [
+                row["case"],
+                row["implementation"],
+                f"{row['episodes_per_second']:.1f} ({row['slowest']:.1f}–{row['fastest']:.1f})",
+                *(f"{ratio:.2f}" if ratio else "" for ratio in ratios),
+                f"{row['compile_seconds']:.0f}",
+                f"{row['peak_memory_bytes'] / 1e6:.0f}",
+                f"{row['share_of_peak']:.0%}",
+            ]
+        )
+    first = rows[0]
+    return (
+        f"{first['device']}, {first['precision']}, {first['episodes_per_step']} episodes an update, "
+        f"matmul peak {first['matmul_peak'] / 1e9:.0f} GFLOP/s\n\n{markdown(lines)}"
+    )
+
+
+def draw(rows: list[Row], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    from fsl_jax.reports.plots import save
+
+    cases = list(dict.fromkeys(row["case"] for row in rows))
+    names = list(dict.fromkeys(row["implementation"] for row in rows))
+    figure = Figure((2 + 2 * len(cases), 2.8), layout="constrained")
+    for axes, case in zip(figure.subplots(1, len(cases), sharey=True, squeeze=False)[0], cases, strict=True):
+        for row in (row for row in rows if row["case"] == case):
+            rate, name = row["episodes_per_second"], row["implementation"]
+            spread = [[rate - row["slowest"]], [row["fastest"] - rate]]
+            axes.barh(names.index(name), rate, xerr=spread, color="C0" if name == "fsl-jax" else "0.7")
+        axes.set(title=case, yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.4, -0.6))
+    save(figure, path, f"Episodes a second ({rows[0]['device']}, {rows[0]['precision']})")
+
+
+def run() -> None:
+    parser = Parser("python -m benchmarks.step_throughput", __doc__)
+    add = parser.add_argument
+    add("--cases", nargs="+", choices=CASES, default=list(CASES))
+    add("--implementations", nargs="+", choices=JAX + TORCH, help="all that can run here")
+    add("--episodes-per-step", type=int, default=2)
+    add("--precision", choices=("float32", "bfloat16"), default="float32")
+    add("--rounds", type=int, default=5, help="turns of each contender (5)")
+    add("--seconds", type=float, default=1.0, help="length of a turn (1)")
+    add("--json", action="store_true", help="print JSON in place of the table")
+    add("--out", type=Path, default=Path("runs/benchmarks"), help="gets the JSON and the plot")
+    options = parser.parse_args()
+    for name, least in {"episodes_per_step": 1, "rounds": 1, "seconds": 0.01}.items():
+        require_range(name, getattr(options, name), least)
+
+    matmul = Contender(None, "fsl-jax", 1, options.precision)
+    peak, (device, _) = max(matmul.rate(options.seconds) for _ in range(options.rounds)), matmul.finish()
+    implementations = options.implementations or [
+        name for name in JAX + TORCH if name != "torch-cuda-graphs" or device != "cpu"
+    ]
+    if not importlib.util.find_spec("torch"):
+        say('PyTorch is left out; to add it: pip install ".[bench]"')
+        implementations = [name for name in implementations if name in JAX] or JAX
+    rows = []
+    for name in options.cases:
+        measured = measure(name, CASES[name], implementations, options)
+        if len({row["device"] == "cpu" for row in measured}) > 1:
+            say("warning: JAX and PyTorch ran on different devices, so the ratios mean nothing")
+        add_ratios(measured, CASES[name], peak)
+        rows += measured
+    if not rows:
+        parser.error("factorised-torch has only the relation cases")
+    text = json.dumps(rows, indent=2)
+    print(text if options.json else as_table(rows))
+    write_atomically(options.out / "step_throughput.json", text.encode())
+    draw(rows, options.out / "step_throughput.png")
+
+
+if __name__ == "__main__":
+    raise SystemExit(guarded(run))
