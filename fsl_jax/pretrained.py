@@ -41,7 +41,7 @@ def load_pretrained(source: str | Path) -> Model:
         weights = PRETRAINED[name].from_torch(safetensors.numpy.load_file(path))
     except (OSError, safetensors.SafetensorError) as error:
         raise InputError(f"cannot read {path}: {error}") from error
-    method = Prototypical(encoder=BACKBONES[name](), distance="cosine", scale=1.0)
+    method = Prototypical(encoder=BACKBONES[name](), distance="cosine")
     variables = {"batch_stats": {}} | {kind: {"encoder": tree} for kind, tree in weights.items()}
     require_fit(method, variables, PHOTO, str(path))
     origin = {"pretrained": PRETRAINED[name].repository}

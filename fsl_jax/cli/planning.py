@@ -36,7 +36,7 @@ def plan_request(
     name: str, options: argparse.Namespace, open_data: Callable[[], Dataset]
 ) -> Request:
     """The flags are checked before the data is opened, which can take a while."""
-    method, recipe = named_plan(name, options.recipe)
+    method, recipe, drawing_size = named_plan(name, options.recipe)
     task_of(options, {})
     overridden(recipe, options)
     init = _initial_model(options)
@@ -48,7 +48,8 @@ def plan_request(
 
     dataset = open_data()
     preprocessing = init.preprocessing if init else dataset.preprocessing
-    size = preprocessing.size if options.image_size is None else options.image_size
+    size = drawing_size if preprocessing.colour == "ink" and not init else preprocessing.size
+    size = size if options.image_size is None else options.image_size
     require_range("image_size", size, 8, 1024)
     preprocessing = Preprocessing(size, options.colour or preprocessing.colour)
 

@@ -1,4 +1,4 @@
-"""Where Omniglot's two archives come from, and whether they are sound."""
+"""Where Omniglot's archives come from, and whether they are sound."""
 
 import hashlib
 import importlib.util
@@ -67,13 +67,31 @@ class Archives:
         return characters
 
 
-def find_archives() -> Archives:
+def location() -> Path | str:
+    """A folder, or a URL prefix."""
     place = os.environ.get(VARIABLE) or OFFICIAL_URL
-    if place.startswith(("http://", "https://")):
-        return Archives(
-            place.rstrip("/") + "/", _fingerprint([a.sha256 for a in ARCHIVES.values()])
-        )
-    folder = Path(place).expanduser()
+    is_url = place.startswith(("http://", "https://"))
+    return place.rstrip("/") + "/" if is_url else Path(place).expanduser()
+
+
+def fetch(url: str, archive: Archive, target: Path) -> None:
+    if target.exists():
+        return
+    try:  # TFDS would retry for minutes
+        urllib.request.urlopen(url, timeout=PROBE_SECONDS).close()
+    except OSError as error:
+        raise UnreachableError(f"cannot reach {url}: {error}. {HOW_TO_SUPPLY}") from error
+    if not _installed("tensorflow_datasets"):
+        raise UnreachableError(f"downloading needs tensorflow-datasets. {HOW_TO_SUPPLY}")
+    from fsl_jax.data.tfds_bridge import download
+
+    download(url, archive.size, archive.sha256, target)
+
+
+def find_archives() -> Archives:
+    folder = location()
+    if isinstance(folder, str):
+        return Archives(folder, _fingerprint([archive.sha256 for archive in ARCHIVES.values()]))
     try:
         digests = [hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in ARCHIVES]
     except OSError as error:
@@ -98,19 +116,7 @@ def _installed(module: str) -> bool:
 def _download(prefix: str) -> Path:
     folder = cache_folder() / "omniglot"
     for name, archive in ARCHIVES.items():
-        if (folder / name).exists():
-            continue
-        try:  # TFDS would retry for minutes
-            urllib.request.urlopen(prefix + name, timeout=PROBE_SECONDS).close()
-        except OSError as error:
-            raise UnreachableError(
-                f"cannot reach {prefix}{name}: {error}. {HOW_TO_SUPPLY}"
-            ) from error
-        if not _installed("tensorflow_datasets"):
-            raise UnreachableError(f"downloading needs tensorflow-datasets. {HOW_TO_SUPPLY}")
-        from fsl_jax.data.tfds_bridge import download
-
-        download(prefix + name, archive.size, archive.sha256, folder / name)
+        fetch(prefix + name, archive, folder / name)
     return folder
 
 

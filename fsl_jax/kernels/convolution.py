@@ -27,7 +27,9 @@ def neighbours(maps: Maps, padding: int) -> list[Maps]:
 
 
 def _on_cpu(maps: Maps, kernel: Kernel, padding: int) -> Maps:
-    # Winograd's transforms cost more than they save on few channels, and need float32.
-    if maps.shape[-1] < 16 or maps.dtype != jnp.float32:
+    # Winograd's transforms cost more than they save on few channels.
+    if maps.shape[-1] < 16:
         return jnp.concatenate(neighbours(maps, padding), axis=-1) @ lax.collapse(kernel, 0, 3)
-    return winograd.convolve(maps, kernel, padding)
+    # They need float32, which is also what accelerators add bfloat16 products in.
+    exact = winograd.convolve(maps.astype(jnp.float32), kernel.astype(jnp.float32), padding)
+    return exact.astype(maps.dtype)

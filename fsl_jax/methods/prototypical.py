@@ -7,9 +7,12 @@ from fsl_jax.methods.base import DistanceMethod, Scores
 from fsl_jax.pairing import ShotMask, pool_shots
 from fsl_jax.settings import setting
 
+# Each trains well from fresh weights, so that `scale` can stay 1 whichever is chosen.
+GAINS = {"euclidean": 0.1, "cosine": 16.0}
+
 
 class Prototypical(DistanceMethod):
-    """Scores are −scale·d², or with the cosine distance scale·cos."""
+    """Scores are −0.1·scale·d², or with the cosine distance 16·scale·cos."""
 
     distance: str = setting("euclidean", "to a class mean", choices=("euclidean", "cosine"))
     scale: float = setting(1.0, "factor on the scores before the softmax", least=1e-6)
@@ -21,7 +24,7 @@ class Prototypical(DistanceMethod):
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
-        means = pool_shots(support, mask=mask)
+        means, gain = pool_shots(support, mask=mask), self.scale * GAINS[self.distance]
         if self.distance == "cosine":
-            return self.scale * query @ unit_length(means).T
-        return -self.scale * pairwise_squared_euclidean(query, means)
+            return gain * query @ unit_length(means).T
+        return -gain * pairwise_squared_euclidean(query, means)

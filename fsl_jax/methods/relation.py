@@ -4,12 +4,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from fsl_jax.distances import pairwise_cosine
 from fsl_jax.episodes import Episode
 from fsl_jax.losses import cross_entropy_loss, mse_loss
 from fsl_jax.methods.base import Method, Metrics, Scores, accuracy
 from fsl_jax.networks import RelationModule
 from fsl_jax.pairing import ShotMask, pool_shots
 from fsl_jax.settings import setting
+
+COSINE_SCALE = 16.0
 
 
 class Relation(Method):
@@ -19,6 +22,7 @@ class Relation(Method):
     pairing: str = setting("class", "pair a query with each", choices=("class", "sample"))
     shot_pooling: str = setting("mean", "sum ties a model to one shot", choices=("mean", "sum"))
     hidden: int = setting(8, "units of the relation module's dense layer", least=1)
+    cosine_weight: float = setting(0.0, "of an extra cosine loss on the encoder's maps", least=0)
 
     def setup(self) -> None:
         self.head = RelationModule(self.hidden)
@@ -35,6 +39,8 @@ class Relation(Method):
             loss = mse_loss(jax.nn.sigmoid(logits), episode.labels)
         else:
             loss = cross_entropy_loss(scores, episode.labels)
+        if self.cosine_weight:
+            loss += self.cosine_weight * _cosine_loss(episode)
         return loss, {"accuracy": accuracy(scores, episode.labels)}
 
     def _logits(self, support: Array, query: Array, mask: ShotMask | None, train: bool) -> Array:
@@ -49,3 +55,14 @@ class Relation(Method):
         if self.pairing == "class":
             return logits
         return pool_shots(jnp.moveaxis(logits, 0, -1), mask=mask).T
+
+
+def _cosine_loss(episode: Episode) -> Array:
+    """Trains the encoder directly, while the relation module is still learning to compare."""
+    means, query = (
+        maps.reshape(len(maps), -1).astype(jnp.float32)
+        for maps in (pool_shots(episode.support), episode.query)
+    )
+    centre = means.mean(axis=0, keepdims=True)
+    cosines = 1 - pairwise_cosine(query - centre, means - centre)
+    return cross_entropy_loss(COSINE_SCALE * cosines, episode.labels)

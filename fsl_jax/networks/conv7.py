@@ -9,7 +9,7 @@ from fsl_jax.networks.block import Block, batch_inside, batch_outside, require_s
 class Conv7(nn.Module):
     """Seven blocks, four of them in residual pairs. 28×28 gives 4×4 maps."""
 
-    width: int = 96
+    width: int = 64
 
     @nn.compact
     def __call__(self, images: Array, train: bool = False) -> Array:

@@ -23,19 +23,19 @@ class Recipe:
     train_shot: int = setting(1, "its support images a class", least=1)
     train_query: int = setting(2, "its queries a class", least=1)
     orientations: int = setting(8, "4: turns are new classes; 8: mirrors too", choices=(1, 4, 8))
-    group_share: float = setting(0.0, "share of episodes within one alphabet", least=0, most=1)
+    group_share: float = setting(0.5, "share of episodes within one alphabet", least=0, most=1)
     affine: float = setting(0.13, "largest change to an entry of the affine map", least=0, most=1)
     shift: float = setting(0.04, "largest shift, as a share of the side", least=0, most=1)
-    elastic: float = setting(0.0, "largest local shift, as a share of the side", least=0, most=1)
+    elastic: float = setting(0.04, "largest local shift, as a share of the side", least=0, most=1)
     flip: bool = setting(False, "mirror half of the images, keeping their class")
     optimiser: str = setting("muon", "the update rule", choices=("adam", "muon"))
-    learning_rate: float = setting(3e-3, "the peak learning rate", least=0)
+    learning_rate: float = setting(6e-3, "the peak learning rate", least=0)
     schedule: str = setting(
         "linear",
         "warm up and fall to zero, or halve every 100,000 steps",
         choices=("linear", "halving"),
     )
-    weight_decay: float = setting(0.05, "decoupled decay of the kernels", least=0)
+    weight_decay: float = setting(0.1, "decoupled decay of the kernels", least=0)
     clip: float = setting(0.5, "largest gradient norm", least=1e-9)
     precision: str = setting("float32", "of the activations", choices=("float32", "bfloat16"))
     validations: int = setting(8, "times that the model is validated", least=1)

@@ -10,16 +10,18 @@ from typing import NamedTuple
 
 from fsl_jax.data.dataset import Dataset
 from fsl_jax.methods import METHODS, Matching, Method, Prototypical, Relation, Siamese, Triplet
+from fsl_jax.networks import Conv7
 from fsl_jax.training.recipe import Recipe
 
 
 class Plan(NamedTuple):
     method: Method
     recipe: Recipe
+    drawing_size: int = 28
 
 
 QUICK = Recipe()
-FULL = Recipe(steps=20000)
+FULL = Recipe(steps=5000, validations=10)
 # Sung et al.'s schedule. The task's shape replaces the training shape.
 PAPER = Recipe(
     steps=1_000_000,
@@ -38,6 +40,15 @@ PAPER = Recipe(
 PAPER_QUERIES = {(5, 1): 19, (5, 5): 15, (20, 1): 10, (20, 5): 5}
 
 PLANS = {
+    ("relation", "full"): Plan(
+        Relation(Conv7(96), hidden=64, cosine_weight=0.03),
+        dataclasses.replace(FULL, steps=11_000),
+        drawing_size=32,
+    ),
+    ("siamese", "full"): Plan(Siamese(Conv7()), FULL, drawing_size=32),
+    ("triplet", "full"): Plan(Triplet(Conv7()), FULL, drawing_size=32),
+    ("prototypical", "full"): Plan(Prototypical(Conv7(), distance="cosine"), FULL, drawing_size=32),
+    ("matching", "full"): Plan(Matching(Conv7()), FULL, drawing_size=32),
     ("relation", "paper"): Plan(Relation(joint_norm=False, shot_pooling="sum"), PAPER),
 }
 RECIPES = {"quick": QUICK, "full": FULL, "paper": PAPER}

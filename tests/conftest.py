@@ -1,0 +1,78 @@
+"""Tests keep their caches in a temporary folder, and reach no host but for pretrained weights."""
+
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+from tests.helpers import write_glyphs
+
+jax.config.update("jax_num_cpu_devices", 4)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated(tmp_path_factory):
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+    os.environ.update(
+        TFDS_DATA_DIR=str(shared / "tfds"),
+        JAX_COMPILATION_CACHE_DIR=str(shared / "compiled"),
+        FSL_JAX_OMNIGLOT="http://127.0.0.1:1/",
+        XLA_PYTHON_CLIENT_PREALLOCATE="false",
+        no_proxy="127.0.0.1",
+    )
+    jax.config.update("jax_compilation_cache_dir", str(shared / "compiled"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+@pytest.fixture
+def real_data():
+    if not os.environ.get("FSL_JAX_TEST_DATA"):
+        pytest.skip("needs real data: set FSL_JAX_TEST_DATA (see CONTRIBUTING.md)")
+    return Path(os.environ["FSL_JAX_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def omniglot(real_data, monkeypatch):
+    monkeypatch.setenv("FSL_JAX_OMNIGLOT", str(real_data / "omniglot"))
+    return real_data / "omniglot"
+
+
+@pytest.fixture(scope="session")
+def drawings(tmp_path_factory):
+    """20 classes of 8 drawings. Tests do not change it."""
+    return write_glyphs(tmp_path_factory.mktemp("drawings"), [f"c{n:02}" for n in range(20)], 8)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run `fsl-jax` in this process: its exit status, stdout and stderr."""
+    from fsl_jax.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        return main([str(argument) for argument in arguments]), *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def refusal(cli):
+    """The message of a command that must fail as a mistake in the input."""
+
+    def run(*arguments):
+        status, out, err = cli(*arguments)
+        assert (status, out) == (2, "")
+        return err[err.index("error: ") :]
+
+    return run
+
+
+@pytest.fixture
+def strict():
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        yield

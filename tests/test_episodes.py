@@ -1,0 +1,72 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fsl_jax.augment import Augmentation, augment, orient
+from fsl_jax.episodes import EpisodeShape, ImageBank, embed_episode, sample_episode, sample_indices
+from tests.helpers import assert_close, noise
+
+SHAPE = EpisodeShape(way=3, shot=1, query=2)
+sample = jax.jit(sample_indices, static_argnums=(3, 4, 5))
+
+
+def many(counts, groups, *options):
+    keys = jax.random.split(jax.random.key(0), 3000)
+    return jax.device_get(jax.vmap(lambda key: sample(key, counts, groups, SHAPE, *options))(keys))
+
+
+@given(st.integers(0, 999), st.lists(st.integers(3, 9), min_size=5, max_size=5))
+def test_an_episode_has_distinct_images_of_distinct_classes(seed, counts):
+    indices, _ = sample(jax.random.key(seed), np.array(counts), np.zeros(5), SHAPE)
+    classes = np.arange(5).repeat(counts)[indices]
+    assert len(np.unique(indices)) == 9
+    assert (classes == classes[:, :1]).all() and len(set(classes[:, 0])) == 3
+
+
+def test_every_image_is_used_and_bigger_classes_are_not_favoured():
+    counts = np.array([3, 3, 3, 4, 12])
+    indices, _ = many(counts, np.zeros(5))
+    expected = 3000 * 3 / 5 / counts.repeat(counts)
+    for position in range(3):
+        np.testing.assert_allclose(np.bincount(indices[:, :, position].ravel()), expected, 0.25)
+
+
+def test_a_share_of_episodes_stays_in_one_group_and_one_orientation():
+    indices, turns = many(np.full(40, 3), np.arange(40) // 4, 8, 0.5)
+    within = (np.ptp(indices // 12, axis=(1, 2)) == 0) & (np.ptp(turns, axis=1) == 0)
+    assert within.mean() == pytest.approx(0.5, abs=0.04)
+
+
+def test_all_images_of_a_class_turn_together_and_labels_name_their_row():
+    pictures = np.random.default_rng(0).integers(0, 256, (4, 5, 5, 1), np.uint8)
+    bank = ImageBank(pictures.repeat(3, axis=0), np.full(4, 3), np.zeros(4))
+    episode = sample_episode(jax.random.key(1), bank, SHAPE, orientations=8)
+    np.testing.assert_array_equal(episode.query, episode.support[episode.labels, 0])
+    assert 0.5 < episode.query.max() <= 1
+    embedded = embed_episode(jax.vmap(jnp.ravel), episode)
+    np.testing.assert_array_equal(embedded.support, episode.support.reshape(3, 1, 25))
+
+
+@pytest.mark.parametrize("orientation", range(8))
+def test_orientations_are_numpys_turns_and_mirrors(orientation):
+    image = noise(4, 4, 2)
+    turned = np.rot90(image, orientation % 4)
+    expected = np.fliplr(turned) if orientation >= 4 else turned
+    np.testing.assert_array_equal(orient(image, jnp.array(orientation)), expected)
+
+
+def test_a_shift_moves_a_dot_up_to_its_limit_and_no_farther():
+    image, keys = jnp.zeros((21, 21, 1)).at[10, 10].set(1), jax.random.split(jax.random.key(0), 99)
+    moved = jax.vmap(lambda key: augment(key, image, Augmentation(shift=0.2)))(keys)
+    assert_close(moved.sum((1, 2, 3)), np.ones(99))
+    assert 3.5 < np.abs(moved.sum((2, 3)) @ np.arange(-10, 11)).max() <= 0.2 * 21
+
+
+def test_a_flip_mirrors_some_images_and_leaves_the_rest():
+    image, keys = noise(6, 6, 3), jax.random.split(jax.random.key(0), 40)
+    results = jax.vmap(lambda key: augment(key, image, Augmentation(flip=True)))(keys)
+    kept, mirrored = (sum(np.allclose(r, x) for r in results) for x in (image, image[:, ::-1]))
+    assert kept + mirrored == 40 and min(kept, mirrored) > 10

@@ -1,0 +1,109 @@
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fsl_jax import losses, mining
+from fsl_jax.distances import pairwise_euclidean
+from tests.helpers import assert_close, noise
+
+N = 6
+SAME = np.array([True, False] * 3)
+LABELS = np.array([0, 1, 2, 2, 1, 0])
+
+
+def sigmoid(x):
+    return 1 / (1 + math.exp(-x))
+
+
+# Each loss, its arguments from three (N, 3) arrays, and its formula for one row.
+CASES = {
+    "contrastive": (
+        losses.contrastive_loss,
+        lambda a, b, c: (a, b, SAME),
+        lambda a, b, y: (y * math.dist(a, b) ** 2 + (1 - y) * max(2 - math.dist(a, b), 0) ** 2) / 2,
+    ),
+    "triplet": (
+        losses.triplet_loss,
+        lambda a, b, c: (a, b, c),
+        lambda a, p, n: max(0, math.dist(a, p) - math.dist(a, n) + 0.2),
+    ),
+    "verification": (
+        losses.verification_loss,
+        lambda a, b, c: (a[:, 0], SAME),
+        lambda x, y: -math.log(sigmoid(x) if y else 1 - sigmoid(x)),
+    ),
+    "cross-entropy": (
+        losses.cross_entropy_loss,
+        lambda a, b, c: (a, LABELS),
+        lambda x, label: -math.log(math.exp(x[label]) / sum(map(math.exp, x))),
+    ),
+    "mse": (
+        losses.mse_loss,
+        lambda a, b, c: (a, LABELS),
+        lambda r, label: sum((r[i] - (i == label)) ** 2 for i in range(3)) / 3,
+    ),
+}
+every_loss = pytest.mark.parametrize("name", CASES)
+
+
+@every_loss
+@given(seed=st.integers(0, 999), mask=st.lists(st.booleans(), min_size=N, max_size=N))
+def test_equals_a_plain_loop_over_the_unmasked_rows(name, seed, mask):
+    loss, arrange, formula = CASES[name]
+    arguments = arrange(*noise(3, N, 3, seed=seed))
+    rows = [formula(*row) for row in zip(*(part.tolist() for part in arguments), strict=True)]
+    assert_close(loss(*arguments), np.mean(rows))
+    kept = [row for row, keep in zip(rows, mask, strict=True) if keep]
+    mask = np.array(mask)[:, None] if name == "mse" else np.array(mask)
+    assert_close(loss(*arguments, mask=mask), np.mean(kept or [0]))
+
+
+@every_loss
+def test_takes_jit_grad_and_vmap_with_no_silent_promotion(name, strict):
+    loss, arrange, _ = CASES[name]
+    one, batch = jax.value_and_grad(lambda x: loss(*arrange(*x))), jnp.asarray(noise(2, 3, N, 3))
+    values, gradients = jax.jit(jax.vmap(one))(batch)
+    assert_close((values[1], gradients[1]), one(batch[1]))
+
+
+@every_loss
+def test_identical_embeddings_give_finite_values_and_gradients(name):
+    loss, arrange, _ = CASES[name]
+    value, gradient = jax.value_and_grad(lambda x: loss(*arrange(*x)))(jnp.ones((3, N, 3)))
+    assert np.isfinite(value) and np.isfinite(gradient).all()
+
+
+def test_one_means_the_same_class():
+    a, far = jnp.zeros((1, 2)), jnp.array([[3.0, 0.0]])
+    assert losses.contrastive_loss(a, far, jnp.array([1])) == 4.5
+    assert losses.contrastive_loss(a, far, jnp.array([0])) == 0
+    assert losses.contrastive_loss(a, far, jnp.array([0]), margin=4.0) == 0.5
+
+
+def test_mse_covers_every_pair_of_per_sample_scores():
+    scores = noise(N, 3, 2)
+    errors = [(scores[i, c, s] - (c == LABELS[i])) ** 2 for i, c, s in np.ndindex(scores.shape)]
+    assert_close(losses.mse_loss(scores, LABELS), np.mean(errors))
+
+
+def test_mined_loss_is_the_mean_of_the_active_triplets():
+    distances, triplets = np.abs(noise(N, N)), mining.all_triplets(LABELS)
+    excess = [distances[a, p] - distances[a, n] + 0.5 for a, p, n in np.argwhere(triplets)]
+    active = [value for value in excess if value > 0]
+    assert_close(losses.mined_triplet_loss(distances, triplets, margin=0.5), np.mean(active))
+    assert_close(mining.active_share(distances, triplets, margin=0.5), len(active) / len(excess))
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2, 3], [0, 0, 1, 1]], ids=["no valid", "no active"])
+def test_without_triplets_the_loss_and_gradients_are_zero(labels):
+    def loss(x):
+        triplets = mining.all_triplets(jnp.array(labels))
+        return losses.mined_triplet_loss(pairwise_euclidean(x, x), triplets)
+
+    value, gradient = jax.value_and_grad(loss)(jnp.array([[0.0], [0.0], [9.0], [9.0]]))
+    assert value == 0 and not gradient.any()
