@@ -28,7 +28,7 @@ class Case:
         return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
 
     def operations(self) -> float:
-        """Floating-point operations of an episode's direct, factorised convolutions and gradients."""
+        """FLOPs of an episode's direct, factorised convolutions and their gradients."""
         first = self.size - 2
         second = first // 2 - 2
         maps, full = second // 2, 2 * 9 * FILTERS * FILTERS

@@ -23,7 +23,9 @@ _advance: Callable[[], int]
 
 
 class Contender:
-    def __init__(self, case: Case | None, implementation: str, episodes: int, precision: str) -> None:
+    def __init__(
+        self, case: Case | None, implementation: str, episodes: int, precision: str
+    ) -> None:
         """With no `case`, it multiplies matrices, and its rate is in operations a second."""
         self._scratch = tempfile.TemporaryDirectory()
         self._process = _new_process()
@@ -45,7 +47,9 @@ def in_new_process(function: Callable[..., Result], *arguments: Any) -> Result:
 
 
 def peak_memory() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
 
 
 def _new_process() -> ProcessPoolExecutor:
@@ -53,17 +57,23 @@ def _new_process() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), runtime.keep_freed_memory)
 
 
-def _start(case: Case | None, implementation: str, episodes: int, precision: str, scratch: str) -> float:
-    """Seconds from building the network to the end of its first call, with empty compiler caches."""
+def _start(
+    case: Case | None, implementation: str, episodes: int, precision: str, scratch: str
+) -> float:
+    """Seconds to build the network and finish its first call, with empty compiler caches."""
     global _side, _advance
     os.environ.update(TORCHINDUCTOR_CACHE_DIR=scratch, JAX_COMPILATION_CACHE_DIR=scratch)
     os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="false")  # the contenders share one GPU
     if "torch" not in implementation:
         runtime.configure()
-    _side = import_module("benchmarks.torch_side" if "torch" in implementation else "benchmarks.jax_side")
+    _side = import_module(
+        "benchmarks.torch_side" if "torch" in implementation else "benchmarks.jax_side"
+    )
     started = time.perf_counter()
     _advance = (
-        _side.prepare(case, implementation, episodes, precision) if case else _side.prepare_matmul(precision)
+        _side.prepare(case, implementation, episodes, precision)
+        if case
+        else _side.prepare_matmul(precision)
     )
     _advance()
     seconds = time.perf_counter() - started

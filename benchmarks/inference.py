@@ -18,8 +18,10 @@ EPISODES = 1000
 TASKS = [(5, 5, 15, 4), (5, 5, 15, 1)]  # way, shot, queries, orientations
 
 
-def evaluation_rates(model_name: str, way: int, shot: int, query: int, orientations: int) -> list[float]:
-    """Episodes a second when each image is embedded once, and when each episode is embedded anew."""
+def evaluation_rates(
+    model_name: str, way: int, shot: int, query: int, orientations: int
+) -> list[float]:
+    """Episodes a second when each image is embedded once, and when each episode is anew."""
     runtime.configure()
     from fsl_jax import load_model
     from fsl_jax.data.image_set import ImageSet
@@ -27,17 +29,23 @@ def evaluation_rates(model_name: str, way: int, shot: int, query: int, orientati
     from fsl_jax.evaluation import draw_episodes, inductive_scores, turned
 
     model = load_model(model_name)
-    noise = np.random.default_rng(0).integers(0, 256, (423 * 20, *model.preprocessing.shape), np.uint8)
+    noise = np.random.default_rng(0).integers(
+        0, 256, (423 * 20, *model.preprocessing.shape), np.uint8
+    )
     images = ImageSet(noise, tuple(map(str, range(423))), np.full(423, 20), orientations)
 
     def once(episodes: int) -> None:
         draws = draw_episodes(images, EpisodeShape(way, shot, query), EPISODES, 0)
-        list(inductive_scores(model, images, type(draws)(*(part[:episodes] for part in draws)), shot))
+        list(
+            inductive_scores(model, images, type(draws)(*(part[:episodes] for part in draws)), shot)
+        )
 
     def anew(episodes: int) -> None:
         draws = draw_episodes(images, EpisodeShape(way, shot, query), EPISODES, 0)
         for indices, turns in zip(draws.indices[:episodes], draws.turns, strict=False):
-            features = model.embed(turned(images, indices.ravel(), turns.ravel()), batch=indices.size)
+            features = model.embed(
+                turned(images, indices.ravel(), turns.ravel()), batch=indices.size
+            )
             features = features.reshape(*indices.shape, *features.shape[1:])
             queries = features[:, shot:].reshape(-1, *features.shape[2:])
             model.score(features[:, :shot], queries, queries_a_call=len(queries))
@@ -56,7 +64,9 @@ def predict(folder: Path, classes: int, queries: int) -> tuple[float, int]:
     from fsl_jax.data.glyphs import draw_character
 
     drawings = draw_character(0, 0)
-    names = [f"support/{n}/a.png" for n in range(classes)] + [f"new/{n}.png" for n in range(queries)]
+    names = [f"support/{n}/a.png" for n in range(classes)] + [
+        f"new/{n}.png" for n in range(queries)
+    ]
     for number, name in enumerate(names):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         drawings[number % len(drawings)].save(folder / name)
@@ -81,7 +91,9 @@ def run() -> None:
     for classes in (10, 1000):
         with tempfile.TemporaryDirectory() as folder:
             seconds, memory = in_new_process(predict, Path(folder), classes, 10_000)
-        rows.append([f"10,000 queries, {classes:,} classes", f"{seconds:.0f}", f"{memory / 1e6:.0f}"])
+        rows.append(
+            [f"10,000 queries, {classes:,} classes", f"{seconds:.0f}", f"{memory / 1e6:.0f}"]
+        )
     print(markdown(rows))
 
 

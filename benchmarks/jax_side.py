@@ -45,7 +45,7 @@ def prepare(case: Case, implementation: str, episodes: int, precision: str) -> C
         precision=precision,
     )
     images, counts = case.images(), np.full(case.classes, case.per_class)
-    bank = ImageBank(images.reshape(-1, *images.shape[2:]), counts, counts)
+    bank = ImageBank(*jax.device_put((images.reshape(-1, *images.shape[2:]), counts, counts)))
     start = initial_state(method, recipe, images.shape[2:])
     state, bank = replicate((start, bank), episode_mesh(episodes))
     updates = updates_per_call(recipe)

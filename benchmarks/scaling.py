@@ -25,7 +25,9 @@ def run() -> None:
         contender = Contender(case, "fsl-jax", 2, "float32")
         times.append(1000 / statistics.median(contender.rate(0.7) for _ in range(3)))
         memory = contender.finish()[1]
-        rows.append([name, f"{times[-1]:.1f}", f"{times[-1] / times[0]:.1f}", f"{memory / 1e6:.0f}"])
+        rows.append(
+            [name, f"{times[-1]:.1f}", f"{times[-1] / times[0]:.1f}", f"{memory / 1e6:.0f}"]
+        )
     print(markdown(rows))
 
 

@@ -17,12 +17,20 @@ from fsl_jax.reports.text import markdown
 from fsl_jax.settings import require_range
 
 JAX = ["fsl-jax", "jax-plain"]
-TORCH = ["torch-eager", "torch-channels-last", "torch-compile", "torch-cuda-graphs", "factorised-torch"]
+TORCH = [
+    "torch-eager",
+    "torch-channels-last",
+    "torch-compile",
+    "torch-cuda-graphs",
+    "factorised-torch",
+]
 
 Row = dict[str, Any]
 
 
-def measure(name: str, case: Case, implementations: list[str], options: argparse.Namespace) -> list[Row]:
+def measure(
+    name: str, case: Case, implementations: list[str], options: argparse.Namespace
+) -> list[Row]:
     contenders = {}
     for implementation in implementations:
         if implementation != "factorised-torch" or case.method == "relation":
@@ -59,16 +67,27 @@ def add_ratios(rows: list[Row], case: Case, peak: float) -> None:
     """Each row against the fastest `torch-` row of its case, and against `factorised-torch`."""
     rates = {row["implementation"]: row["episodes_per_second"] for row in rows}
     rivals = {
-        "ratio_to_torch": max((r for name, r in rates.items() if name.startswith("torch-")), default=None),
+        "ratio_to_torch": max(
+            (r for name, r in rates.items() if name.startswith("torch-")), default=None
+        ),
         "ratio_to_factorised_torch": rates.get("factorised-torch"),
     }
     for row in rows:
         row |= {key: rival and row["episodes_per_second"] / rival for key, rival in rivals.items()}
-        row |= {"matmul_peak": peak, "share_of_peak": row["episodes_per_second"] * case.operations() / peak}
+        row |= {
+            "matmul_peak": peak,
+            "share_of_peak": row["episodes_per_second"] * case.operations() / peak,
+        }
 
 
 def as_table(rows: list[Row]) -> str:
-    header = ["Case", "Implementation", "Episodes/s (range)", "× best PyTorch", "× factorised-torch"]
+    header = [
+        "Case",
+        "Implementation",
+        "Episodes/s (range)",
+        "× best PyTorch",
+        "× factorised-torch",
+    ]
     lines = [[*header, "Compile s", "Peak MB", "Share of peak"]]
     for row in rows:
         ratios = (row["ratio_to_torch"], row["ratio_to_factorised_torch"])
@@ -85,8 +104,8 @@ def as_table(rows: list[Row]) -> str:
         )
     first = rows[0]
     return (
-        f"{first['device']}, {first['precision']}, {first['episodes_per_step']} episodes an update, "
-        f"matmul peak {first['matmul_peak'] / 1e9:.0f} GFLOP/s\n\n{markdown(lines)}"
+        f"{first['device']}, {first['precision']}, {first['episodes_per_step']} episodes an "
+        f"update, matmul peak {first['matmul_peak'] / 1e9:.0f} GFLOP/s\n\n{markdown(lines)}"
     )
 
 
@@ -98,12 +117,18 @@ def draw(rows: list[Row], path: Path) -> None:
     cases = list(dict.fromkeys(row["case"] for row in rows))
     names = list(dict.fromkeys(row["implementation"] for row in rows))
     figure = Figure((2 + 2 * len(cases), 2.8), layout="constrained")
-    for axes, case in zip(figure.subplots(1, len(cases), sharey=True, squeeze=False)[0], cases, strict=True):
+    for axes, case in zip(
+        figure.subplots(1, len(cases), sharey=True, squeeze=False)[0], cases, strict=True
+    ):
         for row in (row for row in rows if row["case"] == case):
             rate, name = row["episodes_per_second"], row["implementation"]
             spread = [[rate - row["slowest"]], [row["fastest"] - rate]]
-            axes.barh(names.index(name), rate, xerr=spread, color="C0" if name == "fsl-jax" else "0.7")
-        axes.set(title=case, yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.4, -0.6))
+            axes.barh(
+                names.index(name), rate, xerr=spread, color="C0" if name == "fsl-jax" else "0.7"
+            )
+        axes.set(
+            title=case, yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.4, -0.6)
+        )
     save(figure, path, f"Episodes a second ({rows[0]['device']}, {rows[0]['precision']})")
 
 
@@ -123,7 +148,10 @@ def run() -> None:
         require_range(name, getattr(options, name), least)
 
     matmul = Contender(None, "fsl-jax", 1, options.precision)
-    peak, (device, _) = max(matmul.rate(options.seconds) for _ in range(options.rounds)), matmul.finish()
+    peak, (device, _) = (
+        max(matmul.rate(options.seconds) for _ in range(options.rounds)),
+        matmul.finish(),
+    )
     implementations = options.implementations or [
         name for name in JAX + TORCH if name != "torch-cuda-graphs" or device != "cpu"
     ]

@@ -32,7 +32,9 @@ class Network(nn.Module):
         side = ((case.size - 2) // 2 - 2) // 2
         if case.method == "relation":
             padding = int(side < 10)
-            self.head = nn.Sequential(block(2 * FILTERS, padding, True), block(FILTERS, padding, True))
+            self.head = nn.Sequential(
+                block(2 * FILTERS, padding, True), block(FILTERS, padding, True)
+            )
             side = ((side + 2 * padding - 2) // 2 + 2 * padding - 2) // 2
             self.dense = nn.Sequential(nn.Linear(FILTERS * side**2, 8), nn.ReLU(), nn.Linear(8, 1))
         else:
@@ -57,7 +59,9 @@ class Network(nn.Module):
             convolution = self.head[0][0]
             a, b = (
                 functional.conv2d(part.permute(0, 3, 1, 2), weight, padding=convolution.padding)
-                for part, weight in zip((support, query), convolution.weight.chunk(2, 1), strict=True)
+                for part, weight in zip(
+                    (support, query), convolution.weight.chunk(2, 1), strict=True
+                )
             )
             sums = a.permute(0, 2, 3, 1)[None] + b.permute(0, 2, 3, 1)[:, None]
             features = self.head[1](self.head[0][1:](sums.flatten(0, 1).permute(0, 3, 1, 2)))

@@ -68,7 +68,7 @@ class Classifier:
         *,
         skip_unreadable: bool = False,
     ) -> "Classifier":
-        """`support` is a folder or zip with a sub-folder for each class, or images by class name."""
+        """`support` is a folder or zip with a sub-folder a class, or images by class name."""
         examples = support if isinstance(support, Mapping) else find_classes(support)
         model = model if isinstance(model, Model) else load_model(model)
         return cls(model, (), ())._extended(examples, skip_unreadable)

@@ -24,7 +24,7 @@ PAIR_VALUES_A_BATCH = 2**24
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`origin` records how the model was made, and `seen_classes` what it was trained or chosen on."""
+    """`origin` records how it was made, and `seen_classes` what it was trained or chosen on."""
 
     method: Method
     variables: Variables = field(repr=False)

@@ -34,7 +34,7 @@ PRETRAINED = {
 
 
 def load_pretrained(source: str | Path) -> Model:
-    """Cosine similarity to class means. `source` is a name, or a folder with the repository's files."""
+    """Cosine similarity to class means. `source` is a name, or a copy of the repository."""
     name = source if isinstance(source, str) else _identify(source)
     path = _download(name) if isinstance(source, str) else source / WEIGHTS
     try:
@@ -42,7 +42,7 @@ def load_pretrained(source: str | Path) -> Model:
     except (OSError, safetensors.SafetensorError) as error:
         raise InputError(f"cannot read {path}: {error}") from error
     method = Prototypical(encoder=BACKBONES[name](), distance="cosine")
-    variables = {"batch_stats": {}} | {kind: {"encoder": tree} for kind, tree in weights.items()}
+    variables = {"batch_stats": {}, **{kind: {"encoder": tree} for kind, tree in weights.items()}}
     require_fit(method, variables, PHOTO, str(path))
     origin = {"pretrained": PRETRAINED[name].repository}
     return Model(method, variables, PHOTO, PRETRAINED[name].calibration, origin=origin)

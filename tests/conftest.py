@@ -7,7 +7,8 @@ import jax
 import pytest
 from hypothesis import settings
 
-from tests.helpers import write_glyphs
+from fsl_jax.cli.main import main
+from tests.helpers import TINY, write_glyphs
 
 jax.config.update("jax_num_cpu_devices", 4)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
@@ -42,16 +43,30 @@ def omniglot(real_data, monkeypatch):
     return real_data / "omniglot"
 
 
+@pytest.fixture
+def tfds():
+    pytest.importorskip("array_record")
+    return pytest.importorskip("tensorflow_datasets")
+
+
 @pytest.fixture(scope="session")
 def drawings(tmp_path_factory):
     """20 classes of 8 drawings. Tests do not change it."""
     return write_glyphs(tmp_path_factory.mktemp("drawings"), [f"c{n:02}" for n in range(20)], 8)
 
 
+@pytest.fixture(scope="session")
+def tiny_run(drawings, tmp_path_factory):
+    """The folder of a finished run of a small Relation Network. Tests do not change it."""
+    folder = tmp_path_factory.mktemp("tiny") / "run"
+    arguments = ["train", "relation", "--data", drawings, *TINY, "--out", folder]
+    assert main(list(map(str, arguments))) == 0
+    return folder
+
+
 @pytest.fixture
 def cli(capsys):
     """Run `fsl-jax` in this process: its exit status, stdout and stderr."""
-    from fsl_jax.cli.main import main
 
     def run(*arguments):
         capsys.readouterr()

@@ -1,4 +1,4 @@
-"""From the options of `train` to its arguments: flags over `--init` and the data, over the recipe."""
+"""The arguments of `train`: flags win over `--init` and the data, and those over the recipe."""
 
 import argparse
 import dataclasses

@@ -16,13 +16,14 @@ def configure() -> None:
     keep_freed_memory()
     import jax
 
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "fsl-jax"
         jax.config.update("jax_compilation_cache_dir", str(cache))
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     # XLA spreads one small operation over cores poorly, so each core gets episodes of its own.
-    if jax.config.jax_num_cpu_devices < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
+    in_xla_flags = "device_count" in os.environ.get("XLA_FLAGS", "")
+    if jax.config.values["jax_num_cpu_devices"] < 0 and not in_xla_flags:
         with suppress(RuntimeError):  # JAX is already running
             jax.config.update("jax_num_cpu_devices", cores())
 
@@ -33,7 +34,7 @@ def cores() -> int:
 
 
 def keep_freed_memory() -> None:
-    """By default glibc hands a step's large buffers back, and faults them in again the next step."""
+    """By default glibc hands a step's large buffers back, and the next step faults them in."""
     if platform.libc_ver()[0] == "glibc":
         for parameter, value in {M_ARENA_MAX: 1, M_MMAP_MAX: 0, M_TRIM_THRESHOLD: 2**30}.items():
             ctypes.CDLL(None).mallopt(parameter, value)

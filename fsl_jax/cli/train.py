@@ -137,9 +137,9 @@ def _announcement(name: str, request: Request, out: Path) -> str:
     recipe, image = request.recipe, request.preprocessing
     devices = episode_mesh(recipe.episodes_per_step).size
     return text.printable(
-        f"training {name} on {request.dataset.name} ({image.size}×{image.size}, {image.colour}) into "
-        f"{out}: each step has {recipe.episodes_per_step} episode(s) of {recipe.train_way} classes, "
-        f"with {recipe.train_shot} shot(s) and {recipe.train_query} queries a class, "
+        f"training {name} on {request.dataset.name} ({image.size}×{image.size}, {image.colour}) "
+        f"into {out}: each step has {recipe.episodes_per_step} episode(s) of {recipe.train_way} "
+        f"classes, with {recipe.train_shot} shot(s) and {recipe.train_query} queries a class, "
         f"on {devices} of {jax.device_count()} {jax.default_backend()} device(s)"
     )
 

@@ -15,7 +15,7 @@ DEFAULT_QUERIES = 15
 
 @dataclass(frozen=True)
 class Dataset:
-    """`sizes` counts each class's images. `splits` has those that the data itself defines, or "all"."""
+    """`sizes` counts each class's images. `splits` are the data's own, or the one split "all"."""
 
     name: str
     sizes: Mapping[str, int]

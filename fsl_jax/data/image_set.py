@@ -4,12 +4,14 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import jax
 import numpy as np
 import psutil
 from PIL import Image
 
 from fsl_jax.data.images import ImageSource, UnreadableImageError, open_image
 from fsl_jax.data.preprocessing import Preprocessing
+from fsl_jax.episodes import ImageBank
 from fsl_jax.errors import FewShotWarning, InputError
 
 
@@ -30,13 +32,13 @@ class ImageSet:
         return np.arange(len(self.names)).repeat(self.counts)
 
     @property
-    def groups(self) -> np.ndarray:
-        """Classes named `alphabet/character` are grouped by alphabet."""
-        return np.unique([name.rpartition("/")[0] for name in self.names], return_inverse=True)[1]
-
-    @property
     def sizes(self) -> dict[str, int]:
         return dict(zip(self.names, self.counts.tolist(), strict=True))
+
+    def on_device(self) -> ImageBank:
+        """Classes named `alphabet/character` are grouped by alphabet."""
+        _, groups = np.unique([name.rpartition("/")[0] for name in self.names], return_inverse=True)
+        return ImageBank(*jax.device_put((self.images, self.counts, groups)))
 
     def select(self, names: Sequence[str]) -> "ImageSet":
         by_name = dict(zip(self.names, np.split(self.images, self.counts.cumsum()), strict=False))
@@ -53,7 +55,7 @@ def read_classes(
     sources = [source for files in classes.values() for source in files]
     labels = np.arange(len(classes)).repeat([len(files) for files in classes.values()])
     require_memory(len(sources), preprocessing, host_budget())
-    images, kept = np.empty((len(sources), *preprocessing.shape), np.uint8), []
+    images, kept = np.empty((len(sources), *preprocessing.shape), np.uint8), list[int]()
     for index, image in open_each(sources, skip_unreadable):
         images[len(kept)] = preprocessing.apply(image)
         kept.append(index)
@@ -89,6 +91,6 @@ def require_memory(count: int, preprocessing: Preprocessing, budget: int) -> Non
     needed = count * int(np.prod(preprocessing.shape))
     if needed > budget:
         raise InputError(
-            f"{count:,} images of shape {preprocessing.shape} take {needed / 1e9:.1f} GB, and "
-            f"{budget / 1e9:.1f} GB of memory can be spared; lower --image-size or use fewer images"
+            f"{count:,} images of shape {preprocessing.shape} take {needed / 1e6:,.0f} MB, and "
+            f"{budget / 1e6:,.0f} MB can be spared; lower --image-size or use fewer images"
         )

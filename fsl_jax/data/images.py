@@ -35,7 +35,7 @@ class ImageFile:
 
     @classmethod
     def on_disk(cls, path: PathLike) -> "ImageFile":
-        return cls(str(path), lambda: Path(path).open("rb"))  # noqa: SIM115 (the caller closes it)
+        return cls(str(path), lambda: Path(path).open("rb"))
 
     @classmethod
     def in_memory(cls, name: str, content: bytes) -> "ImageFile":

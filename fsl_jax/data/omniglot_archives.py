@@ -121,7 +121,7 @@ def _download(prefix: str) -> Path:
 
 
 def _drawings(folder: Path) -> Iterator[tuple[str, bytes]]:
-    """`alphabet/character/file` and its PNG. A repacked archive passes by its CRCs and its count."""
+    """`alphabet/character/file` and its PNG. A repacked archive passes by its CRCs and count."""
     for name, expected in ARCHIVES.items():
         with open_zip(folder / name) as archive:
             members = [m for m in archive.namelist() if m.endswith(".png") and "/._" not in m]

@@ -18,8 +18,8 @@ def first_block(
     images: Maps, weights: Weights, moments: Moments | None, *, padding: int
 ) -> tuple[Maps, Moments]:
     # The batch axis stays innermost: copies along a patch's nine values would not vectorise.
-    patches = [shifted.transpose(0, 1, 3, 2) for shifted in neighbours(images, padding)]
-    patches = jnp.concatenate(patches, axis=2)  # (height, width, patch, batch)
+    shifted = [maps.transpose(0, 1, 3, 2) for maps in neighbours(images, padding)]
+    patches = jnp.concatenate(shifted, axis=2)  # (height, width, patch, batch)
     kernel = lax.collapse(weights.kernel, 0, 3)
     moments = moments or _moments(patches.astype(jnp.float32), kernel)
     gain = weights.scale * lax.rsqrt(moments.variance + EPSILON)

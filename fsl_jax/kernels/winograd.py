@@ -71,5 +71,5 @@ def _transforms(size: int, padding: int) -> tuple[np.ndarray, np.ndarray, np.nda
     for index, start in enumerate(range(0, tiles * tile, tile)):
         into[:, index, start : start + points] = np.linalg.inv(evaluate(points)).T
         back[start : start + tile, :, index] = evaluate(tile).T
-    into = into[:, :, padding : padding + size].reshape(-1, size)
-    return into, evaluate(3), back[:outputs].reshape(outputs, -1)
+    unpadded = into[:, :, padding : padding + size].reshape(-1, size)
+    return unpadded, evaluate(3), back[:outputs].reshape(outputs, -1)

@@ -53,7 +53,8 @@ def render(rows: Sequence[Row], model: str) -> str:
     ]
     return (
         f"{HEAD}{''.join(styles)}</style>\n<h1>Predictions</h1>\n"
-        f"<p>{len(rows)} images, labelled by the model {_text(model)}. The least certain come first.\n"
+        f"<p>{len(rows)} images, labelled by the model {_text(model)}.\n"
+        "The least certain come first.\n"
         "<table><tr><th>Query<th>Label<th>Score<th>Nearest examples\n"
         f"{''.join(body)}</table></html>\n"
     )

@@ -97,7 +97,7 @@ def embedding(model: Model, images: ImageSet) -> Figure:
         left, strengths, _ = np.linalg.svd(points - points.mean(0), full_matrices=False)
         points = np.pad(left * strengths, [(0, 0), (0, 1)])[:, :2]
         axes.set(xlabel="first principal component", ylabel="second")
-    axes.scatter(*points.T, c=shown.labels, cmap="tab10", vmin=0, vmax=9, s=14)
+    axes.scatter(points[:, 0], points[:, 1], c=shown.labels, cmap="tab10", vmin=0, vmax=9, s=14)
     for label, name in enumerate(shown.names):
         centre = points[shown.labels == label].mean(0)
         axes.annotate(printable(name), centre, fontsize=7, ha="center", parse_math=False)

@@ -36,9 +36,8 @@ def as_csv(rows: Sequence[Sequence[str]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     for row in rows:
-        writer.writerow(
-            "'" + c if c.startswith(("=", "+", "-", "@", "\t", "\r")) else c for c in row
-        )
+        cells = map(printable, row)
+        writer.writerow("'" + cell if cell.startswith(tuple("=+-@")) else cell for cell in cells)
     return text.getvalue()
 
 

@@ -72,8 +72,8 @@ class Loop:
         self._saved_at = time.monotonic()
         with _deferred_signals(leader) as signals:
             for done in range(int(start.step) + updates, self.recipe.steps + 1, updates):
-                state, metrics = step(state, bank)
-                metrics = to_host(metrics)
+                state, on_device = step(state, bank)
+                metrics = {name: np.asarray(values) for name, values in to_host(on_device).items()}
                 finite = np.isfinite(metrics["loss"] + metrics["gradient_norm"])
                 if not finite.all():
                     raise DivergedError(done - updates + 1 + int(finite.argmin()))

@@ -45,7 +45,7 @@ PLANS = {
         dataclasses.replace(FULL, steps=11_000),
         drawing_size=32,
     ),
-    ("siamese", "full"): Plan(Siamese(Conv7()), FULL, drawing_size=32),
+    ("siamese", "full"): Plan(Siamese(Conv7(), criterion="verification"), FULL, drawing_size=32),
     ("triplet", "full"): Plan(Triplet(Conv7()), FULL, drawing_size=32),
     ("prototypical", "full"): Plan(Prototypical(Conv7(), distance="cosine"), FULL, drawing_size=32),
     ("matching", "full"): Plan(Matching(Conv7()), FULL, drawing_size=32),

@@ -15,7 +15,7 @@ import numpy as np
 from fsl_jax.data.dataset import Dataset, require_episodes, split_classes, unseen
 from fsl_jax.data.image_set import ImageSet, host_budget, require_memory
 from fsl_jax.data.preprocessing import Preprocessing
-from fsl_jax.episodes import EpisodeShape, ImageBank
+from fsl_jax.episodes import EpisodeShape
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.evaluation import Evaluation, evaluate, score_pairs, verification
 from fsl_jax.files import PathLike
@@ -98,13 +98,13 @@ def train(
             count = min(episodes, VALIDATION_EPISODES)
             return evaluate(model, images["val"], shape, episodes=count, seed=seed).accuracy
 
-        bank = ImageBank(images["train"].images, images["train"].counts, images["train"].groups)
-        variables, history = Loop(method, recipe, folder, validate, report).run(start, bank)
+        loop = Loop(method, recipe, folder, validate, report)
+        variables, history = loop.run(start, images["train"].on_device())
         if not leader:
             return None
         seen = {*splits["train"], *splits["val"], *(init.seen_classes if init else ())}
-        origin = {"data": dataset.name, "command": command, "step": history.best_step}
-        origin |= {"seed": seed, "recipe": settings["recipe"], **run_folder.environment()}
+        origin = run_folder.environment() | {"data": dataset.name, "command": command}
+        origin |= {"seed": seed, "recipe": settings["recipe"], "step": history.best_step}
         model = Model(
             method, variables, preprocessing, seen_classes=tuple(sorted(seen)), origin=origin
         )

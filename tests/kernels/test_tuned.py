@@ -53,7 +53,9 @@ def test_a_tie_in_pooling_passes_its_gradient_on_once():
 
 
 statistics = pytest.mark.parametrize(
-    "moments", [None, Moments(noise(8, seed=4), 1 + noise(8, seed=5) ** 2)], ids=["batch", "running"]
+    "moments",
+    [None, Moments(noise(8, seed=4), 1 + noise(8, seed=5) ** 2)],
+    ids=["batch", "running"],
 )
 
 

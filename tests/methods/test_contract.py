@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from fsl_jax import Model, Preprocessing, load_model, open_dataset, save_model
-from fsl_jax.episodes import EpisodeShape, ImageBank
+from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation import evaluate
 from fsl_jax.methods import METHODS, Prototypical, Relation, Siamese, Triplet
 from fsl_jax.networks import Conv4
@@ -24,8 +24,16 @@ VARIANTS = {name: kind() for name, kind in METHODS.items()} | {
     "triplet-semi-hard": Triplet(mining="semi-hard"),
     "prototypical-cosine": Prototypical(distance="cosine"),
 }
-RECIPE = Recipe(steps=400, episodes_per_step=1, train_way=8, optimiser="adam", learning_rate=1e-2,
-                affine=0.0, shift=0.0, elastic=0.0)
+RECIPE = Recipe(
+    steps=400,
+    episodes_per_step=1,
+    train_way=8,
+    optimiser="adam",
+    learning_rate=1e-2,
+    affine=0.0,
+    shift=0.0,
+    elastic=0.0,
+)
 
 
 class Trained(NamedTuple):
@@ -44,7 +52,7 @@ def glyphs():
 @pytest.fixture(scope="module", params=VARIANTS)
 def trained(request, glyphs):
     method, images = VARIANTS[request.param].clone(encoder=Conv4(12)), glyphs["train"]
-    bank = jax.device_put(ImageBank(images.images, images.counts, images.groups))
+    bank = images.on_device()
     state, step = initial_state(method, RECIPE, (28, 28, 1)), make_step(method, RECIPE)
     before = Model(method, jax.tree.map(np.array, state.variables), Preprocessing())
     traces, loss = [], type(method).loss

@@ -38,7 +38,9 @@ def test_scores(method, formula):
 
 def test_per_sample_relation_scores_are_the_mean_of_the_one_shot_scores():
     support, query = noise(3, 2, 4, 4, 4), noise(5, 4, 4, 4, seed=1)
-    variables = jax.jit(lambda: Relation().init(jax.random.key(0), support, query, method="score"))()
+    variables = jax.jit(
+        lambda: Relation().init(jax.random.key(0), support, query, method="score")
+    )()
 
     def score(method, support):
         return jax.jit(lambda: method.apply(variables, support, query, method="score"))()

@@ -8,8 +8,16 @@ from fsl_jax.methods import Prototypical, Relation, Siamese, Triplet, initialise
 from fsl_jax.networks import Conv4, Conv7, PooledConv4, ResNet12, SmallSiamese
 from fsl_jax.training import Recipe, initial_state, make_step
 
-RECIPE = Recipe(steps=60, episodes_per_step=1, train_way=4, orientations=1, optimiser="adam",
-                affine=0.0, shift=0.0, elastic=0.0)
+RECIPE = Recipe(
+    steps=60,
+    episodes_per_step=1,
+    train_way=4,
+    orientations=1,
+    optimiser="adam",
+    affine=0.0,
+    shift=0.0,
+    elastic=0.0,
+)
 
 
 @pytest.mark.parametrize(

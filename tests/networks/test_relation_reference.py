@@ -19,7 +19,9 @@ def as_ours(name, array):
             array = array.reshape(8, 64, -1).transpose(0, 2, 1).reshape(8, -1)
         return (part, f"Dense_{number}", "kernel" if rest == ["weight"] else "bias"), array.T
     kind = {"0.weight": "kernel", "1.weight": "scale", "1.bias": "bias"}.get(".".join(rest))
-    return (part, f"Block_{number}", kind), array.transpose(2, 3, 1, 0) if array.ndim == 4 else array
+    return (part, f"Block_{number}", kind), array.transpose(
+        2, 3, 1, 0
+    ) if array.ndim == 4 else array
 
 
 @pytest.mark.parametrize("name", ["omniglot_5way_5shot", "miniimagenet_5way_1shot"])
@@ -43,5 +45,8 @@ def test_scores_loss_and_gradients(name, real_data):
     expected = dict(as_ours(n[5:], a) for n, a in stored.items() if n.startswith("grad."))
     assert len(expected) == 5
     for path, gradient in expected.items():
-        assert_close(flatten_dict(gradients)[path] / np.linalg.norm(gradient),
-                     gradient / np.linalg.norm(gradient), 1e-3)
+        assert_close(
+            flatten_dict(gradients)[path] / np.linalg.norm(gradient),
+            gradient / np.linalg.norm(gradient),
+            1e-3,
+        )

@@ -1,0 +1,103 @@
+"""The contenders do the same work. Nothing here is timed."""
+
+import json
+
+import jax
+import numpy as np
+import pytest
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from benchmarks.cases import Case
+from benchmarks.jax_side import make_method
+from fsl_jax.episodes import split_episode
+from fsl_jax.methods import initialise
+from tests.helpers import assert_close, finish, start
+
+CASES = {
+    "relation": Case("relation", 3, 2, 2),
+    "relation-colour": Case("relation", 2, 1, 2, size=84, channels=3),
+    "siamese": Case("siamese", 4, 1, 2),
+    "triplet": Case("triplet", 4, 1, 2),
+}
+PLAIN_LAYERS = {"kernel": "Conv_0", "scale": "BatchNorm_0", "bias": "BatchNorm_0"}
+TORCH_LAYERS = {"kernel": "0.weight", "scale": "1.weight", "bias": "1.bias"}
+
+
+def in_jax(method, params, pixels, case):
+    statistics = jax.jit(initialise, static_argnums=(0, 2))(
+        method, jax.random.key(0), pixels.shape[2:]
+    )
+
+    def loss(params):
+        variables = {**statistics, "params": unflatten_dict(params)}
+        episode = split_episode(pixels, case.shot)
+        return method.apply(variables, episode, mutable=["batch_stats"])[0][0]
+
+    with jax.default_matmul_precision("highest"):
+        return jax.jit(jax.value_and_grad(loss))(params)
+
+
+@pytest.fixture(scope="module", params=CASES)
+def ours(request):
+    case, rng = CASES[request.param], np.random.default_rng(0)
+    method = make_method(case.method, plain=False)
+    shape = (case.size, case.size, case.channels)
+    pixels = rng.random((case.way, case.shot + case.query, *shape), np.float32)
+    fresh = jax.jit(initialise, static_argnums=(0, 2))(method, jax.random.key(0), shape)["params"]
+    params = {
+        path: np.asarray(leaf) + 0.02 * rng.standard_normal(leaf.shape, np.float32)
+        for path, leaf in flatten_dict(fresh).items()
+    }
+    return case, pixels, params, *in_jax(method, params, pixels, case)
+
+
+def test_plain_jax_has_the_same_loss_and_gradients(ours):
+    case, pixels, params, loss, gradients = ours
+
+    def renamed(tree):
+        return {
+            (*path[:2], PLAIN_LAYERS[path[2]], path[2]) if "Block" in path[1] else path: leaf
+            for path, leaf in tree.items()
+        }
+
+    plain = in_jax(make_method(case.method, plain=True), renamed(params), pixels, case)
+    assert_close(plain[0], loss)
+    assert_close(plain[1], renamed(gradients), 1e-2)
+
+
+@pytest.mark.parametrize("factorised", [False, True])
+def test_pytorch_has_the_same_loss_and_gradients(ours, factorised):
+    torch = pytest.importorskip("torch", reason="needs the bench extra")
+    from benchmarks.torch_side import Network
+
+    def renamed(tree):
+        found = {}
+        for (part, *layer, kind), leaf in tree.items():
+            if layer and "Block" in layer[0]:
+                name = f"{part}.{layer[0][-1]}.{TORCH_LAYERS[kind]}"
+            else:
+                place = f"dense.{2 * int(layer[0][-1])}" if layer else part
+                name = f"{place}.{kind.replace('kernel', 'weight')}"
+            found[name] = np.array(leaf.transpose(3, 2, 0, 1) if leaf.ndim == 4 else leaf.T)
+        return found
+
+    case, pixels, params, loss, gradients = ours
+    network, weights = Network(case, factorised), renamed(params)
+    for name, parameter in network.named_parameters():
+        parameter.data = torch.from_numpy(weights[name]).contiguous()
+    theirs = network(torch.from_numpy(pixels).flatten(0, 1).permute(0, 3, 1, 2))
+    theirs.backward()
+    assert_close(theirs.item(), loss)
+    found = {name: parameter.grad.numpy() for name, parameter in network.named_parameters()}
+    assert_close(found, renamed(gradients), 1e-2)
+
+
+def test_the_command_prints_the_fields_of_the_contract_and_draws(tmp_path):
+    pytest.importorskip("torch", reason="needs the bench extra")
+    flags = ["--cases", "triplet", "--implementations", "fsl-jax", "torch-eager", "--rounds", 1]
+    command = ["-m", "benchmarks.step_throughput", "--json", "--seconds", 0.01, "--out", tmp_path]
+    ours, theirs = json.loads(finish(start(*command, *flags)))
+    assert [ours[key] for key in ("method", "way", "shot", "query")] == ["triplet", 24, 1, 3]
+    assert (ours["implementation"], theirs["implementation"]) == ("fsl-jax", "torch-eager")
+    assert ours["ratio_to_torch"] == ours["episodes_per_second"] / theirs["episodes_per_second"]
+    assert (tmp_path / "step_throughput.png").exists()

@@ -1,0 +1,94 @@
+import csv
+import io
+import json
+from html.parser import HTMLParser
+
+import pytest
+
+from tests.helpers import write_glyphs
+
+NAMES = ["=1+1", "<b>", "café, 猫", "@x\x1b[31m"]
+
+
+@pytest.fixture
+def job(tmp_path):
+    """`predict`'s arguments for one query of each class, in the order of NAMES."""
+    support = write_glyphs(tmp_path / "examples", NAMES, 3)
+    write_glyphs(tmp_path / "new", "0123", 1, first=10)
+    return ["predict", "--support", support, tmp_path / "new"]
+
+
+def test_json_follows_the_order_of_the_queries_and_keeps_names_as_typed(cli, job, tmp_path):
+    last = tmp_path / "new" / "0" / "10.png"
+    status, out, _ = cli(*job, "--format", "json", "--top-k", 2, last)
+    answers = json.loads(out)
+    assert status == 0 and [answer["label"] for answer in answers] == [*NAMES, NAMES[0]]
+    assert answers[-1]["path"] == str(last)
+    assert all(1 >= a["score"] == a["top"][0]["score"] >= a["top"][1]["score"] for a in answers)
+
+
+def test_csv_holds_no_formula(cli, job):
+    rows = list(csv.DictReader(io.StringIO(cli(*job, "--format", "csv", "--top-k", 2)[1])))
+    assert list(rows[0]) == ["path", "label", "score", "label_2", "score_2"]
+    assert [row["label"] for row in rows] == ["'=1+1", "<b>", "café, 猫", "'@x\\x1b[31m"]
+
+
+def test_the_table_holds_no_control_character(cli, job):
+    out = cli(*job)[1]
+    assert "\x1b" not in out and "@x\\x1b[31m" in out and "café, 猫" in out
+
+
+def test_a_stranger_is_none_of_these(cli, job, tmp_path):
+    write_glyphs(tmp_path / "new", "01234", 1, first=10)
+    command = [*job, "--reject-below", 0.5]
+    assert [a["label"] for a in json.loads(cli(*command, "--format", "json")[1])] == [*NAMES, None]
+    assert "(none of these)" in cli(*command)[1].splitlines()[-1]
+
+
+def test_the_report_is_self_contained_text_with_the_least_certain_first(cli, job, tmp_path):
+    class Page(HTMLParser):
+        def __init__(self):
+            super().__init__()
+            self.tags, self.sources, self.texts = [], [], []
+
+        def handle_starttag(self, tag, attributes):
+            self.tags.append(tag)
+            self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+        def handle_data(self, data):
+            self.texts.append(data)
+
+    answers = json.loads(cli(*job, "--format", "json", "--report", tmp_path / "r.html")[1])
+    (page := Page()).feed((tmp_path / "r.html").read_text(encoding="utf-8"))
+    assert "b" not in page.tags and "<b>" in page.texts
+    assert [source[:11] for source in page.sources] == ["data:image/"] * 4
+    assert page.tags.count("figure") == 4 * 3
+    by_score = [answer["path"] for answer in sorted(answers, key=lambda answer: answer["score"])]
+    assert [text for text in page.texts if text in by_score] == by_score
+
+
+def test_an_unreadable_query_is_named_or_skipped(cli, refusal, job, tmp_path):
+    (tmp_path / "new" / "0" / "0.png").write_text("not a picture")
+    assert "0/0.png: it is not an image" in refusal(*job)
+    _, out, err = cli(*job, "--skip-unreadable", "--format", "json")
+    assert [answer["label"] for answer in json.loads(out)] == NAMES and "skipped 1" in err
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--top-k", 0], "--top-k must be at least 1"),
+        (["--reject-below", 50], "--reject-below must be from 0 to 1"),
+        (["--report", "a.png"], "must name an .html file"),
+        (["missing.png"], "missing.png does not exist"),
+    ],
+)
+def test_mistakes_are_refused(refusal, job, flags, cause):
+    assert cause in refusal(*job, *flags)
+
+
+def test_compare_says_same_or_different(cli, drawings):
+    a, also_a, b = drawings / "c00/0.png", drawings / "c00/1.png", drawings / "c01/0.png"
+    assert cli("compare", a, also_a)[1].startswith("same (score ")
+    answer = json.loads(cli("compare", a, b, "--json")[1])
+    assert answer["same"] is False and answer["score"] < answer["threshold"]

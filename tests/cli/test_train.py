@@ -1,0 +1,126 @@
+import json
+import shlex
+import sys
+
+import pytest
+
+from fsl_jax import load_model
+from fsl_jax.cli.planning import plan_request
+from fsl_jax.cli.train import make_parser
+from fsl_jax.data.sources import open_dataset
+from fsl_jax.reports.progress import Meter
+from tests.helpers import TINY, assert_identical, finish, metrics_of, start, write_glyphs
+
+CONTRACT = {"method", "data", "way", "shot", "episodes", "seed", "transductive", "accuracy", "ci95"}
+
+
+def result_of(folder):
+    return json.loads((folder / "result.json").read_text())
+
+
+def test_a_run_leaves_the_outputs_of_the_contract(tiny_run):
+    result = result_of(tiny_run)
+    assert result.keys() >= CONTRACT
+    assert (result["method"], result["way"], result["transductive"]) == ("relation", 3, False)
+    assert {plot.stem for plot in tiny_run.glob("plots/*.png")} == {
+        "curves",
+        "episode",
+        "confusion",
+    }
+    test = json.loads((tiny_run / "splits.json").read_text())["test"]
+    assert sorted(result["per_class"]) == test
+    assert not set(test) & set(load_model(tiny_run).seen_classes)
+
+
+def test_without_omniglot_an_experiment_trains_on_glyphs_and_says_so(tmp_path):
+    process = start("-m", "experiments.triplet", *TINY, cwd=tmp_path)
+    out, err = process.communicate()
+    assert process.returncode == 0, err
+    assert "set FSL_JAX_OMNIGLOT" in err and "step 40/40  loss" in err and "\r" not in err
+    assert out.startswith("triplet on glyphs (synthetic), 3-way 2-shot: ") and "ROC AUC" in out
+    folder = tmp_path / "runs" / "triplet"
+    assert result_of(folder)["synthetic"]
+    assert all(0 < row["active_triplets"] <= 1 for row in metrics_of(folder))
+    assert {"embedding", "distances"} < {plot.stem for plot in folder.glob("plots/*.png")}
+
+
+@pytest.mark.parametrize("method", ["relation", "siamese", "prototypical", "matching"])
+def test_each_experiment_is_its_method(method):
+    out = finish(start("-m", f"experiments.{method}", "--help"))
+    assert out.startswith(f"usage: fsl-jax train {method} ")
+
+
+def test_a_terminal_gets_a_bar(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with Meter(10, "step") as meter:
+        meter.update(10, "loss 0.1")
+    assert "100%|" in (err := capsys.readouterr().err) and "loss 0.1" in err
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--way 0", "--way must be at least 2, not 0"),
+        ("--shot 8", "has 8 image(s), but --shot 8 and --query 2 need 10; lower --shot or --query"),
+        ("--train-way 50", "--train-way is 50, but there are only 13 training classes"),
+        ("--way 7", "need 21. Lower --way, or use `fsl-jax predict` and `fsl-jax evaluate`"),
+        ("--learning-rate nan", "--learning-rate must be at least 0, not nan"),
+        ("--seed -1", "--seed must be from 0"),
+        (
+            "--backbone small-siamese",
+            "shape (8,), but the relation module needs maps of shape (4, 4",
+        ),
+        ("--backbone vgg", "--backbone must be one of conv4"),
+        ("--image-size 8", "raise --image-size"),
+        ("--freeze-backbone", "--freeze-backbone needs weights"),
+        ("--processes 2", "go together"),
+        ("--data nowhere", "nowhere is not a folder"),
+        ("--data omniglot", "cannot reach http://127.0.0.1:1/"),
+        ("--mining hard", "unrecognized arguments"),
+    ],
+)
+def test_an_impossible_request_is_refused_before_training(
+    refusal, drawings, tmp_path, flags, cause
+):
+    out = tmp_path / "run"
+    message = refusal("train", "relation", "--data", drawings, *TINY, "--out", out, *flags.split())
+    assert cause in message and message.count("\n") == 1
+    assert not out.exists()
+
+
+def test_one_image_a_class_is_too_few_to_train(refusal, tmp_path):
+    write_glyphs(tmp_path, list("abcdefghi"), 1)
+    message = refusal("train", "relation", "--data", tmp_path, "--way", 3)
+    assert "has 1 image(s)" in message and "`fsl-jax predict`" in message
+
+
+def test_an_ordinary_train_test_folder_shows_a_command_that_works(refusal, cli, tiny_run, tmp_path):
+    write_glyphs(tmp_path / "my data" / "train", list("abc"), 2)
+    write_glyphs(tmp_path / "my data" / "test", list("abc"), 3, first=2)
+    message = refusal("train", "relation", "--data", tmp_path / "my data")
+    assert "hold the same classes" in message
+    status, out, _ = cli(*shlex.split(message.splitlines()[-1])[1:], "--model", tiny_run)
+    assert status == 0 and "unseen" not in out and "of the support set's 3 classes" in out
+
+
+def test_init_starts_from_a_models_weights_and_can_freeze_its_backbone(
+    cli, tiny_run, drawings, tmp_path
+):
+    flags = ["--init", tiny_run, "--freeze-backbone", "--seed", 0, "--out", tmp_path]
+    assert cli("train", "relation", "--data", drawings, *TINY, *flags)[0] == 0
+    before, after = load_model(tiny_run).variables, load_model(tmp_path).variables
+    for kind in before:
+        assert_identical(after[kind]["encoder"], before[kind]["encoder"])
+    with pytest.raises(AssertionError):
+        assert_identical(after["params"]["head"], before["params"]["head"])
+
+
+def test_the_paper_recipe_is_the_authors_schedule():
+    options = make_parser("relation").parse_args(
+        ["--recipe", "paper", "--way", "20", "--shot", "1"]
+    )
+    request = plan_request("relation", options, lambda: open_dataset("glyphs"))
+    recipe = request.recipe
+    assert (recipe.train_way, recipe.train_shot, recipe.train_query) == (20, 1, 10)
+    assert (recipe.steps, recipe.learning_rate, recipe.clip) == (1_000_000, 1e-3, 0.5)
+    assert (request.method.shot_pooling, request.method.criterion) == ("sum", "mse")
