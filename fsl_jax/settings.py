@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 from fsl_jax.errors import InputError
 
+__all__ = ["setting"]
+
 T = TypeVar("T")
 
 
@@ -18,6 +20,7 @@ def setting(
     least: float = -math.inf,
     most: float = math.inf,
 ) -> T:
+    """A field of a method or a recipe. `about` is the help of its flag."""
     metadata = {"about": about, "choices": choices, "least": least, "most": most}
     return dataclasses.field(default=default, metadata=metadata)
 

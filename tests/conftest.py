@@ -15,6 +15,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_sessionfinish(session):
+    """With the real data at hand, everything must be tested."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("FSL_JAX_TEST_DATA") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nFAILED: FSL_JAX_TEST_DATA is set, so no test may skip")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _isolated(tmp_path_factory):
     shared = tmp_path_factory.getbasetemp()

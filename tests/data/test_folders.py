@@ -75,9 +75,8 @@ def test_the_folders_own_splits_are_kept_and_a_missing_one_comes_from_training(t
 
 def test_splits_are_disjoint_and_follow_the_seed(drawings):
     first, second = (split_classes(open_dataset(drawings), 3, seed) for seed in (0, 1))
-    assert sorted(name for names in first.values() for name in names) == sorted(
-        os.listdir(drawings)
-    )
+    on_disk = sorted(path.name for path in drawings.iterdir())
+    assert sorted(name for names in first.values() for name in names) == on_disk
     assert first != second
 
 

@@ -1,0 +1,91 @@
+"""A line of `public_api.txt` is a promise: see CONTRIBUTING.md before you change one."""
+
+import argparse
+import dataclasses
+import inspect
+import re
+from importlib import import_module
+
+from fsl_jax.methods import METHODS
+from tests.helpers import ROOT, finish, start
+
+MODULES = [
+    *("", ".augment", ".distances", ".episodes", ".evaluation", ".losses", ".methods", ".mining"),
+    *(".networks", ".pairing", ".settings", ".training"),
+]
+
+
+def signature(function):
+    """Names, order and plain defaults. Flax adds `parent` and `name` to every module."""
+
+    def bare(parameter):
+        default = parameter.default
+        if not isinstance(default, int | float | str | tuple | None | type):
+            default = ...
+        return parameter.replace(annotation=parameter.empty, default=default)
+
+    parameters = inspect.signature(function).parameters.values()
+    flax = hasattr(function, "apply")
+    kept = [bare(p) for p in parameters if not (flax and p.name in ("parent", "name"))]
+    return str(inspect.Signature(kept)).replace("Ellipsis", "...")
+
+
+def python_lines():
+    for module in (import_module("fsl_jax" + suffix) for suffix in MODULES):
+        for name in module.__all__:
+            value, path = getattr(module, name), f"{module.__name__}.{name}"
+            built = not inspect.isclass(value) or dataclasses.is_dataclass(value)
+            yield path + (signature(value) if built or hasattr(value, "_fields") else "")
+            for member in vars(value) if inspect.isclass(value) else ():
+                function = getattr(value, member, None)
+                if inspect.isroutine(function) and member[0] != "_" and member != "setup":
+                    yield f"{path}.{member}{signature(function)}"
+
+
+def flags(parser):
+    for action in parser._actions:
+        if not isinstance(action, argparse._HelpAction):
+            choices = " {" + ",".join(map(str, action.choices)) + "}" if action.choices else ""
+            yield " ".join(action.option_strings or [action.dest]) + choices
+
+
+def command_lines():
+    for command in ("predict", "compare", "evaluate"):
+        parser = import_module(f"fsl_jax.cli.{command}").make_parser()
+        yield from (f"fsl-jax {command} {flag}" for flag in flags(parser))
+    make_parser = import_module("fsl_jax.cli.train").make_parser
+    by_method = {method: list(flags(make_parser(method))) for method in METHODS}
+    common = [f for f in by_method["relation"] if all(f in own for own in by_method.values())]
+    yield from (f"fsl-jax train METHOD {flag}" for flag in common)
+    for method, own in by_method.items():
+        yield from (f"fsl-jax train {method} {flag}" for flag in own if flag not in common)
+
+
+def test_the_public_names_signatures_and_flags_are_the_pinned_ones():
+    pinned = (ROOT / "tests" / "public_api.txt").read_text().splitlines()
+    assert [*python_lines(), *command_lines()] == pinned
+
+
+def test_the_manual_lists_every_public_name():
+    words = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text(encoding="utf-8")))
+    for suffix in MODULES:
+        assert set(import_module("fsl_jax" + suffix).__all__) - words == set()
+
+
+def test_importing_changes_no_global_setting_and_needs_no_other_framework():
+    program = f"""
+import importlib, os, sys, jax
+before = dict(jax.config.values), dict(os.environ)
+for suffix in {MODULES}:
+    module = importlib.import_module("fsl_jax" + suffix)
+    [getattr(module, name) for name in module.__all__]
+print(before == (jax.config.values, os.environ), {{"torch", "tensorflow"}} & set(sys.modules))
+jax.config.update("jax_num_cpu_devices", 3)  # refused once a backend has started
+"""
+    assert finish(start("-c", program)) == "True set()\n"
+
+
+def test_help_does_not_wait_for_the_heavy_libraries():
+    out, imports = start("-X", "importtime", "-m", "fsl_jax", "--help").communicate()
+    assert "predict" in out and "fsl_jax.cli.main" in imports
+    assert not re.search(r"\| +(jax|numpy|PIL)\b", imports)
