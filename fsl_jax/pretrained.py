@@ -26,10 +26,14 @@ class Pretrained(NamedTuple):
     calibration: Calibration
 
 
-# The calibrations are fitted on the validation classes of CIFAR-FS; a test fits them again.
+# The calibrations are fitted on 30 photos of each CIFAR-FS validation class; a test checks them.
 PRETRAINED = {
-    "resnet18": Pretrained("timm/resnet18.a1_in1k", "resnet18", resnet18.from_torch, Calibration()),
-    "dinov2-small": Pretrained("facebook/dinov2-small", "dinov2", dinov2.from_torch, Calibration()),
+    "resnet18": Pretrained(
+        "timm/resnet18.a1_in1k", "resnet18", resnet18.from_torch, Calibration(1.067, -11.243, 0.490)
+    ),
+    "dinov2-small": Pretrained(
+        "facebook/dinov2-small", "dinov2", dinov2.from_torch, Calibration(1.060, -3.289, 0.505)
+    ),
 }
 
 

@@ -32,10 +32,20 @@ def _isolated(tmp_path_factory):
         JAX_COMPILATION_CACHE_DIR=str(shared / "compiled"),
         FSL_JAX_OMNIGLOT="http://127.0.0.1:1/",
         XLA_PYTHON_CLIENT_PREALLOCATE="false",
+        JAX_DISABLE_MOST_OPTIMIZATIONS="1",
         no_proxy="127.0.0.1",
     )
+    jax.config.update("jax_disable_most_optimizations", True)
     jax.config.update("jax_compilation_cache_dir", str(shared / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+@pytest.fixture(scope="module")
+def optimised():
+    """Small tests spend their time compiling, so only those that ask get optimised code."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ from fsl_jax import Classifier, FewShotWarning, InputError, Model, compare, load
 from fsl_jax import model as model_module
 from fsl_jax.data.glyphs import draw_character
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 DRAWINGS = {name: draw_character(number, 0) for number, name in enumerate("abcd")}
 UNEVEN = {"a": DRAWINGS["a"][:1], "b": DRAWINGS["b"][:5], "c": DRAWINGS["c"][:2]}
 QUERIES = [DRAWINGS[name][-1] for name in "abc"]

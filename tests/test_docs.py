@@ -9,6 +9,8 @@ import pytest
 from fsl_jax.cli import train
 from tests.helpers import ROOT
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

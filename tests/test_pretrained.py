@@ -15,6 +15,8 @@ from fsl_jax.episodes import EpisodeShape, to_float
 from fsl_jax.evaluation import evaluate, score_pairs
 from tests.helpers import assert_close, assert_identical
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 NAMES = list(pretrained.PRETRAINED)
 
 

@@ -10,6 +10,8 @@ from fsl_jax.evaluation import evaluate
 from fsl_jax.model_file import BUNDLED
 from tests.helpers import ROOT
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 SHIPPED = [*table.SHIPPED, "omniglot-background"]
 
 

@@ -3,8 +3,10 @@
 import ctypes
 import os
 import platform
+import sys
 from contextlib import suppress
 from pathlib import Path
+from types import TracebackType
 
 import psutil
 
@@ -14,6 +16,8 @@ M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 def configure() -> None:
     """Anything that the user has set is left as it is."""
     keep_freed_memory()
+    if sys.excepthook is sys.__excepthook__:
+        sys.excepthook = _unless_late_write
     import jax
 
     if not jax.config.values["jax_compilation_cache_dir"]:
@@ -38,3 +42,11 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for parameter, value in {M_ARENA_MAX: 1, M_MMAP_MAX: 0, M_TRIM_THRESHOLD: 2**30}.items():
             ctypes.CDLL(None).mallopt(parameter, value)
+
+
+def _unless_late_write(
+    kind: type[BaseException], error: BaseException, trace: TracebackType | None
+) -> None:
+    """Once a checkpoint has failed, each of Orbax's unfinished writes would print a traceback."""
+    if (kind, error.args) != (RuntimeError, ("Event loop is closed",)):
+        sys.__excepthook__(kind, error, trace)

@@ -44,7 +44,7 @@ class FslJaxOmniglot(tfds.core.GeneratorBasedBuilder):
 def download(url: str, size: int, sha256: str, target: Path) -> None:
     """`target` appears only once its checksum is right."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    expected = tfds.download.checksums.UrlInfo(tfds.units.Size(size), sha256, target.name)
+    expected = tfds.download.checksums.UrlInfo(tfds.core.units.Size(size), sha256, target.name)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         manager = tfds.download.DownloadManager(
             download_dir=scratch, url_infos={url: expected}, force_checksums_validation=True

@@ -40,8 +40,8 @@ class Checkpoints:
             self._manager.save(step, args=content)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
             raise InputError(
-                f"cannot write a checkpoint in {self.folder}; any earlier one is kept, so make "
-                f"room and pass --resume ({str(error).splitlines()[0][:200]})"
+                f"cannot write a checkpoint in {self.folder}: the disk is full or refuses it. "
+                "Any earlier checkpoint is kept, so make room and pass --resume"
             ) from error
 
     def restore(self, like: Any) -> tuple[Any, History] | None:

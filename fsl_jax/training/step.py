@@ -28,9 +28,17 @@ class TrainState(NamedTuple):
 Step = Callable[[TrainState, ImageBank], tuple[TrainState, Metrics]]
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
 def initial_state(
     method: Method, recipe: Recipe, image_shape: tuple[int, ...], seed: int = 0
+) -> TrainState:
+    """Fresh weights, placed as the step places its result, or it would compile a second time."""
+    everywhere = jax.NamedSharding(episode_mesh(recipe.episodes_per_step), PartitionSpec())
+    return jax.device_put(_fresh_state(method, recipe, image_shape, seed), everywhere)
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _fresh_state(
+    method: Method, recipe: Recipe, image_shape: tuple[int, ...], seed: int
 ) -> TrainState:
     variables = initialise(method, jax.random.key(seed), image_shape)
     optimiser = make_optimiser(recipe, method.freeze_backbone).init(variables["params"])

@@ -9,6 +9,8 @@ from fsl_jax.kernels import convolution, plain, pooling, tuned
 from fsl_jax.kernels.plain import Moments, Weights
 from tests.helpers import assert_close, noise
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 
 def value_and_gradients(function, *arguments):
     def pulled_back(*arguments):

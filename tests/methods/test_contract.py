@@ -15,6 +15,8 @@ from fsl_jax.networks import Conv4
 from fsl_jax.training import Recipe, initial_state, make_step
 from tests.helpers import assert_close, assert_identical
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 VARIANTS = {name: kind() for name, kind in METHODS.items()} | {
     "relation-per-sample": Relation(pairing="sample"),
     "relation-softmax": Relation(criterion="softmax", shot_pooling="sum", joint_norm=False),

@@ -9,6 +9,8 @@ from fsl_jax.episodes import Episode
 from fsl_jax.methods import Relation, initialise
 from tests.helpers import assert_close
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 
 def as_ours(name, array):
     """Our name and layout for one of their arrays."""
