@@ -25,8 +25,8 @@ def signature(function):
         return parameter.replace(annotation=parameter.empty, default=default)
 
     parameters = inspect.signature(function).parameters.values()
-    flax = hasattr(function, "apply")
-    kept = [bare(p) for p in parameters if not (flax and p.name in ("parent", "name"))]
+    hidden = ("parent", "name") if hasattr(function, "apply") else ()
+    kept = [bare(p) for p in parameters if p.name not in hidden and p.name[0] != "_"]
     return str(inspect.Signature(kept)).replace("Ellipsis", "...")
 
 

@@ -1,0 +1,55 @@
+"""Files that releases wrote. They stay as they are, and every later release opens them."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from fsl_jax import Classifier, load_model
+from tests.helpers import ROOT, assert_close, metrics_of
+
+SAMPLES = ROOT / "tests" / "samples" / "version-1"
+SKETCHES = ROOT / "docs" / "sketches"
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return json.loads((SAMPLES / "expected.json").read_text())
+
+
+def write_stripes(folder):
+    """The samples' training data. It needs no resizing, so every library decodes it alike."""
+    y, x = np.indices((16, 16))
+    for number, index in np.ndindex(12, 3):
+        stripes = (x * (1 + number % 4) + y * (number // 4) + 3 * index) % 16 * 17
+        (folder / f"c{number}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(stripes.astype(np.uint8)).save(folder / f"c{number}" / f"{index}.png")
+    return folder
+
+
+def scores(classifier):
+    answers = classifier.predict(sorted((SKETCHES / "new").iterdir()), top_k=4)
+    return [dict(answer.top) for answer in answers]
+
+
+def test_a_saved_classifier_gives_the_scores_that_it_gave(expected):
+    found = scores(Classifier.load(SAMPLES / "classifier.safetensors"))
+    assert found == [pytest.approx(row, abs=2e-3) for row in expected["classifier"]]
+
+
+def test_a_finished_run_gives_the_scores_that_it_gave(expected):
+    found = scores(Classifier.from_examples(SKETCHES / "examples", SAMPLES / "finished-run"))
+    assert found == [pytest.approx(row, abs=2e-3) for row in expected["finished-run"]]
+    assert len(load_model(SAMPLES / "finished-run").seen_classes) == 9
+
+
+def test_an_interrupted_run_resumes_to_the_end_that_it_had(expected, cli, tmp_path):
+    folder = shutil.copytree(SAMPLES / "interrupted-run", tmp_path / "run")
+    data = write_stripes(tmp_path / "stripes")
+    status, _, err = cli(*expected["command"], "--data", data, "--out", folder, "--resume")
+    assert status == 0 and "step 1/40" not in err
+    runs = folder, SAMPLES / "finished-run"
+    assert_close(*([row["loss"] for row in metrics_of(run)] for run in runs), 1e-2)
+    assert_close(*(load_model(run).variables for run in runs), 1e-2)
