@@ -40,7 +40,9 @@ def test_the_table_holds_no_control_character(cli, job):
 
 def test_a_stranger_is_none_of_these(cli, job, tmp_path):
     write_glyphs(tmp_path / "new", "01234", 1, first=10)
-    command = [*job, "--reject-below", 0.5]
+    *known, stranger = (a["score"] for a in json.loads(cli(*job, "--format", "json")[1]))
+    assert stranger < min(known)
+    command = [*job, "--reject-below", (stranger + min(known)) / 2]
     assert [a["label"] for a in json.loads(cli(*command, "--format", "json")[1])] == [*NAMES, None]
     assert "(none of these)" in cli(*command)[1].splitlines()[-1]
 
