@@ -1,47 +1,73 @@
 """The pooled block on pixels, for the CPU, without its full-size maps.
 
 Those maps are the largest arrays of a step. Their statistics follow from the covariance of
-the 3×3 patches, so the norm is folded into the kernel, and each window is pooled while it is
-still in the cache.
+the 3×3 patches, so the norm is folded into the kernel. Each 4×4 window of pixels then gives
+the four corners of one pooled value, which are compared while they are still in the cache.
 """
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from fsl_jax.kernels.convolution import neighbours
 from fsl_jax.kernels.plain import EPSILON, Maps, Moments, Weights
-from fsl_jax.kernels.pooling import corners, largest
+from fsl_jax.kernels.pooling import largest
 
 
 def first_block(
     images: Maps, weights: Weights, moments: Moments | None, *, padding: int
 ) -> tuple[Maps, Moments]:
-    # The batch axis stays innermost: copies along a patch's nine values would not vectorise.
-    shifted = [maps.transpose(0, 1, 3, 2) for maps in neighbours(images, padding)]
-    patches = jnp.concatenate(shifted, axis=2)  # (height, width, patch, batch)
-    kernel = lax.collapse(weights.kernel, 0, 3)
-    moments = moments or _moments(patches.astype(jnp.float32), kernel)
+    images = jnp.pad(images, [(padding, padding)] * 2 + [(0, 0)] * 2)
+    moments = moments or _moments(images.astype(jnp.float32), weights.kernel)
     gain = weights.scale * lax.rsqrt(moments.variance + EPSILON)
     shift = weights.bias - moments.mean * gain
-    folded = jnp.concatenate([kernel * gain[None], shift[None]]).astype(images.dtype)
-    patches = jnp.pad(patches, [(0, 0), (0, 0), (0, 1), (0, 0)], constant_values=1)
-    windows = jnp.stack(corners(patches), axis=3)  # (height, width, patch, corner, batch)
-    pooled = _pooled_product(lax.collapse(windows, 0, 2), folded)
+    kernel = _at_corners(weights.kernel * gain[None, None, None], shift).astype(images.dtype)
+    windows = _windows(images)
+    pooled = _pooled_product(lax.collapse(windows, 0, 2), kernel)
     return pooled.reshape(*windows.shape[:2], *pooled.shape[1:]), moments
 
 
-def _moments(patches: Array, kernel: Array) -> Moments:
-    mean = patches.mean((0, 1, 3))
-    centred = lax.collapse(jnp.moveaxis(patches, 2, 0), 1) - mean[:, None]
-    covariance = centred @ centred.T / centred.shape[1]
-    return Moments(mean @ kernel, jnp.sum(kernel * (covariance @ kernel), axis=0))
+def _moments(images: Maps, kernel: Array) -> Moments:
+    """Patches are built a row at a time, so that they never leave the cache."""
+    height, width, batch, channels = images.shape
+    centre = lax.stop_gradient(images.mean())  # against cancellation in the covariance
+    rows = images.transpose(0, 3, 1, 2).reshape(height * channels, -1) - centre
+    kernel = lax.collapse(kernel.swapaxes(0, 1), 0, 3)  # in the order of `patches`
+
+    def of_row(y: Array) -> tuple[Array, Array]:
+        size = (3 * channels, (width - 2) * batch)
+        shifted = [lax.dynamic_slice(rows, (y * channels, x * batch), size) for x in range(3)]
+        patches = jnp.concatenate(shifted)
+        return patches.mean(1), patches @ patches.T / patches.shape[1]
+
+    mean, square = (part.mean(0) for part in lax.map(of_row, jnp.arange(height - 2)))
+    covariance = square - mean[:, None] * mean[None]
+    return Moments((mean + centre) @ kernel, jnp.sum(kernel * (covariance @ kernel), axis=0))
+
+
+def _windows(images: Maps) -> Array:
+    """(height, width, pixels and a 1, batch). The batch is innermost, so that copies vectorise."""
+    images = images.transpose(0, 1, 3, 2)
+    height, width = (size // 2 * 2 - 3 for size in images.shape[:2])
+    pixels = [
+        lax.slice(images, (y, x, 0, 0), (y + height, x + width, *images.shape[2:]), (2, 2, 1, 1))
+        for y, x in np.ndindex(4, 4)
+    ]
+    return jnp.concatenate([*pixels, jnp.ones_like(pixels[0][:, :, :1])], axis=2)
+
+
+def _at_corners(kernel: Array, shift: Array) -> Array:
+    """(corner, pixels and a 1, filters): the kernel at each of its four places in a window."""
+    placed = [
+        jnp.pad(kernel, [(y, 1 - y), (x, 1 - x), (0, 0), (0, 0)]) for y, x in np.ndindex(2, 2)
+    ]
+    return jnp.stack([jnp.concatenate([lax.collapse(k, 0, 3), shift[None]]) for k in placed])
 
 
 def _pool_window(window: Array, kernel: Array) -> tuple[Array, Array]:
-    products = jnp.einsum("pcn,po->cno", window, kernel)
+    corners = jnp.broadcast_to(window.T, (4, *window.T.shape)) @ kernel
     # Zero competes as a fifth corner, which is the ReLU.
-    return largest([jnp.zeros_like(products[0]), *products])
+    return largest([jnp.zeros_like(corners[0]), *corners])
 
 
 @jax.custom_vjp
@@ -58,13 +84,15 @@ def _backward(saved: tuple[Array, Array, Array], gradient: Array) -> tuple[Array
     windows, kernel, winner = saved
     corner = jnp.arange(1, 5, dtype=jnp.int8)[:, None, None]
 
-    def for_window(inputs: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+    def add_window(total: Array, inputs: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         window, winner, gradient = inputs
         spread = jnp.where(winner[None] == corner, gradient[None], 0)
-        return jnp.einsum("cno,po->pcn", spread, kernel), jnp.einsum("pcn,cno->po", window, spread)
+        total += (jnp.broadcast_to(window, (4, *window.shape)) @ spread).astype(total.dtype)
+        return total, jnp.einsum("cno,cpo->pn", spread, kernel)
 
-    for_windows, for_kernel = lax.map(for_window, (windows, winner, gradient))
-    return for_windows, for_kernel.sum(0)
+    nothing = jnp.zeros(kernel.shape, jnp.float32)
+    total, for_windows = lax.scan(add_window, nothing, (windows, winner, gradient))
+    return for_windows, total.astype(kernel.dtype)
 
 
 _pooled_product.defvjp(_forward, _backward)
