@@ -1,12 +1,12 @@
 """Settings of the whole process. Commands apply them; importing the library never does."""
 
 import ctypes
+import logging
 import os
 import platform
 import sys
 from contextlib import suppress
 from pathlib import Path
-from types import TracebackType
 
 import psutil
 
@@ -16,8 +16,9 @@ M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 def configure() -> None:
     """Anything that the user has set is left as it is."""
     keep_freed_memory()
-    if sys.excepthook is sys.__excepthook__:
-        sys.excepthook = _unless_late_write
+    if sys.unraisablehook is sys.__unraisablehook__:
+        sys.unraisablehook = _unless_late_write
+        logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # it reports the same writes
     import jax
 
     if not jax.config.values["jax_compilation_cache_dir"]:
@@ -44,9 +45,7 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(parameter, value)
 
 
-def _unless_late_write(
-    kind: type[BaseException], error: BaseException, trace: TracebackType | None
-) -> None:
+def _unless_late_write(event: "sys.UnraisableHookArgs") -> None:
     """Once a checkpoint has failed, each of Orbax's unfinished writes would print a traceback."""
-    if (kind, error.args) != (RuntimeError, ("Event loop is closed",)):
-        sys.__excepthook__(kind, error, trace)
+    if str(event.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(event)

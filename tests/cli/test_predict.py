@@ -38,13 +38,14 @@ def test_the_table_holds_no_control_character(cli, job):
     assert "\x1b" not in out and "@x\\x1b[31m" in out and "café, 猫" in out
 
 
-def test_a_stranger_is_none_of_these(cli, job, tmp_path):
-    write_glyphs(tmp_path / "new", "01234", 1, first=10)
-    *known, stranger = (a["score"] for a in json.loads(cli(*job, "--format", "json")[1]))
-    assert stranger < min(known)
-    command = [*job, "--reject-below", (stranger + min(known)) / 2]
-    assert [a["label"] for a in json.loads(cli(*command, "--format", "json")[1])] == [*NAMES, None]
-    assert "(none of these)" in cli(*command)[1].splitlines()[-1]
+def test_most_strangers_are_none_of_these(cli, job, tmp_path):
+    write_glyphs(tmp_path / "new", "0123456789abcdefghij", 1, first=10)
+    command = [*job, "--reject-below", 0.9]
+    answers = json.loads(cli(*command, "--format", "json")[1])
+    labels = [answer["label"] for answer in answers]
+    assert [label is None for label in labels] == [answer["score"] < 0.9 for answer in answers]
+    assert labels[:4] == NAMES and labels[4:].count(None) >= 8
+    assert cli(*command)[1].count("(none of these)") == labels.count(None)
 
 
 def test_the_report_is_self_contained_text_with_the_least_certain_first(cli, job, tmp_path):

@@ -33,7 +33,10 @@ RECIPE = Recipe(
 )
 def test_each_backbone_trains(method, shape):
     rng = np.random.default_rng(0)
-    images = rng.integers(0, 128, (4, 1, *shape)) + rng.integers(0, 128, (4, 3, *shape))
+    images = rng.integers(0, 64, (4, 3, *shape))
+    for number, (y, x) in enumerate(np.ndindex(2, 2)):  # each class has its own bright quarter
+        half = shape[0] // 2
+        images[number, :, y * half : (y + 1) * half, x * half : (x + 1) * half] += 128
     bank = ImageBank(images.reshape(12, *shape).astype(np.uint8), np.full(4, 3), np.zeros(4))
     state, step, losses = initial_state(method, RECIPE, shape), make_step(method, RECIPE), []
     for _ in range(RECIPE.steps):
