@@ -91,8 +91,13 @@ def mined_triplet_loss(
     Only active triplets count in the mean, or the many solved ones would drown the rest
     (Hermans et al., 2017).
     """
-    excess = distances[:, :, None] - distances[:, None, :] + margin
-    return _mean(excess, triplets & ~(excess <= 0))  # a NaN counts, so that it shows
+    solved = distances[:, None, :] - distances[:, :, None] >= margin
+    active = triplets & ~solved  # a NaN is not solved, so it shows
+    # The sum is linear in the distances, so counting their uses spares an n³ gradient.
+    as_positive, as_negative = (active.sum(axis, dtype=jnp.float32) for axis in (2, 1))
+    used = as_positive + as_negative > 0
+    total = jnp.where(used, distances.astype(jnp.float32), 0) * (as_positive - as_negative)
+    return (total.sum() + margin * as_positive.sum()) / jnp.maximum(as_positive.sum(), 1)
 
 
 def _mean(values: Array, mask: Array | None) -> Scalar:

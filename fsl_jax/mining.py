@@ -79,8 +79,10 @@ def semi_hard_triplets(
 
 def active_share(distances: Matrix, triplets: Triplets, *, margin: float = 0.2) -> Float[Array, ""]:
     """The share of `triplets` whose loss is above zero."""
-    active = triplets & (distances[:, None, :] - distances[:, :, None] < margin)
-    return active.sum(dtype=jnp.float32) / jnp.maximum(triplets.sum(dtype=jnp.float32), 1)
+    active = triplets & ~(distances[:, None, :] - distances[:, :, None] >= margin)
+    # Counted as the loss counts them, so that a compiled step does it once.
+    found, given = (part.sum(2, dtype=jnp.float32).sum() for part in (active, triplets))
+    return found / jnp.maximum(given, 1)
 
 
 def _candidates(labels: Labels, mask: Mask | None) -> tuple[Array, Array]:
