@@ -7,8 +7,10 @@ are matrix products and nothing else.
 
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from fsl_jax.kernels.plain import Kernel, Maps
 
@@ -47,10 +49,16 @@ def convolve(maps: Maps, kernel: Kernel, padding: int) -> Maps:
     return _left(columns_out, products.reshape(len(rows_out), len(columns_in), -1)).reshape(shape)
 
 
-def _left(matrix: np.ndarray, stack: jnp.ndarray) -> jnp.ndarray:
-    """`matrix @ stack`. Left to broadcast by itself, XLA would transpose the stack."""
-    constant = jnp.asarray(matrix, stack.dtype)
-    return jnp.broadcast_to(constant, stack.shape[:-2] + matrix.shape) @ stack
+def _left(matrix: np.ndarray, stack: Array) -> Array:
+    """`matrix @ stack`. XLA's fast product needs the matrix broadcast and transposed beforehand."""
+
+    def times(matrix: np.ndarray, stack: Array) -> Array:
+        constant = jnp.asarray(matrix, stack.dtype)
+        return jnp.broadcast_to(constant, stack.shape[:-2] + matrix.shape) @ stack
+
+    product = jax.custom_vjp(lambda stack: times(matrix, stack))
+    product.defvjp(lambda stack: (times(matrix, stack), None), lambda _, g: (times(matrix.T, g),))
+    return product(stack)
 
 
 def _transforms(size: int, padding: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
