@@ -28,21 +28,29 @@ def first_block(
 
 
 def _moments(images: Maps, kernel: Array) -> Moments:
-    """Patches are built a row at a time, so that they never leave the cache."""
+    """Patches are built a row at a time, so that they never leave the cache.
+
+    Neighbouring pixels are alike, so an edge filter's variance would be a small difference of
+    large covariances. A patch is therefore its middle pixel, and the others' steps from it.
+    """
     height, width, batch, channels = images.shape
     centre = lax.stop_gradient(images.mean())  # against cancellation in the covariance
     rows = images.transpose(0, 3, 1, 2).reshape(height * channels, -1) - centre
-    kernel = lax.collapse(kernel.swapaxes(0, 1), 0, 3)  # in the order of `patches`
+    gain_of_flat = kernel.sum((0, 1))
+    kernel = kernel.at[1, 1].set(gain_of_flat).swapaxes(0, 1)  # in the order of `patches`
+    kernel, outer = lax.collapse(kernel, 0, 3), (np.arange(9) != 4)[:, None, None]
 
     def of_row(y: Array) -> tuple[Array, Array]:
         size = (3 * channels, (width - 2) * batch)
         shifted = [lax.dynamic_slice(rows, (y * channels, x * batch), size) for x in range(3)]
-        patches = jnp.concatenate(shifted)
+        pixels = jnp.concatenate(shifted).reshape(9, channels, -1)
+        patches = lax.collapse(pixels - jnp.where(outer, pixels[4:5], 0), 0, 2)
         return patches.mean(1), patches @ patches.T / patches.shape[1]
 
     mean, square = (part.mean(0) for part in lax.map(of_row, jnp.arange(height - 2)))
     covariance = square - mean[:, None] * mean[None]
-    return Moments((mean + centre) @ kernel, jnp.sum(kernel * (covariance @ kernel), axis=0))
+    variance = jnp.sum(kernel * (covariance @ kernel), axis=0)
+    return Moments(mean @ kernel + centre * gain_of_flat.sum(0), variance)
 
 
 def _windows(images: Maps) -> Array:

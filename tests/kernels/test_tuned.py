@@ -70,6 +70,13 @@ def test_block(channels, padding, pool, moments):
     assert_same(fast, slow, noise(9, 8, 4, channels), weights(channels), moments)
 
 
+def test_edge_filters_keep_their_variance_on_smooth_images():
+    images = 3 * noise(1, 1, 6, 3) + noise(12, 12, 6, 3, seed=6) / 100
+    edges = weights(3)._replace(kernel=weights(3).kernel - weights(3).kernel.mean((0, 1)))
+    fast, slow = (f.block(images, edges, None, padding=0, pool=True)[1] for f in (tuned, plain))
+    np.testing.assert_allclose(fast.variance, slow.variance, rtol=1e-4)
+
+
 @statistics
 @pytest.mark.parametrize("padding", [0, 1])
 def test_factorised_pair_block(padding, moments):
