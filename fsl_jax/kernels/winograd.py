@@ -29,10 +29,12 @@ def convolve(maps: Maps, kernel: Kernel, padding: int) -> Maps:
     height, width, batch, channels = maps.shape
     rows_in, rows_filter, rows_out = _transforms(height, padding)
     columns_in, columns_filter, columns_out = _transforms(width, padding)
-    row_points, column_points = len(rows_filter), len(columns_filter)
-    row_tiles, column_tiles = len(rows_in) // row_points, len(columns_in) // column_points
+    row_tiles = len(rows_in) // len(rows_filter)
+    column_tiles = len(columns_in) // len(columns_filter)
+    used = np.flatnonzero(rows_out.any(axis=0))  # a short last tile leaves points out
+    rows_in, rows_out = rows_in[used], rows_out[:, used]
     shape = (len(rows_out), len(columns_out), batch, kernel.shape[-1])
-    filters = _left(np.kron(rows_filter, columns_filter), kernel.reshape(9, -1))
+    filters = _left(np.kron(rows_filter[used // row_tiles], columns_filter), kernel.reshape(9, -1))
 
     if row_tiles == column_tiles == 1:  # one pass over memory does both axes
         spectra = _left(np.kron(rows_in, columns_in), maps.reshape(height * width, -1))
@@ -40,7 +42,6 @@ def convolve(maps: Maps, kernel: Kernel, padding: int) -> Maps:
         products = products.reshape(len(filters), -1)
         return _left(np.kron(rows_out, columns_out), products).reshape(shape)
 
-    filters = filters.reshape(row_points, 1, -1).repeat(row_tiles, axis=1)
     spectra = _left(rows_in, maps.reshape(height, -1)).reshape(len(rows_in), width, -1)
     spectra = _left(columns_in, spectra).reshape(-1, column_tiles * batch, channels)
     products = spectra @ filters.reshape(-1, *kernel.shape[2:])
@@ -77,7 +78,9 @@ def _transforms(size: int, padding: int) -> tuple[np.ndarray, np.ndarray, np.nda
     into = np.zeros((points, tiles, tiles * tile + 2))
     back = np.zeros((tiles * tile, points, tiles))
     for index, start in enumerate(range(0, tiles * tile, tile)):
-        into[:, index, start : start + points] = np.linalg.inv(evaluate(points)).T
-        back[start : start + tile, :, index] = evaluate(tile).T
+        length = min(tile, outputs - start)
+        used = [*range(length + 1), points - 1]
+        into[used, index, start : start + length + 2] = np.linalg.inv(evaluate(length + 2)[used]).T
+        back[start : start + length, used, index] = evaluate(length)[used].T
     unpadded = into[:, :, padding : padding + size].reshape(-1, size)
     return unpadded, evaluate(3), back[:outputs].reshape(outputs, -1)
