@@ -37,7 +37,7 @@ def _moments(images: Maps, kernel: Array) -> Moments:
     centre = lax.stop_gradient(images.mean())  # against cancellation in the covariance
     rows = images.transpose(0, 3, 1, 2).reshape(height * channels, -1) - centre
     gain_of_flat = kernel.sum((0, 1))
-    kernel = kernel.at[1, 1].set(gain_of_flat).swapaxes(0, 1)  # in the order of `patches`
+    kernel = jnp.asarray(kernel).at[1, 1].set(gain_of_flat).swapaxes(0, 1)  # as in `patches`
     kernel, outer = lax.collapse(kernel, 0, 3), (np.arange(9) != 4)[:, None, None]
 
     def of_row(y: Array) -> tuple[Array, Array]:
