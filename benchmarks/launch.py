@@ -12,12 +12,12 @@ from fsl_jax.cli.main import Parser, guarded
 from fsl_jax.data.sources import open_dataset
 from fsl_jax.reports.text import markdown
 
-TARGET = 0.99
+TARGET = 0.99  # on validation classes, so that the test classes choose nothing
 LENGTHS = (100, 200, 400, 800, 1600)
 
 
-def launch(data: str, steps: int, scratch: Path) -> tuple[float, float, float]:
-    """Seconds to the first step and to the printed result, and the test accuracy."""
+def launch(data: str, steps: int, scratch: Path) -> tuple[float, float, list[float]]:
+    """Seconds to the first step and to the printed result; validation and test accuracy."""
     command = [sys.executable, "-m", "experiments.relation", "--data", data, "--steps", str(steps)]
     command += ["--validations", "1", "--out", str(scratch / "run"), "--overwrite"]
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(scratch / "cache")}
@@ -30,8 +30,8 @@ def launch(data: str, steps: int, scratch: Path) -> tuple[float, float, float]:
             seen.setdefault(line.partition(" ")[0], time.perf_counter() - started)
     if process.returncode:
         raise RuntimeError("".join(lines))
-    accuracy = json.loads((scratch / "run" / "result.json").read_bytes())["accuracy"]
-    return seen["step"], seen["relation"], accuracy
+    result = json.loads((scratch / "run" / "result.json").read_bytes())
+    return seen["step"], seen["relation"], [result["validation_accuracy"], result["accuracy"]]
 
 
 def run() -> None:
@@ -39,13 +39,14 @@ def run() -> None:
     parser.add_argument("--data", default="omniglot")
     data = parser.parse_args().data
     open_dataset(data)  # decoding happens once for each machine, so it is left out
-    rows = [["Steps", "Compilation cache", "First step, s", "Result, s", "5-way 5-shot"]]
+    rows = [["Steps", "Compilation cache", "First step, s", "Result, s", "Validation", "Test"]]
     for steps in LENGTHS:
         with tempfile.TemporaryDirectory() as scratch:
             for cache in ("empty", "filled"):
-                first, result, accuracy = launch(data, steps, Path(scratch))
-                rows.append([str(steps), cache, f"{first:.1f}", f"{result:.0f}", f"{accuracy:.2%}"])
-                if accuracy < TARGET:
+                first, result, accuracies = launch(data, steps, Path(scratch))
+                percentages = (f"{accuracy:.2%}" for accuracy in accuracies)
+                rows.append([str(steps), cache, f"{first:.1f}", f"{result:.0f}", *percentages])
+                if accuracies[0] < TARGET:
                     break
             else:
                 break

@@ -25,6 +25,10 @@ from fsl_jax.training.run import Outcome, train
 from fsl_jax.training.run_folder import PLOTS
 from fsl_jax.training.sharding import episode_mesh
 
+RECIPE_HELP = (
+    "a named set of the settings below. On a CPU, quick takes minutes and full up to an hour; "
+    "paper needs an accelerator. docs/results.md has each one's time and accuracy"
+)
 
 def make_parser(method: str) -> Parser:
     parser = Parser(
@@ -32,7 +36,7 @@ def make_parser(method: str) -> Parser:
     )
     add = parser.add_argument
     add("--data", help=f"{shared.DATA_HELP} (omniglot, or glyphs if that cannot be reached)")
-    add("--recipe", choices=RECIPES, default="quick", help="a named set of the settings below")
+    add("--recipe", choices=RECIPES, default="quick", help=RECIPE_HELP)
     add("--backbone", help=f"{', '.join(BACKBONES)}, or a folder with pretrained weights")
     add("--width", type=int, help="the backbone's filters, or small-siamese's outputs")
     add("--image-size", type=int, help="side of the network's input (chosen from the data)")
