@@ -30,6 +30,7 @@ RECIPE_HELP = (
     "paper needs an accelerator. docs/results.md has each one's time and accuracy"
 )
 
+
 def make_parser(method: str) -> Parser:
     parser = Parser(
         f"fsl-jax train {method}", f"{__doc__}\nThe defaults shown are those of `quick`."
