@@ -16,7 +16,7 @@ TARGET = 0.99  # on validation classes, so that the test classes choose nothing
 LENGTHS = (100, 200, 400, 800, 1600)
 
 
-def launch(data: str, steps: int, scratch: Path) -> tuple[float, float, list[float]]:
+def launch(data: str, steps: int, scratch: Path) -> tuple[float, float, float, float]:
     """Seconds to the first step and to the printed result; validation and test accuracy."""
     command = [sys.executable, "-m", "experiments.relation", "--data", data, "--steps", str(steps)]
     command += ["--validations", "1", "--out", str(scratch / "run"), "--overwrite"]
@@ -31,7 +31,7 @@ def launch(data: str, steps: int, scratch: Path) -> tuple[float, float, list[flo
     if process.returncode:
         raise RuntimeError("".join(lines))
     result = json.loads((scratch / "run" / "result.json").read_bytes())
-    return seen["step"], seen["relation"], [result["validation_accuracy"], result["accuracy"]]
+    return seen["step"], seen["relation"], result["validation_accuracy"], result["accuracy"]
 
 
 def run() -> None:
@@ -43,10 +43,10 @@ def run() -> None:
     for steps in LENGTHS:
         with tempfile.TemporaryDirectory() as scratch:
             for cache in ("empty", "filled"):
-                first, result, accuracies = launch(data, steps, Path(scratch))
-                percentages = (f"{accuracy:.2%}" for accuracy in accuracies)
-                rows.append([str(steps), cache, f"{first:.1f}", f"{result:.0f}", *percentages])
-                if accuracies[0] < TARGET:
+                first, result, validation, test = launch(data, steps, Path(scratch))
+                figures = f"{first:.1f}", f"{result:.0f}", f"{validation:.2%}", f"{test:.2%}"
+                rows.append([str(steps), cache, *figures])
+                if validation < TARGET:
                     break
             else:
                 break
