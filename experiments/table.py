@@ -8,9 +8,9 @@ from fsl_jax.cli.main import Parser, guarded
 from fsl_jax.data.dataset import Dataset, unseen
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation import evaluate
+from fsl_jax.evaluation.results import about_model
 from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown, printable
-from fsl_jax.results import about_model
 
 SHIPPED = ["omniglot", "omniglot-siamese", "omniglot-triplet"]
 TASKS = [EpisodeShape(way, shot, query=5) for way in (5, 20) for shot in (1, 5)]

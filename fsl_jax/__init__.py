@@ -6,17 +6,23 @@ from typing import TYPE_CHECKING, Any
 from fsl_jax.errors import DivergedError, FewShotWarning, InputError
 
 if TYPE_CHECKING:
-    from fsl_jax.classifier import Classifier, Prediction, compare
+    from fsl_jax.data.dataset import Dataset
+    from fsl_jax.data.image_set import ImageSet
     from fsl_jax.data.preprocessing import Preprocessing
     from fsl_jax.data.sources import open_dataset
-    from fsl_jax.model import Model
-    from fsl_jax.model_file import load_model, save_model
+    from fsl_jax.labelling.classifier import Classifier
+    from fsl_jax.labelling.comparing import compare
+    from fsl_jax.labelling.predictions import Prediction
+    from fsl_jax.models.file import load_model, save_model
+    from fsl_jax.models.model import Model
 
 __version__ = "0.1.0"
 __all__ = [
     "Classifier",
+    "Dataset",
     "DivergedError",
     "FewShotWarning",
+    "ImageSet",
     "InputError",
     "Model",
     "Prediction",
@@ -29,18 +35,30 @@ __all__ = [
 
 # Imported on first use, so that `fsl-jax --help` does not wait for JAX.
 _HOMES = {
-    "Classifier": "classifier",
-    "Model": "model",
-    "Prediction": "classifier",
+    "Classifier": "labelling.classifier",
+    "Dataset": "data.dataset",
+    "ImageSet": "data.image_set",
+    "Model": "models.model",
+    "Prediction": "labelling.predictions",
     "Preprocessing": "data.preprocessing",
-    "compare": "classifier",
-    "load_model": "model_file",
+    "compare": "labelling.comparing",
+    "load_model": "models.file",
     "open_dataset": "data.sources",
-    "save_model": "model_file",
+    "save_model": "models.file",
 }
+_MODULES = (
+    *("augment", "distances", "episodes", "evaluation", "heads", "kernels", "labelling"),
+    *("losses", "methods", "mining", "networks", "pairing", "settings", "training"),
+)
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_MODULES, "__version__"]

@@ -43,8 +43,10 @@ def augment(
     if augmentation.flip:
         matrix = matrix.at[1].multiply(jnp.where(flip < 0, -1.0, 1.0))
     grid = np.indices((size, size), np.float32) - (size - 1) / 2
-    source = matrix[:, 0, None, None] * grid[:1] + matrix[:, 1, None, None] * grid[1:]
-    source += (size - 1) / 2 + augmentation.shift * size * shift[:, None, None]
+    along_rows, along_columns = matrix[:, 0, None, None], matrix[:, 1, None, None]
+    source = along_rows * grid[:1] + along_columns * grid[1:]
+    offset = augmentation.shift * size * shift[:, None, None]
+    source += (size - 1) / 2 + offset
     if augmentation.elastic:
         knots = augmentation.elastic * size * knots.reshape(2, ELASTIC_KNOTS, ELASTIC_KNOTS)
         source += jax.image.resize(knots, source.shape, "cubic")

@@ -1,8 +1,13 @@
-"""From a method's raw scores to "same class or not"."""
+"""From raw scores to chances: of "the same class", and of a label being right."""
 
 from dataclasses import dataclass
 
 import numpy as np
+
+TEMPERATURE_SPREAD = 0.3  # of its logarithm, before any example is seen
+DEVIATIONS = np.linspace(-12, 6, 37)
+# Normal above, and heavy-tailed below: a few examples can prove doubt, but not certainty.
+PRIOR = np.where(DEVIATIONS > 0, -(DEVIATIONS**2) / 2, -2 * np.log1p(DEVIATIONS**2 / 3))
 
 
 @dataclass(frozen=True)
@@ -53,3 +58,37 @@ def roc_auc(scores: np.ndarray, same: np.ndarray) -> float:
     below = np.searchsorted(different, scores[same], "left")
     up_to = np.searchsorted(different, scores[same], "right")
     return float(np.mean(below + up_to) / 2 / len(different))
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    return np.exp(log_softmax(logits))
+
+
+def log_softmax(logits: np.ndarray) -> np.ndarray:
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+def fit_temperature(scores: np.ndarray, labels: np.ndarray, usual: float) -> tuple[float, float]:
+    """The factor that makes softmax(scores) the chance of being right, and the log evidence.
+
+    It is the posterior mean under a prior around `usual`, so a handful of examples
+    that are all right cannot drive it to certainty.
+    """
+    if not len(labels):
+        return usual, 0.0
+    factors = usual * np.exp(TEMPERATURE_SPREAD * DEVIATIONS)
+    own = np.arange(len(labels)), labels
+    likelihoods = np.array([log_softmax(factor * scores)[own].sum() for factor in factors])
+    posterior = likelihoods + PRIOR
+    return float(np.exp(softmax(posterior) @ np.log(factors))), np.logaddexp.reduce(posterior)
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10) -> float:
+    """The mean gap between stated and real accuracy, over bins of the stated one.
+
+    >>> calibration_error(np.full(4, 0.75), np.array([True, True, False, False]))
+    0.25
+    """
+    places = np.minimum((confidence * bins).astype(int), bins - 1)
+    return float(np.abs(np.bincount(places, confidence - right)).sum() / len(right))

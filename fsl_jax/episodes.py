@@ -12,7 +12,16 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt8
 from fsl_jax.augment import Augmentation, augment, orient
 from fsl_jax.settings import require_range
 
-__all__ = ["Episode", "EpisodeShape", "ImageBank", "embed_episode", "sample_episode"]
+__all__ = [
+    "Episode",
+    "EpisodeShape",
+    "ImageBank",
+    "embed_episode",
+    "sample_episode",
+    "sample_with_classes",
+]
+
+Augment = Callable[[PRNGKeyArray, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -64,11 +73,15 @@ def sample_indices(
     priority = jax.random.uniform(class_key, (orientations, len(counts)))
     if group_share:
         turn, leader = jnp.divmod(priority.argmax(), len(counts))
-        alike = (jnp.arange(orientations) == turn)[:, None] & (groups == groups[leader])[None]
-        priority += (alike & jax.random.bernoulli(group_key, group_share)).astype(priority.dtype)
-    turns, classes = jnp.divmod(jax.lax.top_k(priority.ravel(), shape.way)[1], len(counts))
+        same_turn = jnp.arange(orientations) == turn
+        alike = same_turn[:, None] & (groups == groups[leader])[None]
+        within_group = jax.random.bernoulli(group_key, group_share)
+        priority += (alike & within_group).astype(priority.dtype)
+    _, chosen = jax.lax.top_k(priority.ravel(), shape.way)
+    turns, classes = jnp.divmod(chosen, len(counts))
     within = _distinct_below(image_key, counts[classes], shape.shot + shape.query)
-    return (jnp.cumsum(counts) - counts)[classes, None] + within, turns
+    starts = jnp.cumsum(counts) - counts
+    return starts[classes, None] + within, turns
 
 
 def sample_episode(
@@ -78,13 +91,42 @@ def sample_episode(
     *,
     orientations: int = 1,
     group_share: float = 0.0,
-    augmentation: Augmentation = Augmentation(),  # noqa: B008 (it is immutable)
+    augmentation: Augmentation | Augment = Augmentation(),  # noqa: B008 (it is immutable)
 ) -> Episode:
     """One episode of float32 images in [0, 1].
 
-    With 4 `orientations` each quarter turn of a class is a class of its own; 8 adds the mirror
-    images. A `group_share` of the episodes take their classes from one group, as far as it goes.
-    The bank needs `way` classes, each with `shot + query` images; nothing here checks that.
+    Args:
+        key: Seeds the choice of classes and images, and their distortion.
+        bank: It needs `way` classes, each with `shot + query` images; nothing here checks that.
+        shape: Way, shot and queries a class.
+        orientations: With 4, each quarter turn of a class is a class of its own; 8 adds the
+            mirror images.
+        group_share: The share of episodes that take their classes from one group, as far as it
+            goes.
+        augmentation: Its settings, or a function `(key, image) -> image` for one image.
+    """
+    return sample_with_classes(
+        key,
+        bank,
+        shape,
+        orientations=orientations,
+        group_share=group_share,
+        augmentation=augmentation,
+    )[0]
+
+
+def sample_with_classes(
+    key: PRNGKeyArray,
+    bank: ImageBank,
+    shape: EpisodeShape,
+    *,
+    orientations: int = 1,
+    group_share: float = 0.0,
+    augmentation: Augmentation | Augment = Augmentation(),  # noqa: B008 (it is immutable)
+) -> tuple[Episode, Int[Array, " way"]]:
+    """The episode of `sample_episode`, and the number of each of its classes in the whole bank.
+
+    Class c of n, in orientation t, has the number t·n + c.
     """
     index_key, augment_key = jax.random.split(key)
     indices, turns = sample_indices(
@@ -93,9 +135,12 @@ def sample_episode(
     images = jnp.asarray(bank.images)[indices]
     if orientations > 1:
         images = jax.vmap(jax.vmap(orient, (0, None)))(images, turns)
-    distort = jax.vmap(jax.vmap(partial(augment, augmentation=augmentation)))
-    images = distort(jax.random.split(augment_key, indices.shape), to_float(images))
-    return split_episode(images, shape.shot)
+    if isinstance(augmentation, Augmentation):
+        augmentation = partial(augment, augmentation=augmentation)
+    keys = jax.random.split(augment_key, indices.shape)
+    images = jax.vmap(jax.vmap(augmentation))(keys, to_float(images))
+    classes = jnp.searchsorted(jnp.cumsum(bank.counts), indices[:, 0], side="right")
+    return split_episode(images, shape.shot), turns * len(bank.counts) + classes
 
 
 def split_episode(by_class: Float[Array, "way images *feature"], shot: int) -> Episode:

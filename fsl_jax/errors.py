@@ -1,5 +1,7 @@
 """What the user is told when something is wrong."""
 
+from fsl_jax.naming import argument
+
 
 class InputError(ValueError):
     """A mistake in the user's files or settings. Commands print it and exit with status 2."""
@@ -10,10 +12,19 @@ class FewShotWarning(UserWarning):
 
 
 class DivergedError(ArithmeticError):
-    """Training met a NaN or an infinity."""
+    """Training met a NaN or an infinity. Commands print it and exit with status 1."""
 
     def __init__(self, step: int) -> None:
         super().__init__(
             f"the loss turned NaN or infinite at step {step}. Any checkpoint from before is kept; "
-            "start again with a lower --learning-rate"
+            f"start again with a lower {argument('learning_rate')}"
         )
+
+
+def some_of(names: list[str], most: int = 10) -> str:
+    """
+    >>> some_of(["a", "b", "c"], most=2)
+    'a, b and 1 more'
+    """
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

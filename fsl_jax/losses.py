@@ -1,4 +1,10 @@
-"""Losses. Each returns a float32 mean over the entries where `mask` is true, or 0 if none is."""
+"""Losses, in float32.
+
+Entries where `mask` is false do not count. `reduction` is `"mean"` over those that do (0 if none
+does), their `"sum"`, or `"none"`, which gives each entry's loss, and 0 where it is masked.
+"""
+
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -6,6 +12,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from fsl_jax.distances import euclidean
+from fsl_jax.errors import InputError
 
 __all__ = [
     "contrastive_loss",
@@ -16,27 +23,39 @@ __all__ = [
     "verification_loss",
 ]
 
-Scalar = Float[Array, ""]
+Reduction = Literal["mean", "sum", "none"]
 
 
 def mse_loss(
-    scores: Float[Array, "n way *shot"], labels: Int[Array, " n"], *, mask: Array | None = None
-) -> Scalar:
+    scores: Float[Array, "n way *shot"],
+    labels: Int[Array, " n"],
+    *,
+    mask: Array | None = None,
+    reduction: Reduction = "mean",
+) -> Array:
     """(r − y)², where y is 1 for the query's class and 0 for the others (Sung et al., 2018).
 
     >>> float(mse_loss(jnp.array([[0.5, 0.0]]), jnp.array([0])))
     0.125
     """
     targets = jnp.expand_dims(jax.nn.one_hot(labels, scores.shape[1]), range(2, scores.ndim))
-    return _mean(jnp.square(scores.astype(jnp.float32) - targets), mask)
+    return _reduce(jnp.square(scores.astype(jnp.float32) - targets), mask, reduction)
 
 
 def cross_entropy_loss(
-    logits: Float[Array, "n way"], labels: Int[Array, " n"], *, mask: Array | None = None
-) -> Scalar:
-    """−log softmax(logits)[label]."""
+    logits: Float[Array, "n way"],
+    labels: Int[Array, " n"],
+    *,
+    mask: Array | None = None,
+    reduction: Reduction = "mean",
+) -> Array:
+    """−log softmax(logits)[label], for each row of `logits` that `mask` keeps.
+
+    >>> cross_entropy_loss(jnp.zeros((2, 1)), jnp.array([0, 0]), reduction="none").tolist()
+    [0.0, 0.0]
+    """
     logits = logits.astype(jnp.float32)
-    return _mean(optax.softmax_cross_entropy_with_integer_labels(logits, labels), mask)
+    return _reduce(optax.softmax_cross_entropy_with_integer_labels(logits, labels), mask, reduction)
 
 
 def contrastive_loss(
@@ -46,7 +65,8 @@ def contrastive_loss(
     *,
     margin: float = 2.0,
     mask: Array | None = None,
-) -> Scalar:
+    reduction: Reduction = "mean",
+) -> Array:
     """½ [y·d² + (1 − y)·max(margin − d, 0)²], with y = 1 for the same class (Hadsell et al., 2006).
 
     >>> float(contrastive_loss(jnp.zeros((1, 2)), jnp.array([[0.0, 1.5]]), jnp.array([False])))
@@ -54,15 +74,19 @@ def contrastive_loss(
     """
     distance, same = euclidean(a, b), jnp.asarray(same, jnp.float32)
     shortfall = jax.nn.relu(margin - distance)
-    return _mean(same * distance**2 + (1 - same) * shortfall**2, mask) / 2
+    return _reduce(same * distance**2 + (1 - same) * shortfall**2, mask, reduction) / 2
 
 
 def verification_loss(
-    logits: Float[Array, " n"], same: Shaped[Array, " n"], *, mask: Array | None = None
-) -> Scalar:
+    logits: Float[Array, " n"],
+    same: Shaped[Array, " n"],
+    *,
+    mask: Array | None = None,
+    reduction: Reduction = "mean",
+) -> Array:
     """Binary cross-entropy of sigmoid(logits), with 1 for the same class (Koch et al., 2015)."""
     logits, same = jnp.asarray(logits, jnp.float32), jnp.asarray(same, jnp.float32)
-    return _mean(optax.sigmoid_binary_cross_entropy(logits, same), mask)
+    return _reduce(optax.sigmoid_binary_cross_entropy(logits, same), mask, reduction)
 
 
 def triplet_loss(
@@ -72,7 +96,8 @@ def triplet_loss(
     *,
     margin: float = 0.2,
     mask: Array | None = None,
-) -> Scalar:
+    reduction: Reduction = "mean",
+) -> Array:
     """max(0, d⁺ − d⁻ + margin), on Euclidean distances (Schroff et al., 2015).
 
     >>> anchor, positive, negative = jnp.array([[[0.0]], [[2.0]], [[1.0]]])
@@ -80,12 +105,16 @@ def triplet_loss(
     1.5
     """
     excess = euclidean(anchor, positive) - euclidean(anchor, negative) + margin
-    return _mean(jax.nn.relu(excess), mask)
+    return _reduce(jax.nn.relu(excess), mask, reduction)
 
 
 def mined_triplet_loss(
-    distances: Float[Array, "n n"], triplets: Bool[Array, "n n n"], *, margin: float = 0.2
-) -> Scalar:
+    distances: Float[Array, "n n"],
+    triplets: Bool[Array, "n n n"],
+    *,
+    margin: float = 0.2,
+    reduction: Reduction = "mean",
+) -> Array:
     """The triplet loss over a mask from `fsl_jax.mining`.
 
     Only active triplets count in the mean, or the many solved ones would drown the rest
@@ -93,6 +122,9 @@ def mined_triplet_loss(
     """
     solved = distances[:, None, :] - distances[:, :, None] >= margin
     active = triplets & ~solved  # a NaN is not solved, so it shows
+    if reduction != "mean":
+        distances = distances.astype(jnp.float32)
+        return _reduce(distances[:, :, None] - distances[:, None, :] + margin, active, reduction)
     # The sum is linear in the distances, so counting their uses spares an n³ gradient.
     as_positive, as_negative = (active.sum(axis, dtype=jnp.float32) for axis in (2, 1))
     used = as_positive + as_negative > 0
@@ -100,8 +132,13 @@ def mined_triplet_loss(
     return (total.sum() + margin * as_positive.sum()) / jnp.maximum(as_positive.sum(), 1)
 
 
-def _mean(values: Array, mask: Array | None) -> Scalar:
-    if mask is None:
-        return values.mean()
-    mask = jnp.broadcast_to(mask, values.shape)
-    return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(dtype=jnp.float32), 1)
+def _reduce(values: Array, mask: Array | None, reduction: Reduction) -> Array:
+    if reduction not in ("mean", "sum", "none"):
+        raise InputError(f"reduction must be one of mean, sum, none, not {reduction}")
+    count: Array | int = values.size
+    if mask is not None:
+        mask = jnp.broadcast_to(mask, values.shape)
+        values, count = jnp.where(mask, values, 0), jnp.maximum(mask.sum(dtype=jnp.float32), 1)
+    if reduction == "none":
+        return values
+    return values.sum() / count if reduction == "mean" else values.sum()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from fsl_jax.errors import InputError
+from fsl_jax.naming import argument
 
 __all__ = ["setting"]
 
@@ -20,7 +21,15 @@ def setting(
     least: float = -math.inf,
     most: float = math.inf,
 ) -> T:
-    """A field of a method or a recipe. `about` is the help of its flag."""
+    """A dataclass field of a method, which is checked and becomes a flag of `fsl-jax train`.
+
+    Args:
+        default: Its value when it is not given.
+        about: The help of its flag.
+        choices: The only values that it may take.
+        least: The smallest number that it may be.
+        most: The largest.
+    """
     metadata = {"about": about, "choices": choices, "least": least, "most": most}
     return dataclasses.field(default=default, metadata=metadata)
 
@@ -33,21 +42,17 @@ def values_of(owner: Any) -> dict[str, Any]:
     return {field.name: getattr(owner, field.name) for field in settings_of(owner)}
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def check_settings(owner: Any) -> None:
     for field in settings_of(owner):
         value, limits = getattr(owner, field.name), field.metadata
         if limits["choices"] and value not in limits["choices"]:
             choices = ", ".join(map(str, limits["choices"]))
-            raise InputError(f"{flag(field.name)} must be one of {choices}, not {value}")
+            raise InputError(f"{argument(field.name)} must be one of {choices}, not {value}")
         if isinstance(value, int | float):
             require_range(field.name, value, limits["least"], limits["most"])
 
 
 def require_range(name: str, value: float, least: float, most: float = math.inf) -> None:
-    if not (least <= value <= most and math.isfinite(value)):
+    if not (least <= value <= most and abs(value) != math.inf):
         wanted = f"at least {least}" if most == math.inf else f"from {least} to {most}"
-        raise InputError(f"{flag(name)} must be {wanted}, not {value}")
+        raise InputError(f"{argument(name)} must be {wanted}, not {value}")

@@ -1,21 +1,33 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import jax
 import numpy as np
+from PIL import Image
 
 from fsl_jax.data.glyphs import draw_character
 
 ROOT = Path(__file__).parent.parent
+SKETCHES = ROOT / "docs" / "sketches"
+HUB_REFUSES = "the hub refuses these large weights"
 # Tests that share these settings share their compilations.
 TINY = [
     *("--width", 8, "--image-size", 22, "--way", 3, "--shot", 2, "--query", 2, "--episodes", 20),
     *("--train-way", 4, "--train-query", 2, "--steps", 40, "--validations", 2),
     *("--optimiser", "adam", "--episodes-per-step", 1),
 ]
+
+
+AT_STEP = """
+import os, resource, signal
+from fsl_jax.reports.progress import Meter
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+Meter.update = lambda self, done, *_, **__: done == {} and {}
+"""
 
 
 def noise(*shape, seed=0):
@@ -66,3 +78,38 @@ def finish(process):
 
 def metrics_of(folder):
     return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
+
+
+def clusters(counts, seed=0, spread=1.0, queries=5):
+    """Support features, their labels, and queries in class order, around random centres."""
+    rng, labels = np.random.default_rng(seed), np.arange(len(counts)).repeat(counts)
+    centres = rng.normal(size=(len(counts), 12))
+    points = centres[labels], centres.repeat(queries, axis=0)
+    support, query = (np.float32(p + spread * rng.normal(size=p.shape)) for p in points)
+    return support, labels, query
+
+
+def texture(kind, index, size=(48, 48)):
+    """A synthetic photo: noisy stripes, whose colour and direction are its class."""
+    rng, tint = np.random.default_rng([kind, index]), np.random.default_rng(kind).uniform(size=3)
+    y, x = np.indices(size[::-1])
+    waves = np.sin((x * np.cos(kind) + y * np.sin(kind)) / 2 + rng.uniform(0, 6))
+    pixels = 255 * tint * (0.7 + 0.3 * waves[:, :, None]) + rng.normal(0, 20, (*size[::-1], 3))
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+def write_textures(folder, names, count, first=0):
+    for kind, name in enumerate(names):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for index in range(first, first + count):
+            texture(kind, index).save(folder / name / f"{index}.png")
+    return folder
+
+
+def python_blocks(page, language="python"):
+    text = (ROOT / page if page[0].isupper() else ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)

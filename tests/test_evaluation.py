@@ -3,10 +3,15 @@ import dataclasses
 import numpy as np
 import pytest
 
-from fsl_jax import evaluation, load_model, open_dataset
+from fsl_jax import FewShotWarning, load_model, open_dataset
 from fsl_jax.episodes import EpisodeShape
-from fsl_jax.evaluation import Draws, Evaluation, draw_episodes, evaluate, score_pairs
-from tests.helpers import assert_close
+from fsl_jax.evaluation import Evaluation, evaluate, scoring
+from fsl_jax.evaluation.draws import Draws, draw_episodes
+from fsl_jax.evaluation.pairs import score_pairs
+from fsl_jax.evaluation.statistics import over_images
+from fsl_jax.heads import HEADS, SoftKMeans
+from fsl_jax.models import own_scoring
+from tests.helpers import assert_close, noise
 
 SHAPE = EpisodeShape(way=4, shot=2, query=3)
 
@@ -25,7 +30,7 @@ def images(drawings, model):
 
 @pytest.mark.parametrize("feature_bytes", [2**29, 30_000])
 def test_matches_a_loop_that_embeds_each_episode_anew(model, images, feature_bytes, monkeypatch):
-    monkeypatch.setattr(evaluation, "FEATURE_BYTES", feature_bytes)
+    monkeypatch.setattr(scoring, "FEATURE_BYTES", feature_bytes)
     accuracies = []
     for indices, turns in zip(*draw_episodes(images, SHAPE, 30, seed=3), strict=True):
         rows = zip(images.images[indices], turns[:, 0], strict=True)
@@ -49,11 +54,15 @@ def test_only_the_transductive_protocol_lets_queries_affect_one_another(model, i
     other = Draws(draws.indices.copy(), draws.turns)
     other.indices[0, 1:, 2:] = 0
 
-    def first_query(score):
-        return [next(score(model, images, each, 2))[0] for each in (draws, other)]
+    def first_query(transductive):
+        episodes = (
+            scoring.episode_scores(model, images, d, 2, "model", transductive)
+            for d in (draws, other)
+        )
+        return [next(scores)[0] for scores in episodes]
 
-    assert_close(*first_query(evaluation.inductive_scores))
-    assert not np.allclose(*first_query(evaluation.transductive_scores), rtol=1e-3)
+    assert_close(*first_query(False))
+    assert not np.allclose(*first_query(True), rtol=1e-3)
 
 
 def test_episodes_follow_the_seed_and_not_their_number(images):
@@ -72,3 +81,79 @@ def test_the_breakdown_counts_by_true_class():
     result = Evaluation.of(("a", "b", "c"), truth, predicted, truth == predicted)
     assert result.per_class() == {"a": 0.25, "c": 1.0}
     assert result.most_confused() == [("a", "b", 2), ("a", "c", 1)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Counting(SoftKMeans):
+    """It answers rightly only when it is given exactly an episode's 4 × 3 queries."""
+
+    def score(self, state, query):
+        return np.eye(4)[np.arange(4).repeat(3)] * (query != 0).any(axis=(1, 2, 3)).all()
+
+
+def test_a_transductive_head_sees_an_episodes_queries_and_says_so(model, images):
+    result = evaluate(model, images, SHAPE, episodes=7, head=Counting())
+    assert (result.accuracy, result.transductive, result.head) == (1, True, "Counting")
+
+
+@pytest.mark.parametrize("name", ["ridge", "soft-kmeans"])
+def test_a_head_matches_a_loop_over_episodes(model, images, name, monkeypatch):
+    monkeypatch.setattr(scoring, "VALUES_A_CALL", 10_000)  # the last call is padded
+    upright, head, right = dataclasses.replace(images, orientations=1), HEADS[name](), []
+    features = model.embed(images.images)
+    for rows in draw_episodes(upright, SHAPE, 7, seed=0).indices:
+        state = head.fit(features[rows[:, :2].ravel()], np.arange(4).repeat(2), 4)
+        answers = head.score(state, features[rows[:, 2:].ravel()]).argmax(axis=1)
+        right.append(answers == np.arange(4).repeat(3))
+    assert evaluate(model, upright, SHAPE, episodes=7, head=name).accuracy == pytest.approx(
+        np.mean(right)
+    )
+
+
+def test_a_copy_of_an_example_is_not_counted_as_a_query(model, images):
+    doubled = dataclasses.replace(images, images=images.images[::2].repeat(2, axis=0))
+    with pytest.warns(FewShotWarning, match="being copies"):
+        result = evaluate(model, doubled, SHAPE, episodes=20)
+    pairs = draw_episodes(doubled, SHAPE, 20, seed=0).indices.reshape(-1, 5) // 2
+    assert result.left_out == sum(query in row[:2] for row in pairs for query in row[2:]) > 0
+
+
+def test_the_interval_over_images_covers_the_truth_where_the_papers_does_not():
+    """Two Gaussian classes on a line, 12 images each, labelled by the nearer mean of 3 shots."""
+    rng = np.random.default_rng(0)
+
+    def run(count):
+        values = rng.normal(size=(2, count)) + np.array([[0], [1.5]])
+        rows = (
+            rng.integers(count, size=(9000, 2, 8))
+            if count > 99
+            else rng.random((1000, 2, count)).argsort()[..., :8]
+        )
+        rows += np.array([0, count])[:, None]
+        drawn = values.ravel()[rows]
+        gaps = np.abs(drawn[:, :, 3:, None] - drawn[:, None, None, :, :3].mean(-1))
+        right = (gaps.argmin(-1) == np.arange(2)[:, None]).reshape(len(rows), -1)
+        support, queries = (part.reshape(len(rows), -1) for part in (rows[..., :3], rows[..., 3:]))
+        return (
+            right.mean(),
+            over_images(support, queries, right),
+            1.96 * right.mean(1).std() / 1000**0.5,
+        )
+
+    truth = run(100_000)[0]
+    found, honest, papers = np.array([run(12) for _ in range(100)]).T
+    assert np.mean(abs(found - truth) <= honest) >= 0.93 and honest.mean() < 0.3
+    assert np.mean(abs(found - truth) <= papers) < 0.3
+
+
+def test_one_huge_class_pads_no_other(monkeypatch):
+    monkeypatch.setattr(own_scoring, "SMALL_BYTES", 0)
+    model, labels = (
+        load_model("omniglot-triplet"),
+        np.arange(40).repeat([1] * 20 + [500] + [1] * 19),
+    )
+    features, query = noise(len(labels), 128), noise(3, 128, seed=1)
+    blocks = own_scoring.pad_classes(model, features, labels, 40)
+    assert sum(block.support.nbytes for block in blocks) < 2 * features.nbytes
+    expected = [model.score(features[labels == n][None], query)[:, 0] for n in range(40)]
+    assert_close(own_scoring.own_scores(model, blocks, query), np.transpose(expected))

@@ -107,3 +107,21 @@ def test_without_triplets_the_loss_and_gradients_are_zero(labels):
 
     value, gradient = jax.value_and_grad(loss)(jnp.array([[0.0], [0.0], [9.0], [9.0]]))
     assert value == 0 and not gradient.any()
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda **options: losses.mse_loss(noise(4, 1), np.zeros(4, int), **options),
+        lambda **options: losses.cross_entropy_loss(noise(4, 3), np.array([0, 2, 1, 0]), **options),
+        lambda **options: losses.contrastive_loss(*noise(2, 4, 3), np.arange(4) % 2, **options),
+        lambda **options: losses.verification_loss(noise(4), np.arange(4) % 2, **options),
+        lambda **options: losses.triplet_loss(*noise(3, 4, 3), margin=3.0, **options),
+    ],
+)
+def test_reductions_and_masks_agree_with_each_entrys_loss(loss):
+    each = np.asarray(loss(reduction="none"))
+    mask = np.array([True, False, True, True]).reshape(each.shape)
+    assert each.size == 4 and loss() == pytest.approx(each.mean())
+    assert loss(mask=mask) == pytest.approx(each[mask].mean())
+    assert loss(mask=mask, reduction="sum") == pytest.approx(each[mask].sum())

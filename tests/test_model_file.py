@@ -7,8 +7,9 @@ import jax
 import pytest
 import safetensors.numpy
 
-from fsl_jax import InputError, Model, Preprocessing, load_model, model_file, save_model
+from fsl_jax import InputError, Model, Preprocessing, load_model, save_model
 from fsl_jax.methods import Prototypical, initialise
+from fsl_jax.models import file as model_file
 from tests.helpers import assert_identical
 
 
@@ -60,7 +61,7 @@ def test_a_newer_format_says_to_upgrade(tiny_run, path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(model_file, "FORMAT_VERSION", model_file.FORMAT_VERSION + 1)
         save_model(load_model(tiny_run), path)
-    with pytest.raises(InputError, match=r"format version 2.*upgrade"):
+    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
         load_model(path)
 
 
@@ -72,14 +73,14 @@ def test_other_safetensors_and_unknown_names_are_told_apart(path):
         load_model("omniglo")
 
 
-def test_an_own_encoder_is_passed_back_in_and_its_shapes_are_checked(path):
+def test_an_own_encoder_is_passed_back_in_and_its_settings_are_checked(path):
     method = Prototypical(Own())
     model = Model(method, initialise(method, jax.random.key(0), (28, 28, 1)), Preprocessing())
     save_model(model, path)
     assert_identical(load_model(path, method=method).variables, model.variables)
     with pytest.raises(InputError, match=r"your own Own; .*method=\.\.\."):
         load_model(path)
-    with pytest.raises(InputError, match=r"shape \(4,\) there, and \(5,\) here"):
+    with pytest.raises(InputError, match="width was 4, now 5"):
         load_model(path, method=Prototypical(Own(5)))
 
 

@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 
-from fsl_jax import InputError, load_model, open_dataset, pretrained
+from fsl_jax import InputError, load_model, open_dataset
 from fsl_jax.episodes import EpisodeShape, to_float
-from fsl_jax.evaluation import evaluate, score_pairs
+from fsl_jax.evaluation import evaluate
+from fsl_jax.evaluation.pairs import score_pairs
+from fsl_jax.models import pretrained
 from tests.helpers import assert_close, assert_identical
 
 pytestmark = pytest.mark.usefixtures("optimised")

@@ -1,23 +1,34 @@
-"""Say whether two images show the same class."""
+"""Say whether two images show the same class. With --support, its classes show what that means."""
 
+import argparse
 import json
 
-from fsl_jax.classifier import compare
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.main import Parser
+from fsl_jax.reports.text import chance
 
 
 def make_parser() -> Parser:
     parser = Parser("fsl-jax compare", __doc__)
-    parser.add_argument("images", nargs=2, metavar="IMAGE")
+    add = parser.add_argument
+    add("images", nargs=2, metavar="IMAGE")
+    shared.add_support(parser, required=False)
+    add("--threshold", type=float, metavar="SCORE", help="the least that is the same (fitted)")
+    add("--json", action="store_true", help="print the answer as JSON")
     shared.add_model(parser)
-    parser.add_argument("--json", action="store_true", help="print the answer as JSON")
     return parser
 
 
-def run(arguments: list[str]) -> None:
-    options = make_parser().parse_args(arguments)
-    answer = compare(options.images[0], options.images[1], options.model)
+def run(options: argparse.Namespace) -> None:
+    from fsl_jax.cli.opening import classifier_of, model_of
+    from fsl_jax.data.images import settled
+    from fsl_jax.labelling.comparing import compare
+
+    a, b = map(settled, options.images)
+    support = classifier_of(options) if options.support else None
+    model = support.model if support else model_of(options, [a, b])
+    cache = not options.no_cache
+    answer = compare(a, b, model, support=support, threshold=options.threshold, cache=cache)
     verdict = "same" if answer.same else "different"
-    line = f"{verdict} (score {answer.score:.3f}, threshold {answer.threshold:.3f})"
+    line = f"{verdict} (score {chance(answer.score, 3)}, threshold {answer.threshold:.3f})"
     print(json.dumps(answer._asdict()) if options.json else line)

@@ -1,6 +1,7 @@
-"""`fsl-jax`. A command's module, and so JAX, is imported only once the command is known."""
+"""`fsl-jax`. JAX is imported only once a command's arguments are known to be sound."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -9,12 +10,20 @@ from importlib import import_module
 from typing import NoReturn
 
 from fsl_jax import __version__
+from fsl_jax.cli import compiled, runtime
 from fsl_jax.errors import DivergedError, FewShotWarning, InputError
+from fsl_jax.naming import as_command
 from fsl_jax.reports.text import printable
+from fsl_jax.signals import handled_by, interrupt, signal_of
 
 COMMANDS = {
     "predict": "label images from a few examples of each class",
+    "check": "say whether those examples can be trusted",
+    "suggest": "name the images most worth labelling next",
+    "label": "label a pile of images on a page in the browser",
     "compare": "say whether two images show the same class",
+    "embed": "write images' features for other tools",
+    "export": "save a classifier, or write it as ONNX",
     "train": "train a method, and test it on unseen classes",
     "evaluate": "measure a model's accuracy",
 }
@@ -31,6 +40,10 @@ class Parser(argparse.ArgumentParser):
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
 
+    @property
+    def flags(self) -> list[str]:
+        return [flag for action in self._actions for flag in action.option_strings]
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
 
@@ -41,9 +54,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def guarded(command: Callable[[], None]) -> int:
     """Run `command`, tell its warnings and errors in plain lines, and give the exit status."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("default", FewShotWarning)
-        warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    told: set[str] = set()
+
+    def warn(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in told and not compiled.mend(str(message)):
+            _tell("warning", message)
+        told.add(str(message))
+
+    with warnings.catch_warnings(), handled_by(interrupt), as_command([]):
+        warnings.simplefilter("always", FewShotWarning)
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata that we do not use
+        warnings.showwarning = warn
         try:
             command()
             sys.stdout.flush()
@@ -52,10 +75,14 @@ def guarded(command: Callable[[], None]) -> int:
             return 2 if isinstance(error, InputError) else 1
         except KeyboardInterrupt as interruption:
             _tell("interrupted", interruption)
-            return 128 + getattr(interruption, "signal_number", 2)
-        except BrokenPipeError:  # as under `| head`; Python would complain again at exit
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 128 + signal_of(interruption)
+        except BrokenPipeError:  # as under `| head`
             return 141
+        except OSError as error:
+            _tell("error", f"{error.filename or 'the output'}: {error.strerror or error}")
+            return 2
+        finally:
+            _settle_stdout()
     return 0
 
 
@@ -64,9 +91,24 @@ def _dispatch(arguments: list[str]) -> None:
     parser = Parser("fsl-jax", f"Few-shot image classification.\n\ncommands:\n{listing}")
     parser.add_argument("command", choices=COMMANDS, help="fsl-jax COMMAND --help has its options")
     parser.add_argument("--version", action="version", version=__version__)
-    command = parser.parse_args(arguments[:1]).command
-    import_module("fsl_jax.cli.runtime").configure()
-    import_module(f"fsl_jax.cli.{command}").run(arguments[1:])
+    name = parser.parse_args(arguments[:1]).command
+    command = import_module(f"fsl_jax.cli.{name}")
+    if name == "train":  # its flags depend on the method
+        parser, options = command.parse(arguments[1:])
+    else:
+        parser = command.make_parser()
+        options = parser.parse_intermixed_args(arguments[1:])
+    runtime.configure()
+    with as_command(parser.flags):
+        command.run(options)
+
+
+def _settle_stdout() -> None:
+    """Python would try again at exit, and complain, about output that cannot be written."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _tell(kind: str, message: object) -> None:

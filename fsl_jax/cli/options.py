@@ -1,29 +1,85 @@
-"""Options that several commands share, and flags made from settings."""
+"""Flags that several commands share. Nothing heavy is imported, so `--help` answers at once."""
 
 import argparse
-import dataclasses
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from pathlib import Path
 
-from fsl_jax.data.dataset import most_queries
-from fsl_jax.episodes import EpisodeShape
-from fsl_jax.settings import flag, settings_of
+from fsl_jax.errors import InputError
 
-Settings = TypeVar("Settings")
 DATA_HELP = "omniglot, omniglot-background, glyphs, tfds:NAME, or a folder or zip of class folders"
+IMAGES_HELP = "images, or folders or zips of them"
+HEADS = (
+    *("auto", "model", "mean", "nearest", "ridge", "lda", "logistic"),
+    *("soft-kmeans", "tim", "graph"),
+)
+USUAL_RATE = 0.05
+OWN_CLASS = "package.module:Class"
 
 
-def add_model(parser: argparse.ArgumentParser) -> None:
+def add_support(parser: argparse.ArgumentParser, *, required: bool) -> None:
     parser.add_argument(
-        "--model",
-        default="omniglot",
-        help="a model file, a run's folder, omniglot (the default, for drawings), "
-        "or dinov2-small or resnet18 (for photos)",
+        "--support",
+        action="append",
+        required=required,
+        help="the examples: a folder or zip with a sub-folder a class, a CSV of paths and labels, "
+        "or a saved classifier. Repeat the flag for several",
     )
 
 
-def add_skipping(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--skip-unreadable", action="store_true", help="skip and count bad images")
+def add_model(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the model, and reading images").add_argument
+    add(
+        "--model",
+        default="auto",
+        help="auto (the default) chooses by the images; omniglot is for drawings; dinov2-small, "
+        "dinov2-base, siglip-base and resnet18 are for photos; or a model file or a run's folder",
+    )
+    add("--method", metavar=OWN_CLASS, help="your own method, if the model was made with it")
+    add("--backbone", metavar=OWN_CLASS, help="your own encoder, likewise")
+    add("--framing", choices=("crop", "pad", "stretch"), help="how a photo becomes square (crop)")
+    add("--skip-unreadable", action="store_true", help="skip and count bad images")
+    add("--no-cache", action="store_true", help="neither use nor keep features on disk")
+
+
+def add_head(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--head",
+        choices=HEADS,
+        metavar="HEAD",
+        help="auto (the default) is fitted to the examples for a photo backbone, and is `model`, "
+        f"the method's own scoring, for a trained one. Or {', '.join(HEADS[2:])}; "
+        "the last three are transductive",
+    )
+    parser.add_argument(
+        "--use-names",
+        action="store_true",
+        help="add what the class names say, with siglip-base; a class then needs no image",
+    )
+
+
+def add_answering(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--transductive", action="store_true", help="let the queries affect one another")
+    add(
+        "--reject-unknown",
+        nargs="?",
+        const=str(USUAL_RATE),
+        metavar="RATE",
+        help=f"turn strangers away, and at most this share of known images ({USUAL_RATE})",
+    )
+
+
+def rate_of(options: argparse.Namespace) -> float | None:
+    """`--reject-unknown new/` gives the flag a query, which goes back to the others."""
+    if (typed := options.reject_unknown) is None:
+        return None
+    try:
+        return float(typed)
+    except ValueError:
+        if "queries" not in options or not Path(typed).exists():
+            message = f"--reject-unknown takes a share such as {USUAL_RATE}, not {typed}"
+            raise InputError(message) from None
+    options.queries.insert(0, typed)
+    return USUAL_RATE
 
 
 def add_task(parser: argparse.ArgumentParser) -> None:
@@ -35,29 +91,7 @@ def add_task(parser: argparse.ArgumentParser) -> None:
     task.add_argument("--seed", type=int, default=0, help="of all random choices (0)")
 
 
-def task_of(options: argparse.Namespace, sizes: Mapping[str, int]) -> EpisodeShape:
-    query = most_queries(sizes, options.shot) if options.query is None else options.query
-    return EpisodeShape(options.way, options.shot, query)
-
-
-def add_settings(parser: argparse.ArgumentParser, title: str, defaults: Any) -> None:
-    """A flag that is not given stays None, so that recipes and models can fill it in."""
-    group = parser.add_argument_group(title)
-    for field in settings_of(defaults):
-        default = getattr(defaults, field.name)
-        kind: dict[str, Any] = {"type": field.type, "choices": field.metadata["choices"]}
-        if field.type is bool:
-            kind = {"action": argparse.BooleanOptionalAction}
-        elif not kind["choices"]:
-            kind["metavar"] = "N" if field.type is int else "X"
-        # A method's `loss` is a function, so the setting behind `--loss` has another name.
-        name = flag("loss" if field.name == "criterion" else field.name)
-        group.add_argument(
-            name, dest=field.name, help=f"{field.metadata['about']} ({default})", **kind
-        )
-
-
-def overridden(settings: Settings, options: argparse.Namespace) -> Settings:
-    given = {field.name: getattr(options, field.name) for field in settings_of(settings)}
-    changes = {name: value for name, value in given.items() if value is not None}
-    return dataclasses.replace(settings, **changes)  # type: ignore[type-var]
+def require_suffix(flag: str, path: Path | None, *suffixes: str) -> None:
+    """`--report *.png` would otherwise overwrite a picture."""
+    if path and path.suffix.lower() not in suffixes:
+        raise InputError(f"{flag} must name a file that ends in {' or '.join(suffixes)}")

@@ -6,9 +6,10 @@ import os
 import platform
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
+
+from fsl_jax.cli import compiled
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 
@@ -21,11 +22,8 @@ def configure() -> None:
         logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # it reports the same writes
     import jax
 
-    if not jax.config.values["jax_compilation_cache_dir"]:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "fsl-jax"
-        jax.config.update("jax_compilation_cache_dir", str(cache))
-    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    compiled.turn_on()
+
     # XLA spreads one small operation over cores poorly, so each core gets episodes of its own.
     in_xla_flags = "device_count" in os.environ.get("XLA_FLAGS", "")
     if jax.config.values["jax_num_cpu_devices"] < 0 and not in_xla_flags:

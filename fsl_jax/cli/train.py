@@ -10,19 +10,23 @@ import jax
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.main import Parser
-from fsl_jax.cli.planning import Request, plan_request
+from fsl_jax.cli.opening import announce_download
+from fsl_jax.cli.own_classes import import_class
+from fsl_jax.cli.setting_flags import add_settings, given_settings
 from fsl_jax.data.dataset import Dataset
-from fsl_jax.data.omniglot_archives import UnreachableError
+from fsl_jax.data.downloads import UnreachableError
+from fsl_jax.data.preprocessing import FRAMINGS
 from fsl_jax.data.sources import open_dataset
-from fsl_jax.errors import FewShotWarning
-from fsl_jax.methods import METHODS, DistanceMethod
+from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.methods import METHODS, Method
+from fsl_jax.models.file import load_model
 from fsl_jax.networks import BACKBONES
 from fsl_jax.reports import text
 from fsl_jax.reports.progress import Meter, say
+from fsl_jax.training import Plan, hosts, plan, train
 from fsl_jax.training.loop import Progress
-from fsl_jax.training.recipes import RECIPES, named_plan
-from fsl_jax.training.run import Outcome, train
-from fsl_jax.training.run_folder import PLOTS
+from fsl_jax.training.named_recipes import RECIPES, named
+from fsl_jax.training.planning import kind_of
 from fsl_jax.training.sharding import episode_mesh
 
 RECIPE_HELP = (
@@ -38,7 +42,8 @@ def make_parser(method: str) -> Parser:
     add = parser.add_argument
     add("--data", help=f"{shared.DATA_HELP} (omniglot, or glyphs if that cannot be reached)")
     add("--recipe", choices=RECIPES, default="quick", help=RECIPE_HELP)
-    add("--backbone", help=f"{', '.join(BACKBONES)}, or a folder with pretrained weights")
+    backbones = ", ".join([*BACKBONES, shared.OWN_CLASS])
+    add("--backbone", help=f"{backbones}, or a folder with pretrained weights")
     add("--width", type=int, help="the backbone's filters, or small-siamese's outputs")
     add("--image-size", type=int, help="side of the network's input (chosen from the data)")
     add(
@@ -46,33 +51,41 @@ def make_parser(method: str) -> Parser:
         choices=("ink", "grey", "rgb"),
         help="ink is for drawings (chosen from the data)",
     )
+    add("--framing", choices=FRAMINGS, help="how a photo becomes square (crop)")
     add("--init", metavar="MODEL", help="start from this model's weights")
-    add("--out", type=Path, help=f"the run's folder (runs/{method}, numbered if that is taken)")
+    add("--out", type=Path, help="the run's folder (runs/METHOD, numbered if that is taken)")
     again = parser.add_mutually_exclusive_group()
     again.add_argument("--resume", action="store_true", help="go on with the run in --out")
     again.add_argument("--overwrite", action="store_true", help="replace the run in --out")
-    shared.add_skipping(parser)
+    add("--skip-unreadable", action="store_true", help="skip and count bad images")
     shared.add_task(parser)
-    shared.add_settings(parser, "the method", named_plan(method, "quick").method)
-    shared.add_settings(parser, "the recipe", named_plan(method, "quick").recipe)
-    hosts = parser.add_argument_group("several hosts")
-    hosts.add_argument("--distributed", action="store_true", help="join a Slurm, MPI or TPU job")
-    hosts.add_argument("--coordinator", metavar="HOST:PORT", help="otherwise, process 0's address")
-    hosts.add_argument("--processes", type=int, help="their number")
-    hosts.add_argument("--process-id", type=int, help="this one's number, from 0")
+    add = parser.add_argument_group("several hosts").add_argument
+    add("--distributed", action="store_true", help="join a Slurm, MPI or TPU job")
+    add("--coordinator", metavar="HOST:PORT", help="otherwise, process 0's address")
+    add("--processes", type=int, help="their number")
+    add("--process-id", type=int, help="this one's number, from 0")
+    quick = named(_kind(method), "quick")
+    add_settings(parser, "the recipe", quick.recipe)
+    add_settings(parser, "the method", quick.method)
     return parser
 
 
-def run(arguments: list[str]) -> None:
+def parse(arguments: list[str]) -> tuple[Parser, argparse.Namespace]:
     chooser = Parser("fsl-jax train", __doc__)
-    chooser.add_argument("method", choices=METHODS, help="train METHOD --help has its options")
-    name = chooser.parse_args(arguments[:1]).method
-    parser = make_parser(name)
-    options = parser.parse_args(arguments[1:])
-    _join_hosts(parser, options)
-    request = plan_request(name, options, lambda: _open(options))
-    out = options.out or _default_folder(name, reuse=options.resume or options.overwrite)
+    methods = f"{', '.join(METHODS)}, or your own as {shared.OWN_CLASS}"
+    chooser.add_argument("method", help=f"{methods}. train METHOD --help has its options")
+    typed = chooser.parse_args(arguments[:1])
+    typed.command = shlex.join(["fsl-jax", "train", *arguments])
+    parser = make_parser(typed.method)
+    return parser, parser.parse_args(arguments[1:], typed)
 
+
+def run(options: argparse.Namespace) -> None:
+    _join_hosts(options)
+    with hosts.together():
+        request = plan_of(options)
+    name = options.method.rpartition(":")[2]
+    out = options.out or _default_folder(name, reuse=options.resume or options.overwrite)
     with Meter(request.recipe.steps, "step") as meter:
         validation = ""
         announced = False
@@ -92,30 +105,46 @@ def run(arguments: list[str]) -> None:
             **request._asdict(),
             out=out,
             episodes=options.episodes,
-            seed=options.seed,
             resume=options.resume,
             overwrite=options.overwrite,
-            command=shlex.join(["fsl-jax", "train", *arguments]),
+            command=options.command,
             report=report,
         )
     if outcome:
         print(text.headline(outcome.result))
         print(text.verification_line(outcome.result["verification"]), flush=True)
-        _draw(outcome, request, out / PLOTS)
         say(f"the model, its result and its plots are in {text.printable(str(out))}")
 
 
-def _join_hosts(parser: Parser, options: argparse.Namespace) -> None:
+def plan_of(options: argparse.Namespace) -> Plan:
+    kind, backbone, init = _kind(options.method), options.backbone, options.init
+    if backbone and ":" in backbone and not Path(backbone).exists():
+        backbone = import_class(backbone)
+    announce_download(init or options.backbone)
+    if init:
+        own = [kind, backbone] if isinstance(backbone, type) else [kind]
+        init = load_model(init, method=own)
+    names = ("way", "shot", "query", "seed", "width", "image_size", "colour", "framing")
+    given = {name: getattr(options, name) for name in names} | given_settings(options)
+    return plan(kind, lambda: _open(options), options.recipe, init=init, backbone=backbone, **given)
+
+
+def _kind(typed: str) -> type[Method]:
+    return kind_of(import_class(typed) if ":" in typed else typed)
+
+
+def _join_hosts(options: argparse.Namespace) -> None:
     by_hand = (options.coordinator, options.processes, options.process_id)
     if by_hand.count(None) not in (0, 3):
-        parser.error("--coordinator, --processes and --process-id go together")
+        raise InputError("--coordinator, --processes and --process-id go together")
     if options.coordinator and not 0 <= options.process_id < options.processes:
-        parser.error("--process-id must be from 0 to one less than --processes")
+        raise InputError("--process-id must be from 0 to one less than --processes")
     if options.distributed or options.coordinator:
+        jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
         try:
             jax.distributed.initialize(*by_hand)
         except ValueError as error:
-            parser.error(f"cannot join the other hosts: {error}")
+            raise InputError(f"cannot join the other hosts: {error}") from error
 
 
 def _open(options: argparse.Namespace) -> Dataset:
@@ -138,7 +167,7 @@ def _default_folder(name: str, reuse: bool) -> Path:
     return next(path for path, following in paths if not (following if reuse else path).exists())
 
 
-def _announcement(name: str, request: Request, out: Path) -> str:
+def _announcement(name: str, request: Plan, out: Path) -> str:
     recipe, image = request.recipe, request.preprocessing
     devices = episode_mesh(recipe.episodes_per_step).size
     return text.printable(
@@ -147,20 +176,3 @@ def _announcement(name: str, request: Request, out: Path) -> str:
         f"classes, with {recipe.train_shot} shot(s) and {recipe.train_query} queries a class, "
         f"on {devices} of {jax.device_count()} {jax.default_backend()} device(s)"
     )
-
-
-def _draw(outcome: Outcome, request: Request, folder: Path) -> None:
-    from fsl_jax.reports import plots  # matplotlib is slow to import
-
-    model, images, result = outcome.model, outcome.test_images, outcome.result
-    figures = {
-        "curves": plots.learning_curves(outcome.metrics),
-        "episode": plots.episode(model, images, request.task, result["seed"]),
-        "confusion": plots.confusion(result),
-    }
-    if isinstance(model.method, DistanceMethod):
-        figures["embedding"] = plots.embedding(model, images)
-        figures["distances"] = plots.distances(*outcome.pairs)
-    for name, figure in figures.items():
-        classes = "" if name == "curves" else ", unseen classes"
-        plots.save(figure, folder / f"{name}.png", text.subject(result) + classes)

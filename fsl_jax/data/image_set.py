@@ -1,25 +1,32 @@
 """Decoded images, sorted by class."""
 
-import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
-import psutil
-from PIL import Image
 
-from fsl_jax.data.images import ImageSource, UnreadableImageError, open_image
+from fsl_jax.data.complaints import Complaints, prepare
+from fsl_jax.data.images import ImageSource, UnreadableImageError, name_of, open_image
 from fsl_jax.data.preprocessing import Preprocessing
-from fsl_jax.episodes import ImageBank
-from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.errors import InputError
+from fsl_jax.memory import allowed_bytes, require_memory
+from fsl_jax.naming import argument, either, if_offered
+
+if TYPE_CHECKING:
+    from fsl_jax.episodes import ImageBank
 
 
 @dataclass(frozen=True, eq=False)
 class ImageSet:
-    """uint8 NHWC `images`: `counts[0]` of class `names[0]`, then those of the next class.
+    """Prepared images, sorted by class. `Dataset.read` gives one.
 
-    With 4 `orientations`, evaluation takes each quarter turn of a class as a class of its own.
+    Attributes:
+        images: uint8 NHWC: `counts[0]` of class `names[0]`, then those of the next class.
+        names: The classes.
+        counts: The number of images of each.
+        orientations: With 4, evaluation takes each quarter turn of a class as a class of its own.
     """
 
     images: np.ndarray
@@ -29,18 +36,29 @@ class ImageSet:
 
     @property
     def labels(self) -> np.ndarray:
+        """Each image's class, as an index into `names`."""
         return np.arange(len(self.names)).repeat(self.counts)
 
     @property
     def sizes(self) -> dict[str, int]:
+        """The number of images, by class name."""
         return dict(zip(self.names, self.counts.tolist(), strict=True))
 
-    def on_device(self) -> ImageBank:
-        """Classes named `alphabet/character` are grouped by alphabet."""
-        _, groups = np.unique([name.rpartition("/")[0] for name in self.names], return_inverse=True)
-        return ImageBank(*jax.device_put((self.images, self.counts, groups)))
+    @property
+    def groups(self) -> np.ndarray:
+        """A number for each class, which those named `alphabet/character` share by alphabet."""
+        return np.unique([name.rpartition("/")[0] for name in self.names], return_inverse=True)[1]
+
+    def on_device(self) -> "ImageBank":
+        """The bank that `sample_episode` and the train step draw from."""
+        import jax  # the rest of this package reads data without it
+
+        from fsl_jax.episodes import ImageBank
+
+        return ImageBank(*jax.device_put((self.images, self.counts, self.groups)))
 
     def select(self, names: Sequence[str]) -> "ImageSet":
+        """These classes alone, in this order."""
         by_name = dict(zip(self.names, np.split(self.images, self.counts.cumsum()), strict=False))
         chosen = [by_name[name] for name in names]
         counts = np.array([len(images) for images in chosen])
@@ -54,43 +72,29 @@ def read_classes(
 ) -> ImageSet:
     sources = [source for files in classes.values() for source in files]
     labels = np.arange(len(classes)).repeat([len(files) for files in classes.values()])
-    require_memory(len(sources), preprocessing, host_budget())
+    _require_room(len(sources), preprocessing)
     images, kept = np.empty((len(sources), *preprocessing.shape), np.uint8), list[int]()
-    for index, image in open_each(sources, skip_unreadable):
-        images[len(kept)] = preprocessing.apply(image)
-        kept.append(index)
+    with Complaints(skip_unreadable) as complaints:
+        for position, source in enumerate(sources):
+            try:
+                images[len(kept)], faults = prepare(open_image(source), preprocessing)
+            except UnreadableImageError as error:
+                complaints.unreadable(error)
+                continue
+            complaints.note(name_of(source, position), faults)
+            kept.append(position)
     counts = np.bincount(labels[kept], minlength=len(classes))
     if empty := [name for name, count in zip(classes, counts, strict=True) if not count]:
         raise InputError(f"no image to read in class {', '.join(empty)}")
     return ImageSet(images[: len(kept)], tuple(classes), counts)
 
 
-def open_each(
-    sources: Iterable[ImageSource], skip_unreadable: bool
-) -> Iterator[tuple[int, Image.Image]]:
-    """Each image with its position among `sources`."""
-    skipped = []
-    for index, source in enumerate(sources):
-        try:
-            yield index, open_image(source)
-        except UnreadableImageError as error:
-            if not skip_unreadable:
-                raise InputError(f"{error} (--skip-unreadable skips such files)") from error
-            skipped.append(str(error))
-    if skipped:
-        summary = f"skipped {len(skipped)} unreadable file(s): {'; '.join(skipped[:10])}"
-        warnings.warn(summary, FewShotWarning, 2)
-
-
-def host_budget() -> int:
-    """A quarter of the memory: each CPU device holds a copy, and the step needs room too."""
-    return psutil.virtual_memory().total // 4
-
-
-def require_memory(count: int, preprocessing: Preprocessing, budget: int) -> None:
-    needed = count * int(np.prod(preprocessing.shape))
-    if needed > budget:
-        raise InputError(
-            f"{count:,} images of shape {preprocessing.shape} take {needed / 1e6:,.0f} MB, and "
-            f"{budget / 1e6:,.0f} MB can be spared; lower --image-size or use fewer images"
-        )
+def _require_room(count: int, preprocessing: Preprocessing) -> None:
+    """Half of the memory, since selecting classes or placing them on a device makes a copy."""
+    size = either(command=argument("image_size"), python="the preprocessing's size")
+    require_memory(
+        count * math.prod(preprocessing.shape),
+        f"{count:,} images of shape {preprocessing.shape}",
+        if_offered("image_size", f"lower {size}, or ") + "use fewer images",
+        allowed_bytes() // 2,
+    )

@@ -1,25 +1,34 @@
 """Opening an image as the person who saved it saw it."""
 
+import hashlib
 import io
-import warnings
-from collections.abc import Callable, Iterator
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
+from fsl_jax.data import decoding
+from fsl_jax.data.tones import opaque, to_bytes
 from fsl_jax.errors import InputError
-from fsl_jax.files import PathLike
+from fsl_jax.files import PathLike, digest_of
 
-MAX_PIXELS = 256_000_000  # phone cameras reach 200 million
-DRAFT_SIZE = (1024, 1024)  # a JPEG larger than this is decoded at a reduced scale
 HEIF_SUFFIXES = {".heic", ".heif"}
-# Pillow recognises these, but cannot decode them or would run another program to do it.
-NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
+UPRIGHTING = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class UnreadableImageError(InputError):
@@ -32,34 +41,100 @@ class ImageFile:
 
     name: str
     open: Callable[[], IO[bytes]]
+    path: Path | None = None
 
     @classmethod
     def on_disk(cls, path: PathLike) -> "ImageFile":
-        return cls(str(path), lambda: Path(path).open("rb"))
+        return cls(str(path), partial(_open_regular, Path(path)), Path(path))
 
     @classmethod
     def in_memory(cls, name: str, content: bytes) -> "ImageFile":
         return cls(name, lambda: io.BytesIO(content))
 
 
-ImageSource = PathLike | ImageFile | Image.Image | np.ndarray
+ImageSource = PathLike | ImageFile | Image.Image | np.ndarray | bytes | IO[bytes]
+Images = ImageSource | Iterable[ImageSource]
+
+
+def settled(source: ImageSource) -> ImageFile | Image.Image | np.ndarray:
+    """A form that can be read more than once."""
+    if isinstance(source, ImageFile | Image.Image):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return ImageFile.on_disk(source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return ImageFile.in_memory("<bytes>", bytes(source))
+    if hasattr(source, "shape"):
+        return np.asarray(source)
+    if hasattr(source, "read") and not isinstance(source, io.TextIOBase):
+        return ImageFile.in_memory(str(getattr(source, "name", "<file>")), source.read())
+    raise InputError(
+        "an image is a path, bytes, a file open in binary mode, a PIL image or an array, "
+        f"not {type(source).__name__}"
+    )
+
+
+def several(images: Any) -> Iterable[ImageSource]:
+    """An array of up to three axes is one image, unless its last axis is too long for channels."""
+    if (shape := getattr(images, "shape", None)) is not None:
+        if len(shape) == 3 and shape[0] == 3 and shape[2] > 4:
+            raise InputError(
+                f"an array of shape {tuple(shape)} could be one image with its channels first, or "
+                "three grey ones. Pass (height, width, channels), or a list of images"
+            )
+        return [images] if len(shape) < 3 or (len(shape) == 3 and shape[2] <= 4) else images
+    single = isinstance(images, str | bytes | bytearray | memoryview) or hasattr(images, "read")
+    return images if isinstance(images, Iterable) and not single else [images]
+
+
+def name_of(source: ImageSource, position: int) -> str:
+    return source.name if isinstance(source, ImageFile) else f"<image {position}>"
 
 
 def open_image(source: ImageSource) -> Image.Image:
     """An upright, opaque image in mode L or RGB. Arrays are uint8, uint16, or floats in [0, 1]."""
-    if isinstance(source, Image.Image):
-        return _standardise(source)
-    if hasattr(source, "shape"):
-        return _standardise(_from_array(np.asarray(source)))
-    file = source if isinstance(source, ImageFile) else ImageFile.on_disk(source)
+    source = settled(source)
+    if isinstance(source, ImageFile):
+        with opened(source) as stream:
+            return _standardise(decoding.decode(stream))
+    return _standardise(source if isinstance(source, Image.Image) else _from_array(source))
+
+
+def readable(sources: Iterable[ImageSource]) -> Iterator[Image.Image]:
+    """For a first look at a sample. Reading them in earnest reports the others."""
+    for source in sources:
+        with suppress(UnreadableImageError):
+            yield open_image(source)
+
+
+def content_digest(source: ImageSource) -> str:
+    source = settled(source)
+    if isinstance(source, ImageFile):
+        with opened(source) as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+    return digest_of([np.asarray(source)])
+
+
+def is_image(file: ImageFile) -> bool:
+    """By its name, so that a damaged image is reported; failing that, by its contents."""
+    if has_image_suffix(file.name):
+        return True
+    with suppress(UnreadableImageError), opened(file) as stream:
+        decoding.identify(stream)
+        return True
+    return False
+
+
+def has_image_suffix(name: str) -> bool:
+    suffix, readable = Path(name).suffix.lower(), decoding.formats()
+    return suffix in HEIF_SUFFIXES or Image.EXTENSION.get(suffix) in readable
+
+
+@contextmanager
+def opened(file: ImageFile) -> Iterator[IO[bytes]]:
     try:
-        with file.open() as stream, _opened(stream) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise ValueError(
-                    f"its {image.width}×{image.height} pixels are past the limit of {MAX_PIXELS:,}"
-                )
-            image.draft(None, DRAFT_SIZE)
-            return _standardise(image)
+        with file.open() as stream:
+            yield stream
     except Image.UnidentifiedImageError as error:
         heif = Path(file.name).suffix.lower() in HEIF_SUFFIXES
         cause = "HEIC needs a plug-in: pip install pillow-heif" if heif else "it is not an image"
@@ -69,71 +144,54 @@ def open_image(source: ImageSource) -> Image.Image:
         raise UnreadableImageError(f"cannot read {file.name}: {cause}") from error
 
 
-def is_image(file: ImageFile) -> bool:
-    """By its name, so that a damaged image is reported; failing that, by its contents."""
-    suffix = Path(file.name).suffix.lower()
-    if suffix in HEIF_SUFFIXES or Image.registered_extensions().get(suffix) in _formats():
-        return True
-    with suppress(Exception), file.open() as stream, _opened(stream):
-        return True
-    return False
-
-
-@cache
-def _formats() -> list[str]:
-    with suppress(ImportError):
-        import pillow_heif
-
-        pillow_heif.register_heif_opener()
-    Image.init()
-    return [name for name in Image.ID if name not in NOT_PICTURES]
-
-
-@contextmanager
-def _opened(stream: IO[bytes]) -> Iterator[Image.Image]:
-    """Pillow's own limit is below what cameras give, so ours stands in for it here."""
-    own_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            yield Image.open(stream, formats=_formats())
-    except Image.DecompressionBombError as error:
-        raise ValueError(f"it is past the limit of {MAX_PIXELS:,} pixels") from error
-    finally:
-        Image.MAX_IMAGE_PIXELS = own_limit
+def _open_regular(path: Path) -> IO[bytes]:
+    if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would wait for ever
+        raise ValueError("it is not an ordinary file")
+    return path.open("rb")
 
 
 def _standardise(image: Image.Image) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
+    image = _upright(image)
     if image.mode == "F" or image.mode.startswith("I"):
-        return Image.fromarray(_to_bytes(np.asarray(image)))
+        values = np.asarray(image)
+        if (clear := image.info.get("transparency")) is None:
+            return Image.fromarray(to_bytes(values))
+        alpha = np.where(values == clear, 0, 255).astype(np.uint8)
+        image = Image.fromarray(np.dstack([to_bytes(values, alpha > 0), alpha]))
     if image.has_transparency_data:
-        return Image.alpha_composite(
-            Image.new("RGBA", image.size, "white"), image.convert("RGBA")
-        ).convert("RGB")
-    return image.convert("L" if image.mode in ("1", "L") else "RGB")
+        return opaque(image)
+    image = image.convert("L" if image.mode in ("1", "L") else "RGB")
+    is_mask = np.max(image.getextrema()) == 1  # type: ignore[arg-type]
+    return image.point(lambda value: 255 * value) if is_mask else image
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """`ImageOps.exif_transpose` writes the other tags back, and fails on an odd one."""
+    image.load()  # a TIFF turns itself here
+    turn = None
+    with suppress(Exception):  # junk EXIF raises many kinds, and the pixels are sound
+        turn = UPRIGHTING.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    if turn is None:
+        return image
+    turned = image.transpose(turn)
+    turned.info = {key: value for key, value in image.info.items() if key == "transparency"}
+    return turned
 
 
 def _from_array(array: np.ndarray) -> Image.Image:
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[:, :, 0]
     if not (array.size and (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4))):
-        raise InputError(f"an image array is (height, width[, channels]), not {array.shape}")
-    if (
-        array.dtype.kind in "iu"
-        and array.dtype != np.uint16
-        and 0 <= array.min() <= array.max() < 256
-    ):
-        array = array.astype(np.uint8)
-    return Image.fromarray(_to_bytes(array))
-
-
-def _to_bytes(array: np.ndarray) -> np.ndarray:
+        raise InputError(
+            f"an image array is (height, width[, channels]), with channels last, not {array.shape}"
+        )
     if array.dtype == np.uint8:
-        return array
+        return Image.fromarray(array)
     white = 65535 if array.dtype.kind in "iu" else 1
     if not 0 <= array.min() <= array.max() <= white:
         raise InputError(
             f"{array.dtype} pixels must lie in [0, {white}], not [{array.min()}, {array.max()}]"
         )
-    return np.rint(array * (255 / white)).astype(np.uint8)
+    if white == 1:
+        return Image.fromarray(np.rint(array * 255.0).astype(np.uint8))
+    return Image.fromarray(array.astype(np.uint8) if array.max() < 256 else to_bytes(array))

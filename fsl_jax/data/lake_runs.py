@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fsl_jax.data.cache import cache_folder
-from fsl_jax.data.folders import open_zip
 from fsl_jax.data.images import ImageFile
 from fsl_jax.data.omniglot_archives import Archive, fetch, location
+from fsl_jax.data.trees import open_zip
 from fsl_jax.errors import InputError
 
 NAME = "all_runs.zip"

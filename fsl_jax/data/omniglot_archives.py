@@ -3,7 +3,6 @@
 import hashlib
 import importlib.util
 import os
-import urllib.request
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -12,13 +11,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fsl_jax.data.cache import cache_folder
-from fsl_jax.data.folders import Classes, open_zip
+from fsl_jax.data.downloads import UnreachableError, download
+from fsl_jax.data.folders import Classes
 from fsl_jax.data.images import ImageFile
+from fsl_jax.data.trees import open_zip
 from fsl_jax.errors import InputError
 
 VARIABLE = "FSL_JAX_OMNIGLOT"
 OFFICIAL_URL = "https://github.com/brendenlake/omniglot/raw/master/python/"
-PROBE_SECONDS = 3
 HOW_TO_SUPPLY = (
     f"To supply Omniglot, set {VARIABLE} to a folder or URL prefix that holds "
     f"images_background.zip and images_evaluation.zip (from {OFFICIAL_URL})."
@@ -39,10 +39,6 @@ ARCHIVES = {
         13_180, 6_462_886, "1f61a8f3366785b057fc117d9228e78a16e3d976c8953b2a10fcc74cf0609cee"
     ),
 }
-
-
-class UnreachableError(InputError):
-    """Omniglot is not here, and cannot be fetched."""
 
 
 @dataclass(frozen=True)
@@ -77,15 +73,10 @@ def location() -> Path | str:
 def fetch(url: str, archive: Archive, target: Path) -> None:
     if target.exists():
         return
-    try:  # TFDS would retry for minutes
-        urllib.request.urlopen(url, timeout=PROBE_SECONDS).close()
-    except OSError as error:
-        raise UnreachableError(f"cannot reach {url}: {error}. {HOW_TO_SUPPLY}") from error
-    if not _installed("tensorflow_datasets"):
-        raise UnreachableError(f"downloading needs tensorflow-datasets. {HOW_TO_SUPPLY}")
-    from fsl_jax.data.tfds_bridge import download
-
-    download(url, archive.size, archive.sha256, target)
+    try:
+        download(url, archive.size, archive.sha256, target)
+    except UnreachableError as error:
+        raise UnreachableError(f"{error}. {HOW_TO_SUPPLY}") from error
 
 
 def find_archives() -> Archives:

@@ -1,88 +1,70 @@
 """From an opened image to the square of bytes that a network reads."""
 
-import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from fsl_jax.data import ink
 from fsl_jax.settings import check_settings, setting
 
-INK_CANVAS = 256  # drawings are reduced to this before they are measured
-INK_REACH = 1.85  # from the ink's centre to the square's edge, in root-mean-square radii
-LARGEST_SUGGESTED_SIZE = 84
+FRAMINGS = ("crop", "pad", "stretch")
+LONGEST_SHAPE = 1.9  # a longer photo loses about half of itself to the crop; 16:9 is 1.78
+BLANK_RANGE = 4
+BICUBIC = Image.Resampling.BICUBIC
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Photos (`grey`, `rgb`) lose the ends of their longer side. Drawings (`ink`) become white
-    on black, centred and scaled by the spread of their ink."""
+    """How an image becomes a network's input.
+
+    Args:
+        size: The side of the square, in pixels.
+        colour: `grey` or `rgb` for photos. With `ink`, a drawing becomes white on black, freed
+            from shadows and ruled lines, and centred and scaled by the spread of its ink.
+        framing: How a photo becomes square: `crop` the ends of its longer side, `pad` the
+            shorter one, or `stretch` it.
+    """
 
     size: int = setting(28, "side of the network's input, in pixels", least=8, most=1024)
     colour: str = setting("ink", "ink is for line drawings", choices=("ink", "grey", "rgb"))
+    framing: str = setting("crop", "how a photo becomes square", choices=FRAMINGS)
 
     def __post_init__(self) -> None:
         check_settings(self)
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """Height, width and channels of one prepared image."""
         return self.size, self.size, 3 if self.colour == "rgb" else 1
 
     def apply(self, image: Image.Image) -> np.ndarray:
+        """The uint8 array of `shape` for one PIL image."""
         if self.colour == "ink":
-            image = _frame(_ink(image), self.size)
+            image = ink.frame(ink.find_ink(image), self.size)
         else:
-            image = image.convert("RGB" if self.colour == "rgb" else "L")
-            image = ImageOps.fit(image, (self.size, self.size), Image.Resampling.BICUBIC)
+            image = self._square(image.convert("RGB" if self.colour == "rgb" else "L"))
         return np.asarray(image).reshape(self.shape)
 
-
-def looks_like_drawing(image: Image.Image) -> bool:
-    """Most of a drawing is one flat shade."""
-    grey = np.asarray(image.resize((64, 64), Image.Resampling.NEAREST).convert("L"), float)
-    return bool(np.mean(np.abs(grey - np.median(grey)) <= 16) > 0.65)
-
-
-def suggest_preprocessing(samples: Iterable[Image.Image]) -> Preprocessing:
-    facts = [(looks_like_drawing(image), _has_colour(image), min(image.size)) for image in samples]
-    drawing, coloured, side = np.array(facts or [(False, True, 0)]).T
-    if drawing.mean() > 0.8 and not coloured.any():
-        return Preprocessing()
-    size = int(np.clip(np.median(side), Preprocessing.size, LARGEST_SUGGESTED_SIZE))
-    return Preprocessing(size, "rgb" if coloured.any() else "grey")
+    def _square(self, image: Image.Image) -> Image.Image:
+        square = (self.size, self.size)
+        if self.framing == "crop":
+            return ImageOps.fit(image, square, BICUBIC)
+        if self.framing == "stretch":
+            return image.resize(square, BICUBIC)
+        width, height = (max(1, round(self.size * side / max(image.size))) for side in image.size)
+        padded = image.resize((1, 1), Image.Resampling.BOX).resize(square)  # its mean colour
+        corner = (self.size - width) // 2, (self.size - height) // 2
+        padded.paste(image.resize((width, height), BICUBIC), corner)
+        return padded
 
 
-def _has_colour(image: Image.Image) -> bool:
-    return bool(np.ptp(np.asarray(image.resize((32, 32)).convert("RGB")), axis=2).max() > 16)
+def is_cropped_badly(image: Image.Image, preprocessing: Preprocessing) -> bool:
+    cropping = preprocessing.colour != "ink" and preprocessing.framing == "crop"
+    return cropping and max(image.size) > LONGEST_SHAPE * min(image.size)
 
 
-def _ink(image: Image.Image) -> np.ndarray:
-    """255 on the strokes and 0 on the paper, whichever of them is darker."""
-    image = image.convert("L")
-    image.thumbnail((INK_CANVAS, INK_CANVAS))
-    grey = np.asarray(image, np.float32)
-    paper = np.median(np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]))
-    contrast = paper - grey if paper - grey.min() >= grey.max() - paper else grey - paper
-    # The faintest quarter is the paper's grain, or a JPEG's ringing.
-    strength = np.clip(2 * contrast / max(contrast.max(), 1) - 0.5, 0, 1)
-    return np.rint(255 * strength).astype(np.uint8)
-
-
-def _frame(ink: np.ndarray, size: int) -> Image.Image:
-    """Moment normalisation, which keeps proportions."""
-    if not ink.any():
-        return Image.new("L", (size, size))
-    centres, spreads = np.array([_moments(ink.sum(axis)) for axis in (0, 1)]).T
-    reach = INK_REACH * math.hypot(*spreads)
-    box = np.concatenate([centres - reach, centres + reach])
-    whole = np.concatenate([np.floor(box[:2]), np.ceil(box[2:])])
-    padded = Image.fromarray(ink).crop(tuple(whole))
-    return padded.resize((size, size), Image.Resampling.LANCZOS, tuple(box - np.tile(whole[:2], 2)))
-
-
-def _moments(profile: np.ndarray) -> tuple[float, float]:
-    """The centre and the standard deviation, taking each pixel as a unit square."""
-    places, weights = np.arange(len(profile)) + 0.5, profile / profile.sum()
-    centre = weights @ places
-    return centre, math.sqrt(weights @ (places - centre) ** 2 + 1 / 12)
+def is_blank(pixels: np.ndarray) -> bool:
+    """Of a prepared image."""
+    channels = (pixels[:, :, number] for number in range(pixels.shape[2]))
+    return all(np.ptp(channel) <= BLANK_RANGE for channel in channels)

@@ -1,12 +1,12 @@
 """All use of TFDS. Its import is slow, so this module is imported only where it is needed."""
 
+import hashlib
 import io
+import shlex
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from functools import partial
-from pathlib import Path
 from typing import IO, Any
 
 import tensorflow_datasets as tfds
@@ -41,22 +41,6 @@ class FslJaxOmniglot(tfds.core.GeneratorBasedBuilder):
             yield name, {"image": io.BytesIO(content), "name": name}
 
 
-def download(url: str, size: int, sha256: str, target: Path) -> None:
-    """`target` appears only once its checksum is right."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    expected = tfds.download.checksums.UrlInfo(tfds.core.units.Size(size), sha256, target.name)
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        manager = tfds.download.DownloadManager(
-            download_dir=scratch, url_infos={url: expected}, force_checksums_validation=True
-        )
-        try:
-            Path(manager.download(url)).replace(target)
-        except tfds.download.download_manager.NonMatchingChecksumError as error:
-            raise InputError(f"{url} has the wrong checksum, so it was not kept") from error
-        except (OSError, tfds.download.DownloadError) as error:
-            raise InputError(f"the download of {url} failed, and was not kept: {error}") from error
-
-
 def prepare_and_serve(
     drawings: Iterator[tuple[str, bytes]], fingerprint: str, expected: int
 ) -> Iterator[tuple[str, bytes]]:
@@ -75,7 +59,7 @@ def prepare_and_serve(
 
 
 def prepared_classes(name: str) -> Classes:
-    """The images of all of a prepared data set's splits, by class name."""
+    """The images of all of a prepared data set's splits, each once, by class name."""
     try:
         builder = tfds.core.read_only_builder.builder_from_files(name, data_dir=tfds_folder())
         image = _feature(builder, tfds.features.Image, "image")
@@ -83,23 +67,31 @@ def prepared_classes(name: str) -> Classes:
         sources = {split: _source(builder, split, image) for split in sorted(builder.info.splits)}
     except (tfds.core.DatasetNotFoundError, ValueError, NotImplementedError) as error:
         raise InputError(
-            f"tfds:{name} must be prepared in {tfds_folder()} with images and class labels, as by "
-            f"`tfds build {name} --file_format array_record`: {str(error).splitlines()[0]}"
+            f"tfds:{name} must be prepared in {tfds_folder()}, as array_record, with images and "
+            f"class labels ({str(error).splitlines()[0]}). Where TensorFlow is installed, this "
+            f"prepares one of TFDS's own:\n  python -c {shlex.quote(_preparation(name))}"
         ) from error
 
     def open_record(source: Any, index: int) -> IO[bytes]:
         return io.BytesIO(source[index][image])
 
     classes: Classes = {}
+    seen = set()  # some sets' splits overlap, which would make an image its own query
     for split, source in sources.items():
         for index, record in enumerate(_records(source)):
-            if record[label] >= 0:  # some test splits are unlabelled
+            digest = hashlib.sha256(record[image]).digest()
+            if record[label] >= 0 and digest not in seen:  # some test splits are unlabelled
+                seen.add(digest)
                 file = ImageFile(
                     f"tfds:{name}/{split}/{index}", partial(open_record, source, index)
                 )
                 class_name = builder.info.features[label].int2str(int(record[label]))
                 classes.setdefault(class_name, []).append(file)
     return dict(sorted(classes.items()))
+
+
+def _preparation(name: str) -> str:
+    return f'import tensorflow_datasets as tfds; tfds.data_source("{name}")'
 
 
 def _feature(builder: Any, kind: type, usual_name: str) -> str:

@@ -29,17 +29,20 @@ class Weights(NamedTuple):
 
 
 def convolve(maps: Maps, kernel: Kernel, padding: int) -> Maps:
+    """Batch first, since exporters know no other layout. XLA folds the transposes away."""
     return lax.conv_general_dilated(
-        maps,
+        maps.transpose(2, 0, 1, 3),
         kernel.astype(maps.dtype),
         window_strides=(1, 1),
         padding=[(padding, padding)] * 2,
-        dimension_numbers=("HWNC", "HWIO", "HWNC"),
-    )
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+    ).transpose(1, 2, 0, 3)
 
 
 def max_pool(maps: Maps) -> Maps:
-    return lax.reduce_window(maps, -jnp.inf, lax.max, (2, 2, 1, 1), (2, 2, 1, 1), "VALID")
+    batch_first, window = maps.transpose(2, 0, 1, 3), (1, 2, 2, 1)
+    pooled = lax.reduce_window(batch_first, -jnp.inf, lax.max, window, window, "VALID")
+    return pooled.transpose(1, 2, 0, 3)
 
 
 def moments_of(maps: Maps) -> Moments:

@@ -11,6 +11,8 @@ from fsl_jax.kernels.first_block import first_block
 from fsl_jax.kernels.plain import Maps, Moments, Weights, normalise
 from fsl_jax.kernels.pooling import corners, largest, max_pool
 
+__all__ = ["block", "convolve", "max_pool", "pair_block"]
+
 
 def block(
     maps: Maps, weights: Weights, moments: Moments | None, *, padding: int, pool: bool

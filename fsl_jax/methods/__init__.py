@@ -1,6 +1,7 @@
 """Few-shot methods, one a file."""
 
-from fsl_jax.methods.base import DistanceMethod, Method, initialise
+from fsl_jax.methods.base import DistanceMethod, Method
+from fsl_jax.methods.functional import embed, initialise, loss, score
 from fsl_jax.methods.matching import Matching
 from fsl_jax.methods.prototypical import Prototypical
 from fsl_jax.methods.relation import Relation
@@ -15,7 +16,10 @@ __all__ = [
     "Relation",
     "Siamese",
     "Triplet",
+    "embed",
     "initialise",
+    "loss",
+    "score",
 ]
 
 METHODS: dict[str, type[Method]] = {

@@ -6,12 +6,14 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from fsl_jax.calibration import Calibration, fit_calibration
 from fsl_jax.episodes import Episode, embed_episode
+from fsl_jax.errors import InputError
 from fsl_jax.losses import cross_entropy_loss
 from fsl_jax.networks import Conv4
+from fsl_jax.networks.from_nnx import encode, without_dropout
 from fsl_jax.pairing import ShotMask
 from fsl_jax.settings import check_settings, setting
 
@@ -19,12 +21,20 @@ Metrics = dict[str, Array]
 Variables = dict[str, Any]
 Scores = Float[Array, "n way"]
 
+EPISODE_FACTS = "episode"  # a read-only collection, which the train step fills
+
 
 class Method(nn.Module):
-    """An immutable Flax module. A method defines `score`, and `objective` if it has its own loss.
+    """An encoder, a way to score and a loss, as an immutable Flax module.
 
-    Each entry point is a pure function through Flax's `apply`, as in
-    `method.apply(variables, images, method="embed")`.
+    A method defines `score`, and `objective` if it has a loss of its own. Call it through the
+    pure functions `embed`, `score` and `loss` of `fsl_jax.methods`.
+
+    Args:
+        encoder: A linen module, called as `encoder(images, train)`, or an NNX class wrapped by
+            `nnx.bridge.to_linen`.
+        freeze_backbone: Train only the layers after the encoder.
+        joint_norm: One batch norm over support and queries together, and not one for each.
     """
 
     encoder: nn.Module = Conv4()
@@ -38,8 +48,8 @@ class Method(nn.Module):
     def embed(self, images: Array, train: bool = False) -> Array:
         """Features of a batch of images."""
         if self.freeze_backbone:
-            return jax.lax.stop_gradient(self.encoder(images, False))
-        return self.encoder(images, train)
+            return jax.lax.stop_gradient(encode(self.encoder, images, False))
+        return encode(self.encoder, images, train)
 
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
@@ -59,8 +69,21 @@ class Method(nn.Module):
 
     def transductive_score(self, episode: Episode) -> Scores:
         """Scores under the statistics of this episode, so queries affect one another."""
-        support, query, _ = self._embed_for_training(episode)
-        return self.score(support, query, train=True)
+        with without_dropout():
+            support, query, _ = self._embed_for_training(episode)
+            return self.score(support, query, train=True)
+
+    def dataset_classes(self, episode: Episode) -> Int[Array, " images"]:
+        """For an objective: each image's class in the whole training set, not in the episode.
+
+        The order is that of `episode.as_batch()`. Class c of n, in orientation t, is t·n + c.
+        """
+        labels = episode.as_batch()[1]
+        if self.is_initializing():
+            return labels
+        if not self.has_variable(EPISODE_FACTS, "classes"):
+            raise InputError("this objective asks for each image's class, so pass `classes`")
+        return jnp.asarray(self.get_variable(EPISODE_FACTS, "classes"))[labels]
 
     @nn.nowrap
     def calibrate(self, scores: np.ndarray, same: np.ndarray) -> Calibration:
@@ -79,12 +102,18 @@ class Method(nn.Module):
 
 
 class DistanceMethod(Method):
-    """A method whose embeddings are float32 vectors."""
+    """A method whose embeddings are float32 vectors.
+
+    Args:
+        embedding_size: An encoder's maps are projected to this length. Its vectors stay as
+            they are.
+    """
 
     embedding_size: int = setting(128, "length of the vector that maps are projected to", least=1)
 
     @nn.compact
     def embed(self, images: Array, train: bool = False) -> Array:
+        """One vector for each image."""
         features = super().embed(images, train)
         vectors = features.reshape(len(features), -1).astype(jnp.float32)
         if features.ndim > 2:
@@ -96,9 +125,3 @@ class DistanceMethod(Method):
 
 def accuracy(scores: Scores, labels: Array) -> Array:
     return jnp.mean(scores.argmax(axis=-1) == labels, axis=-1, dtype=jnp.float32)
-
-
-def initialise(method: Method, key: Array, image_shape: tuple[int, ...]) -> Variables:
-    """Fresh variables, which serve any way and shot."""
-    episode = Episode(jnp.zeros((2, 1, *image_shape)), jnp.zeros((2, *image_shape)), jnp.arange(2))
-    return {"params": {}, "batch_stats": {}, **method.init(key, episode)}

@@ -1,40 +1,114 @@
-"""A method as JSON. Rebuilding only looks names up in our tables, so a file can run no code."""
+"""A method as JSON. Rebuilding only looks names up in tables, so a file can run no code."""
 
 import dataclasses
-from collections.abc import Mapping
+import inspect
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
+
+import numpy as np
+from flax.traverse_util import flatten_dict
 
 from fsl_jax.errors import InputError
 from fsl_jax.methods import METHODS, Method
+from fsl_jax.naming import either
 from fsl_jax.networks import BACKBONES
+from fsl_jax.networks.from_nnx import as_encoder
 
 OWN = "custom:"
+BRIDGE = OWN + "ToLinen"
 
 
 def describe(method: Method) -> dict[str, Any]:
     return _describe(method, METHODS) | {"encoder": _describe(method.encoder, BACKBONES)}
 
 
-def rebuild(description: Mapping[str, Any]) -> Method:
-    encoder = _rebuild(description["encoder"], BACKBONES)
-    return _rebuild(description, METHODS, encoder=encoder)
+def own_name(description: Mapping[str, Any]) -> str:
+    """The name of a method or an encoder, looking through the bridge to NNX."""
+    if bridged := description["settings"].get("nnx_class"):
+        return OWN + bridged["object"]
+    return description["name"]
+
+
+def rebuild(description: Mapping[str, Any], own: Sequence[type] = ()) -> Method:
+    """`own` are classes that the user has imported, for the names that the package lacks."""
+    offered = {OWN + kind.__name__: kind for kind in own}
+    parts = description["encoder"]
+    settings = parts["settings"]
+    if parts["name"] == BRIDGE:
+        settings = settings.get("kwargs", {}).get("items", {})
+    kind = _look_up(own_name(description), METHODS | offered, "--method")
+    # A user's method may name an encoder of their own as its default.
+    offered.setdefault(OWN + type(kind.encoder).__name__, type(kind.encoder))
+    encoder_kind = _look_up(own_name(parts), BACKBONES | offered, "--backbone")
+    encoder = as_encoder(encoder_kind, **_arguments(settings))
+    return kind(**_arguments(description["settings"]), encoder=encoder)
+
+
+def differences(stored: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """A setting that a later release adds or records is absent from `stored`, and no difference."""
+    before, after = (flatten_dict(dict(tree), sep=".") for tree in (stored, now))
+    return [
+        f"{name} was {before[name]}, now {after.get(name)}"
+        for name in before
+        if before[name] != after.get(name)
+    ]
 
 
 def _describe(module: Any, table: Mapping[str, type]) -> dict[str, Any]:
     names = {kind: name for name, kind in table.items()}
-    fields = [f.name for f in dataclasses.fields(module) if f.name not in ("parent", "name")]
-    values = {name: getattr(module, name) for name in fields}
-    settings = {name: v for name, v in values.items() if isinstance(v, int | float | str)}
+    settings = _fields(module)
+    if isinstance(module, Method):
+        del settings["encoder"]
     return {"name": names.get(type(module), OWN + type(module).__name__), "settings": settings}
 
 
-def _rebuild(description: Mapping[str, Any], table: Mapping[str, type], **parts: Any) -> Any:
-    name = description["name"]
+def _fields(owner: Any) -> dict[str, Any]:
+    names = [f.name for f in dataclasses.fields(owner) if f.name not in ("parent", "name")]
+    return {name: _plain(getattr(owner, name)) for name in names}
+
+
+def _plain(value: Any) -> Any:
+    """Numbers, text and sequences of them stand as they are. Anything else becomes a dict."""
+    if isinstance(value, int | float | str | None):
+        return value
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        # The text tells a missing key from one that a later release added.
+        items = {str(key): _plain(item) for key, item in value.items()}
+        return {"keys": ", ".join(sorted(items)), "items": items}
+    if isinstance(value, partial):
+        return {"partial": _plain([value.func, value.args, value.keywords])}
+    if inspect.isclass(value) or hasattr(value, "__name__"):
+        return {"object": value.__name__}
+    if dataclasses.is_dataclass(value):
+        return {"object": type(value).__name__, "fields": _fields(value)}
+    if hasattr(value, "__array__"):
+        return np.asarray(value).tolist()
+    return {"object": str(value) if isinstance(value, np.dtype) else type(value).__name__}
+
+
+def _arguments(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """What JSON could not hold keeps its default, and the caller compares the outcome."""
+
+    def is_whole(value: Any) -> bool:
+        return all(map(is_whole, value)) if isinstance(value, list) else not isinstance(value, dict)
+
+    def hashable(value: Any) -> Any:
+        return tuple(map(hashable, value)) if isinstance(value, list) else value
+
+    return {name: hashable(value) for name, value in settings.items() if is_whole(value)}
+
+
+def _look_up(name: str, table: Mapping[str, Any], flag: str) -> Any:
+    if name in table:
+        return table[name]
     if name.startswith(OWN):
-        raise InputError(
-            f"this model was made with your own {name.removeprefix(OWN)}; "
-            "load it in Python with load_model(path, method=...)"
+        own = name.removeprefix(OWN)
+        advice = either(
+            command=f"name it with {flag} package.module:{own}",
+            python="pass it back in, as in load_model(path, method=...)",
         )
-    if name not in table:
-        raise InputError(f"this model needs {name}, which this release lacks; upgrade fsl-jax")
-    return table[name](**description["settings"], **parts)
+        raise InputError(f"this model was made with your own {own}; {advice}")
+    raise InputError(f"this model needs {name}, which this release lacks; upgrade fsl-jax")

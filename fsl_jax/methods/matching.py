@@ -11,9 +11,12 @@ from fsl_jax.settings import setting
 
 
 class Matching(DistanceMethod):
-    """Scores are log mean exp(scale·cos), whose softmax is the attention that a class gets.
+    """Matching Networks (Vinyals et al., 2016): cosine attention over the support images.
 
     The paper sums over shots. The mean is the same for even classes, and fair to uneven ones.
+
+    Args:
+        scale: A factor on the cosines before the softmax.
     """
 
     scale: float = setting(16.0, "factor on the cosines before the softmax", least=1e-6)
@@ -21,6 +24,7 @@ class Matching(DistanceMethod):
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
+        """log mean exp(scale·cos), whose softmax is the attention that a class gets."""
         mask = jnp.ones(support.shape[:2], bool) if mask is None else mask
         cosines = 1 - pairwise_cosine(query, jax.lax.collapse(support, 0, 2))
         logits = self.scale * cosines.reshape(len(query), *mask.shape)

@@ -12,18 +12,25 @@ GAINS = {"euclidean": 0.1, "cosine": 16.0}
 
 
 class Prototypical(DistanceMethod):
-    """Scores are −0.1·scale·d², or with the cosine distance 16·scale·cos."""
+    """Prototypical Networks (Snell et al., 2017): a softmax over distances to class means.
+
+    Args:
+        distance: `euclidean` or `cosine`.
+        scale: A factor on the scores before the softmax.
+    """
 
     distance: str = setting("euclidean", "to a class mean", choices=("euclidean", "cosine"))
     scale: float = setting(1.0, "factor on the scores before the softmax", least=1e-6)
 
     def embed(self, images: Array, train: bool = False) -> Array:
+        """One vector for each image, of unit length with the cosine distance."""
         vectors = super().embed(images, train)
         return unit_length(vectors) if self.distance == "cosine" else vectors
 
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
+        """−0.1·scale·d² to the class mean, or with the cosine distance 16·scale·cos."""
         means, gain = pool_shots(support, mask=mask), self.scale * GAINS[self.distance]
         if self.distance == "cosine":
             return gain * query @ unit_length(means).T

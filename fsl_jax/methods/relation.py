@@ -16,7 +16,15 @@ COSINE_SCALE = 16.0
 
 
 class Relation(Method):
-    """r = sigmoid(g(concat(f(support), f(query)))). `score` gives the logit of r."""
+    """Relation Network (Sung et al., 2018): r = sigmoid(g(concat(f(support), f(query)))).
+
+    Args:
+        criterion: `mse` on r, as in the paper, or `softmax` over its logits.
+        pairing: Pair a query with the pooled shots of each `class`, or with each `sample`.
+        shot_pooling: `mean`, or the paper's `sum`, which ties a model to one shot count.
+        hidden: Units of the dense layer of g.
+        cosine_weight: Of an extra cosine loss on the maps of f.
+    """
 
     criterion: str = setting("mse", "the loss", choices=("mse", "softmax"))
     pairing: str = setting("class", "pair a query with each", choices=("class", "sample"))
@@ -30,9 +38,11 @@ class Relation(Method):
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
+        """The logit of r."""
         return self._by_class(self._logits(support, query, mask, train), mask)
 
     def objective(self, episode: Episode) -> tuple[Array, Metrics]:
+        """The loss that `criterion` names, and the accuracy."""
         logits = self._logits(episode.support, episode.query, None, train=True)
         scores = self._by_class(logits, None)
         if self.criterion == "mse":

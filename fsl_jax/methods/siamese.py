@@ -17,7 +17,14 @@ SHARPNESS = 16.0
 
 
 class Siamese(DistanceMethod):
-    """Scores are −d to the class mean, or the verification head's logit against it."""
+    """Siamese network, trained on as many same-class as different-class pairs.
+
+    Args:
+        criterion: `contrastive` (Hadsell et al., 2006), or `verification` by a learned head
+            (Koch et al., 2015).
+        margin: The distance that different classes should keep, for the contrastive loss.
+        mining: `hard` takes each image's nearest images of other classes, and `random` any.
+    """
 
     criterion: str = setting("contrastive", "the loss", choices=("contrastive", "verification"))
     margin: float = setting(2.0, "distance that different classes should keep", least=0)
@@ -34,12 +41,14 @@ class Siamese(DistanceMethod):
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
+        """−d to the class mean, or the verification head's logit against it."""
         means = pool_shots(support, mask=mask)
         if self.criterion == "contrastive":
             return -pairwise_euclidean(query, means)
         return self._verify(query[:, None], means[None])
 
     def objective(self, episode: Episode) -> tuple[Array, Metrics]:
+        """The loss over balanced pairs of the episode's images, and the accuracy."""
         vectors, labels = episode.as_batch()
         if self.mining == "hard":
             priority = -pairwise_euclidean(vectors, vectors)

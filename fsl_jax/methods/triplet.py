@@ -12,7 +12,13 @@ from fsl_jax.settings import setting
 
 
 class Triplet(DistanceMethod):
-    """Scores are −d to the class mean."""
+    """Triplet network (Schroff et al., 2015): an anchor must be nearer to its own class.
+
+    Args:
+        margin: How much farther the negative should be than the positive.
+        mining: `random`, `batch-all`, `batch-hard` or `semi-hard`; see `fsl_jax.mining`.
+        normalise: Scale embeddings to unit length.
+    """
 
     margin: float = setting(0.2, "how much farther the negative should be", least=0)
     mining: str = setting(
@@ -21,15 +27,18 @@ class Triplet(DistanceMethod):
     normalise: bool = setting(True, "scale embeddings to unit length")
 
     def embed(self, images: Array, train: bool = False) -> Array:
+        """One vector for each image, of unit length if `normalise`."""
         vectors = super().embed(images, train)
         return unit_length(vectors) if self.normalise else vectors
 
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
+        """−d to the class mean."""
         return -pairwise_euclidean(query, pool_shots(support, mask=mask))
 
     def objective(self, episode: Episode) -> tuple[Array, Metrics]:
+        """The loss over the mined triplets, the accuracy, and the share of active triplets."""
         vectors, labels = episode.as_batch()
         distances = pairwise_euclidean(vectors, vectors)
         loss = mined_triplet_loss(distances, self._mine(distances, labels), margin=self.margin)

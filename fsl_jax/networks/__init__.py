@@ -5,24 +5,27 @@ It gives maps or vectors, and computes in the precision of its input.
 
 from fsl_jax.networks.conv4 import Conv4, PooledConv4
 from fsl_jax.networks.conv7 import Conv7
-from fsl_jax.networks.dinov2 import DinoV2Small
+from fsl_jax.networks.dinov2 import DinoV2Base, DinoV2Small
 from fsl_jax.networks.relation_module import RelationModule
 from fsl_jax.networks.resnet12 import ResNet12
 from fsl_jax.networks.resnet18 import ResNet18
+from fsl_jax.networks.siglip import SiglipBase
 from fsl_jax.networks.small_siamese import SmallSiamese
 
 __all__ = [
     "Conv4",
     "Conv7",
+    "DinoV2Base",
     "DinoV2Small",
     "PooledConv4",
     "RelationModule",
     "ResNet12",
     "ResNet18",
+    "SiglipBase",
     "SmallSiamese",
 ]
 
-BACKBONES = {
+BACKBONES: dict[str, type] = {
     "conv4": Conv4,
     "conv4-pooled": PooledConv4,
     "conv7": Conv7,
@@ -30,4 +33,6 @@ BACKBONES = {
     "small-siamese": SmallSiamese,
     "resnet18": ResNet18,
     "dinov2-small": DinoV2Small,
+    "dinov2-base": DinoV2Base,
+    "siglip-base": SiglipBase,
 }

@@ -5,8 +5,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from fsl_jax.errors import InputError
-from fsl_jax.kernels import tuned
 from fsl_jax.kernels.plain import Maps, Moments, Weights
+from fsl_jax.kernels.switch import chosen
+from fsl_jax.naming import argument
 
 # Flax's default of 0.99 lags behind the weights in a short run.
 MOMENTUM = 0.95
@@ -40,10 +41,11 @@ class Block(nn.Module):
         mean = self.variable("batch_stats", "mean", jnp.zeros, self.filters)
         variance = self.variable("batch_stats", "var", jnp.ones, self.filters)
         running = None if train else Moments(mean.value, variance.value)
+        kernels = chosen()
         if partners is None:
-            maps, seen = tuned.block(maps, weights, running, padding=self.padding, pool=self.pool)
+            maps, seen = kernels.block(maps, weights, running, padding=self.padding, pool=self.pool)
         else:
-            maps, seen = tuned.pair_block(maps, partners, weights, running, padding=self.padding)
+            maps, seen = kernels.pair_block(maps, partners, weights, running, padding=self.padding)
         if train and not self.is_initializing():
             mean.value = MOMENTUM * mean.value + (1 - MOMENTUM) * seen.mean
             variance.value = MOMENTUM * variance.value + (1 - MOMENTUM) * seen.variance
@@ -54,5 +56,5 @@ def require_size(images: Array, smallest: int, network: str) -> None:
     if min(images.shape[1:3]) < smallest:
         raise InputError(
             f"{network} needs images of at least {smallest}×{smallest}, not "
-            f"{images.shape[1]}×{images.shape[2]}; raise --image-size"
+            f"{images.shape[1]}×{images.shape[2]}; raise {argument('image_size')}"
         )

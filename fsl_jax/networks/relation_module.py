@@ -6,6 +6,7 @@ from jax import Array
 from jaxtyping import Float
 
 from fsl_jax.errors import InputError
+from fsl_jax.naming import argument
 from fsl_jax.networks.block import Block, batch_inside, batch_outside
 
 # Most pairs differ. Starting at even odds, the MSE loss first drives the hidden units dead.
@@ -31,7 +32,8 @@ class RelationModule(nn.Module):
         if query.ndim != 4 or min(query.shape[1:3]) < 4:
             raise InputError(
                 f"the backbone gives features of shape {query.shape[1:]}, but the relation module "
-                "needs maps of shape (4, 4, channels) or larger; change --backbone or --image-size"
+                "needs maps of shape (4, 4, channels) or larger; "
+                f"change {argument('backbone')} or {argument('image_size')}"
             )
         padding = int(min(query.shape[1:3]) < 10)  # smaller maps would vanish unpadded
         first = Block(self.filters, padding, pool=True, kernel_init=_difference)

@@ -3,9 +3,8 @@
 import flax.linen as nn
 from jax import Array
 
-from fsl_jax.kernels.convolution import convolve
 from fsl_jax.kernels.plain import Maps
-from fsl_jax.kernels.pooling import max_pool
+from fsl_jax.kernels.switch import chosen
 from fsl_jax.networks.block import MOMENTUM, batch_inside, batch_outside, require_size
 
 LEAK = 0.1
@@ -37,6 +36,6 @@ class Stage(nn.Module):
         for layer in range(3):
             shape = (3, 3, maps.shape[-1], self.filters)
             kernel = self.param(f"kernel_{layer}", nn.initializers.he_normal(), shape)
-            maps = norm(convolve(maps, kernel, padding=1))
+            maps = norm(chosen().convolve(maps, kernel, padding=1))
             maps = nn.leaky_relu(maps + shortcut if layer == 2 else maps, LEAK)
-        return max_pool(maps)
+        return chosen().max_pool(maps)

@@ -10,17 +10,23 @@ from flax.traverse_util import unflatten_dict
 from jax import Array
 
 from fsl_jax.networks.imagenet import standardise
+from fsl_jax.networks.summaries import summarise
 
 
 class ResNet18(nn.Module):
     """The global average of the last maps. The pretrained batch statistics are never updated."""
 
-    @nn.compact
     def __call__(self, images: Array, train: bool = False) -> Array:
+        return self.layers(images)[-1]
+
+    @nn.compact
+    def layers(self, images: Array) -> list[Array]:
+        """Two summaries of each of the last three stages, and then the usual feature."""
         conv = partial(nn.Conv, use_bias=False, dtype=images.dtype)
         norm = partial(nn.BatchNorm, use_running_average=True, dtype=images.dtype)
         x = conv(64, (7, 7), strides=2, padding=3, name="conv1")(standardise(images))
         x = nn.max_pool(nn.relu(norm(name="bn1")(x)), (3, 3), (2, 2), [(1, 1), (1, 1)])
+        summaries = []
         for stage, block in np.ndindex(4, 2):
             name, filters = f"layer{stage + 1}.{block}.", 64 << stage
             stride = 2 if stage and not block else 1
@@ -31,7 +37,9 @@ class ResNet18(nn.Module):
                 x = conv(filters, (1, 1), stride, padding=0, name=name + "downsample.0")(x)
                 x = norm(name=name + "downsample.1")(x)
             x = nn.relu(x + norm(name=name + "bn2")(y))
-        return x.mean(axis=(1, 2))
+            if stage and block:
+                summaries += summarise(x)
+        return [*summaries, x.mean(axis=(1, 2))]
 
 
 def from_torch(weights: Mapping[str, np.ndarray]) -> dict[str, Any]:

@@ -1,1 +1,3 @@
 """What is shown to the user: text, tables, plots and pages."""
+
+RUN_PLOTS = ("curves", "episode", "confusion", "embedding", "distances")

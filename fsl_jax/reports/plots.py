@@ -11,9 +11,10 @@ from matplotlib.figure import Figure
 
 from fsl_jax.data.image_set import ImageSet
 from fsl_jax.episodes import EpisodeShape
-from fsl_jax.evaluation import draw_episodes, inductive_scores, turned
+from fsl_jax.evaluation.draws import draw_episodes, turned
+from fsl_jax.evaluation.scoring import episode_scores
 from fsl_jax.files import write_atomically
-from fsl_jax.model import Model
+from fsl_jax.models.model import Model
 from fsl_jax.reports.text import printable
 
 SHOWN_CLASSES = 10
@@ -51,7 +52,7 @@ def episode(model: Model, images: ImageSet, task: EpisodeShape, seed: int) -> Fi
     """A row for each class: its support images, then its score for each query."""
     shape = EpisodeShape(min(task.way, SHOWN_CLASSES), min(task.shot, 5), min(task.query, 2))
     draws = draw_episodes(images, shape, 1, seed)
-    scores = next(inductive_scores(model, images, draws, shape.shot)).T
+    scores = next(episode_scores(model, images, draws, shape.shot)).T
     pixels = turned(images, draws.indices[0], draws.turns[0])
     pixels = 255 - pixels if model.preprocessing.colour == "ink" else pixels
     pixels = np.broadcast_to(pixels, (*pixels.shape[:-1], 3))
@@ -128,4 +129,19 @@ def confusion(result: Mapping[str, Any]) -> Figure:
         axes.set_yticks(range(len(bars)), names, fontsize=7, parse_math=False)
         axes.set(xlabel=title)
         axes.invert_yaxis()
+    return figure
+
+
+def reliability(curves: Mapping[str, tuple[np.ndarray, ...]]) -> Figure:
+    """Each curve is which answers were right, and the chance that was stated for them."""
+    figure = Figure((5.6, 4.6), layout="constrained")
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], color="0.7", linewidth=1)
+    for name, (right, stated) in curves.items():
+        bins = np.minimum(10 * stated, 9).astype(int)
+        filled = [bins == number for number in range(10) if np.mean(bins == number) > 0.005]
+        points = [(stated[chosen].mean(), right[chosen].mean()) for chosen in filled]
+        axes.plot(*np.transpose(points), "o-", label=name, clip_on=False)
+    axes.set(xlabel="stated", ylabel="share that was right", xlim=(0, 1), ylim=(0, 1))
+    axes.legend()
     return figure

@@ -6,7 +6,7 @@ from typing import Self
 
 from tqdm import tqdm
 
-LINE_SECONDS = 15
+LINE_SECONDS, QUIET_SECONDS = 15, 2
 
 
 def say(message: str) -> None:
@@ -16,14 +16,19 @@ def say(message: str) -> None:
 class Meter:
     """The clock starts at the first update, so that compiling does not count in the time left."""
 
-    def __init__(self, total: int, unit: str) -> None:
+    def __init__(self, total: int, unit: str, *, quiet_at_first: bool = False) -> None:
+        """`quiet_at_first` spares a short job any line."""
         self._total, self._unit = total, unit
         self._bar: tqdm | None = None
         self._first: tuple[int, float] | None = None
         self._printed_at = 0.0
+        self._quiet_until = time.monotonic() + QUIET_SECONDS * quiet_at_first
 
     def update(self, done: int, detail: str = "", *, important: bool = False) -> None:
         now = time.monotonic()
+        over_at_once = done == self._total and not (self._bar or self._first or detail)
+        if now < self._quiet_until or over_at_once:
+            return
         if sys.stderr.isatty():
             if self._bar is None:
                 self._bar = tqdm(

@@ -1,44 +1,50 @@
-"""Results as lines for a terminal, or as CSV. A user's names stay text in both."""
+"""Results as lines for a terminal. A user's names stay text there."""
 
-import csv
-import io
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 WORST_CLASSES = 5
+NONE_OF_THESE = "(none of these)"
 
 
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would obey, and undecodable bytes."""
+    if text.isprintable():
+        return text
     return "".join(
         ascii(letter)[1:-1] if unicodedata.category(letter) in ("Cc", "Cs") else letter
         for letter in text
     )
 
 
+def chance(value: float, digits: int = 4) -> str:
+    """Rounding never makes a certainty.
+
+    >>> chance(0.99999), chance(0.5, 2)
+    ('0.9999', '0.50')
+    """
+    return f"{min(value, 1 - 10**-digits):.{digits}f}"
+
+
 def table(rows: Sequence[Sequence[object]]) -> str:
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(c + " " * (w - _width(c)) for c, w in zip(row, widths, strict=True)).rstrip()
-        for row in cells
-    )
+    widths = [widest(column) for column in zip(*rows, strict=True)]
+    return "\n".join(table_line(row, widths) for row in rows)
+
+
+def table_line(row: Sequence[object], widths: Sequence[int]) -> str:
+    cells = (printable(str(cell)) for cell in row)
+    padded = (cell + " " * (room - _width(cell)) for cell, room in zip(cells, widths, strict=True))
+    return "  ".join(padded).rstrip()
+
+
+def widest(cells: Iterable[object]) -> int:
+    return max(_width(printable(str(cell))) for cell in cells)
 
 
 def markdown(rows: Sequence[Sequence[object]]) -> str:
     lines = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
-
-
-def as_csv(rows: Sequence[Sequence[str]]) -> str:
-    """A spreadsheet would run a cell that starts like a formula, so it gets an apostrophe."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    for row in rows:
-        cells = map(printable, row)
-        writer.writerow("'" + cell if cell.startswith(tuple("=+-@")) else cell for cell in cells)
-    return text.getvalue()
 
 
 def subject(result: Mapping[str, Any]) -> str:
@@ -48,7 +54,12 @@ def subject(result: Mapping[str, Any]) -> str:
 
 
 def headline(result: Mapping[str, Any]) -> str:
-    protocol = "transductive: queries share statistics" if result["transductive"] else "inductive"
+    protocol = "inductive"
+    if result["transductive"]:
+        sharing = result["head"] == "model" and "support" not in result
+        protocol = f"transductive: queries {'share statistics' if sharing else 'teach one another'}"
+    if result["head"] != "model":
+        protocol = f"head {result['head']}, {protocol}"
     accuracy = f"{result['accuracy']:.2%} ± {100 * result['ci95']:.2f}"
     if "support" in result:
         task = f"{result['queries']} queries of the support set's {result['way']} classes"
@@ -58,6 +69,27 @@ def headline(result: Mapping[str, Any]) -> str:
         f"({result['episodes']} episodes of unseen {result['split']} classes, "
         f"seed {result['seed']}, {protocol})"
     )
+
+
+def caveats(result: Mapping[str, Any]) -> str:
+    lines = [f"± {100 * result['ci95_images']:.2f} covers the choice of images too"]
+    if result["left_out"]:
+        lines.append(f"{result['left_out']:,} queries are left out, being copies of examples")
+    if "mean_confidence" in result:
+        lines.append(
+            f"mean confidence {result['mean_confidence']:.1%}, "
+            f"calibration error {result['calibration_error']:.1%}"
+        )
+    if rejection := result.get("rejection"):
+        line = f"rejected at the rate {rejection['rate']:g}: "
+        line += f"{rejection['known_rejected']:.1%} of known images"
+        if rejection["strangers"]:
+            line += (
+                f", and {rejection['strangers_rejected']:.1%} of {rejection['strangers']:,} "
+                f"strangers (ROC AUC {rejection['roc_auc']:.3f})"
+            )
+        lines.append(line)
+    return "\n".join(lines)
 
 
 def verification_line(figures: Mapping[str, float]) -> str:
@@ -80,6 +112,38 @@ def breakdown(result: Mapping[str, Any]) -> str:
     return "\n\n".join(parts)
 
 
+def check_report(result: Mapping[str, Any]) -> str:
+    def interval(row: Mapping[str, Any]) -> str:
+        return "{:.0%} to {:.0%}".format(*row["interval"]) if row["interval"] else ""
+
+    def share(row: Mapping[str, Any]) -> str:
+        return "unknown" if row["accuracy"] is None else f"{row['accuracy']:.1%}"
+
+    first = f"leave-one-out accuracy with {result['model']}: {share(result)}"
+    if result["tested"]:
+        first += f" on {result['tested']} examples (95% interval: {interval(result)})"
+    parts = ["\n".join(map(printable, filter(None, [first, result["limit"]])))]
+    suspects = [(s["path"], s["label"], s["suggested"]) for s in result["suspects"]]
+    models = [(row["model"], share(row), interval(row)) for row in result["models"]]
+    tables: list[tuple[Sequence[str], Sequence[Sequence[object]]]] = [
+        (("class", "taken for", "times"), [[*row.values()] for row in result["confused"]]),
+        (("probably mislabelled", "filed as", "looks like"), suspects),
+        (
+            ("duplicate", "filed as", "of", "filed as"),
+            [[*d.values()] for d in result["duplicates"]],
+        ),
+        (("model", "accuracy", "95% interval"), models if len(models) > 1 else []),
+    ]
+    parts += [table([header, *rows]) for header, rows in tables if rows]
+    if not (suspects or result["duplicates"]):
+        parts.append(
+            "no duplicates" + (", and nothing looks mislabelled" if result["tested"] else "")
+        )
+    return "\n\n".join(parts)
+
+
 def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
     wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
     return len(text) + wide - sum(bool(unicodedata.combining(letter)) for letter in text)

@@ -1,15 +1,22 @@
-"""Everything that a run needs in order to go on, saved with Orbax."""
+"""Everything that a run needs in order to go on, saved with Orbax and verified on the way back."""
 
 import dataclasses
+import json
 import logging
+import shutil
+import warnings
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import jax
 
-from fsl_jax.errors import InputError
+from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.files import digest_of, writing
+from fsl_jax.naming import argument
+
+KEPT = 2  # the earlier one stands in if the later is damaged
+UNFINISHED = "*.orbax-checkpoint-tmp*"
 
 
 @dataclass
@@ -23,59 +30,83 @@ class History:
     seconds: float = 0.0
 
 
-class Checkpoints:
-    """The latest checkpoint only. It replaces the one before once it is complete."""
+def save(folder: Path, step: int, arrays: Any, history: History) -> None:
+    """Earlier checkpoints are removed only once this one is complete."""
+    from orbax.checkpoint import args  # it takes a second, which the first step need not wait
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder.resolve()
+    record = dataclasses.asdict(history)
+    content = args.Composite(
+        arrays=args.StandardSave(_named(arrays)),
+        history=args.JsonSave(record | {"sha256": _digest(arrays, record)}),
+    )
+    try:
+        folder.mkdir(exist_ok=True)
+        for unfinished in folder.glob(UNFINISHED):
+            shutil.rmtree(unfinished)
+        _checkpointer().save((folder / str(step)).resolve(), args=content)
+        for earlier in saved_in(folder)[:-KEPT]:
+            shutil.rmtree(earlier)
+    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
+        raise InputError(
+            f"cannot write a checkpoint in {folder}: the disk is full or refuses it. "
+            f"Any earlier checkpoint is kept, so make room and pass {argument('resume', True)}"
+        ) from error
 
-    def save(self, step: int, arrays: Any, history: History) -> None:
-        from orbax.checkpoint import args
 
-        content = args.Composite(
-            arrays=args.StandardSave(_named(arrays)),
-            history=args.JsonSave(dataclasses.asdict(history)),
-        )
+def restore(folder: Path, like: Any) -> tuple[Any, History] | None:
+    """The latest sound checkpoint, or None if none was ever saved."""
+    damaged: dict[Path, str] = {}
+    for path in reversed(saved_in(folder)):
         try:
-            self._manager.save(step, args=content)
-        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
-            raise InputError(
-                f"cannot write a checkpoint in {self.folder}: the disk is full or refuses it. "
-                "Any earlier checkpoint is kept, so make room and pass --resume"
-            ) from error
-
-    def restore(self, like: Any) -> tuple[Any, History] | None:
-        if not self.folder.exists() or (step := self._manager.latest_step()) is None:
-            return None
-        from orbax.checkpoint import args
-
-        wanted = args.Composite(
-            arrays=args.StandardRestore(_named(like)), history=args.JsonRestore()
-        )
-        try:
-            saved = self._manager.restore(step, args=wanted)
-            leaves = [saved.arrays[name] for name in _named(like)]
-            return jax.tree.unflatten(jax.tree.structure(like), leaves), History(**saved.history)
+            found = _read(path, like)
         except Exception as error:  # Orbax raises bare exceptions too
-            cause = str(error).splitlines()[0][:200]
-            raise InputError(f"the checkpoint in {self.folder} is damaged: {cause}") from error
-
-    @cached_property
-    def _manager(self) -> Any:
-        # Imported here because it takes a second, which the first step need not wait for.
-        import orbax.checkpoint as ocp
-
-        logging.getLogger("absl").setLevel(logging.CRITICAL)
-        self.folder.mkdir(exist_ok=True)
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=1,
-            create=False,
-            enable_async_checkpointing=False,
-            cleanup_tmp_directories=True,
-            multiprocessing_options=ocp.options.MultiprocessingOptions(active_processes={0}),
+            cause = str(error).partition("\n")[0][:200]
+            damaged[path] = f"the checkpoint {path} is damaged ({cause})"
+            continue
+        for later, message in damaged.items():
+            warnings.warn(f"{message}; going on from step {path.name}", FewShotWarning, 2)
+            with writing(later):
+                shutil.rmtree(later)  # its step will be saved again
+        return found
+    if damaged:
+        raise InputError(
+            f"{'; '.join(damaged.values())}, and there is no earlier one. "
+            f"{argument('overwrite', True)} starts the run again"
         )
-        return ocp.CheckpointManager(self.folder, options=options)
+    return None
+
+
+def saved_in(folder: Path) -> list[Path]:
+    """In the order of their steps."""
+    found = [path for path in folder.glob("*") if path.name.isdecimal() and path.is_dir()]
+    return sorted(found, key=lambda path: int(path.name))
+
+
+def _read(path: Path, like: Any) -> tuple[Any, History]:
+    from orbax.checkpoint import args
+
+    wanted = args.Composite(arrays=args.StandardRestore(_named(like)), history=args.JsonRestore())
+    saved = _checkpointer().restore(path.resolve(), args=wanted)
+    leaves, record = [saved.arrays[name] for name in _named(like)], dict(saved.history)
+    stored = record.pop("sha256", None)  # version 1 has none
+    if stored not in (None, _digest(leaves, record)):
+        raise ValueError("its checksum is wrong")
+    return jax.tree.unflatten(jax.tree.structure(like), leaves), History(**record)
+
+
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp
+
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    alone = ocp.options.MultiprocessingOptions(active_processes={0})
+    options = ocp.CompositeOptions(multiprocessing_options=alone)
+    handler = ocp.CompositeCheckpointHandler(composite_options=options)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
 def _named(tree: Any) -> dict[str, Any]:
     return {f"{index:04}": leaf for index, leaf in enumerate(jax.tree.leaves(tree))}
+
+
+def _digest(arrays: Any, record: dict[str, Any]) -> str:
+    return digest_of([json.dumps(record, sort_keys=True).encode(), *jax.tree.leaves(arrays)])

@@ -1,27 +1,25 @@
 """The loop around the step: logging, validation, checkpoints and interruption."""
 
 import math
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import jax
 import numpy as np
-from jax.experimental.multihost_utils import broadcast_one_to_all
 
 from fsl_jax.episodes import ImageBank
 from fsl_jax.errors import DivergedError
-from fsl_jax.methods.base import Method, Variables
-from fsl_jax.training import run_folder
-from fsl_jax.training.checkpoints import Checkpoints, History
+from fsl_jax.methods.base import Metrics, Variables
+from fsl_jax.naming import argument
+from fsl_jax.signals import Interrupted, handled_by
+from fsl_jax.training import checkpoints, hosts, run_folder
+from fsl_jax.training.checkpoints import History
 from fsl_jax.training.recipe import Recipe
-from fsl_jax.training.sharding import episode_mesh, replicate, to_host
-from fsl_jax.training.step import TrainState, make_step
+from fsl_jax.training.sharding import episode_mesh, from_first_host, replicate, to_host
+from fsl_jax.training.update import TrainState
 
 LOG_STEPS = 20
 CHECKPOINT_SECONDS = 25
@@ -34,19 +32,11 @@ class Progress(NamedTuple):
     validation_accuracy: float | None
 
 
-class Interrupted(KeyboardInterrupt):
-    """A signal ended the run, after its state was saved."""
-
-    def __init__(self, step: int, signal_number: int) -> None:
-        super().__init__(f"stopped and saved at step {step}; pass --resume to go on")
-        self.signal_number = signal_number
-
-
 @dataclass
 class Loop:
     """Every process steps. The first alone validates, reports and writes."""
 
-    method: Method
+    step: Callable[[TrainState, ImageBank], tuple[TrainState, Metrics]]
     recipe: Recipe
     folder: Path
     validate: Callable[[Variables], float]
@@ -54,73 +44,77 @@ class Loop:
 
     def run(self, start: TrainState, bank: ImageBank) -> tuple[Variables, History]:
         """The variables that did best on validation, and the history of the whole run."""
-        mesh, leader = episode_mesh(self.recipe.episodes_per_step), jax.process_index() == 0
-        self._checkpoints, self._best = (
-            Checkpoints(self.folder / run_folder.CHECKPOINTS),
-            start.variables,
-        )
-        self._history = History()
-        if leader:
-            if saved := self._checkpoints.restore((start, self._best)):
-                (start, self._best), self._history = saved
-            run_folder.write_metrics(self.folder, self._history.rows)
-        if jax.process_count() > 1:
-            start = broadcast_one_to_all(start)
-        updates = updates_per_call(self.recipe)
-        step = make_step(self.method, self.recipe, mesh=mesh, updates=updates)
-        state, bank = replicate((start, bank), mesh)
-        self._saved_at = time.monotonic()
-        with _deferred_signals(leader) as signals:
-            for done in range(int(start.step) + updates, self.recipe.steps + 1, updates):
-                state, on_device = step(state, bank)
-                metrics = {name: np.asarray(values) for name, values in to_host(on_device).items()}
+        self._best, self._history = start.variables, History()
+        signals: list[int] = []  # put off, so that a step or a save is never cut in half
+        with handled_by(signals.append):
+            with hosts.together():
+                start = self._restored(start) if hosts.is_first() else start
+            mesh, updates = (
+                episode_mesh(self.recipe.episodes_per_step),
+                updates_per_call(self.recipe),
+            )
+            state, bank = from_first_host(start, mesh), replicate(bank, mesh, copy=False)
+            self._saved_at = time.monotonic()
+            for done in range(int(to_host(state.step)) + updates, self.recipe.steps + 1, updates):
+                state, on_device = self.step(state, bank)
+                metrics = to_host(on_device)
                 finite = np.isfinite(metrics["loss"] + metrics["gradient_norm"])
                 if not finite.all():
                     raise DivergedError(done - updates + 1 + int(finite.argmin()))
-                if leader:
-                    self._after_step(done, state, metrics, signals)
+                self._after_step(done, state, metrics, signals)
         return self._best, self._history
 
+    def _restored(self, start: TrainState) -> TrainState:
+        if saved := checkpoints.restore(self.folder / run_folder.CHECKPOINTS, (start, self._best)):
+            (start, self._best), self._history = saved
+        run_folder.write_metrics(self.folder, self._history.rows)
+        return start
+
     def _after_step(
-        self, done: int, state: TrainState, metrics: dict[str, np.ndarray], signals: list[int]
+        self, done: int, state: TrainState, metrics: Metrics, signals: list[int]
     ) -> None:
-        history, validating = self._history, done in validation_steps(self.recipe)
+        validating = done in validation_steps(self.recipe)
+        with hosts.together():
+            if hosts.is_first():
+                self._log(done, state, metrics, validating)
+        stopping = [number for caught in hosts.share(list(signals)) for number in caught]
+        with hosts.together():
+            overdue = time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
+            if hosts.is_first() and (validating or stopping or overdue):
+                self._save(done, state)
+        if stopping:
+            message = f"stopped and saved at step {done}; pass {argument('resume', True)} to go on"
+            raise Interrupted(message, stopping[0])
+
+    def _log(self, done: int, state: TrainState, metrics: Metrics, validating: bool) -> None:
+        history = self._history
         for name, values in metrics.items():
             history.unlogged.setdefault(name, []).extend(values.tolist())
-        loss = float(np.mean(history.unlogged["loss"]))
+        means = {name: float(np.mean(values)) for name, values in sorted(history.unlogged.items())}
+        accuracy = self._validate(done, state) if validating else None
         if validating or done % LOG_STEPS == 0:
-            row = {"step": done} | {
-                k: float(np.mean(v)) for k, v in sorted(history.unlogged.items())
-            }
-            if validating:
-                row["validation_accuracy"] = self._validate(done, state)
+            row = {"step": done, **means}
+            if accuracy is not None:
+                row["validation_accuracy"] = accuracy
             history.rows.append(row)
             history.unlogged.clear()
             run_folder.append_metrics(self.folder, row)
-        accuracy = history.rows[-1]["validation_accuracy"] if validating else None
-        self.report(Progress(done, self.recipe.steps, loss, accuracy))
-        stopping = list(signals)  # one that arrives later waits for the next step
-        if validating or stopping or time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
-            self._save(done, state)
-        if stopping:
-            raise Interrupted(done, stopping[0])
+        self.report(Progress(done, self.recipe.steps, means["loss"], accuracy))
 
     def _validate(self, done: int, state: TrainState) -> float:
         variables = _finite(to_host(state), done).variables
         accuracy = self.validate(variables)
         if accuracy >= self._history.best_accuracy:
-            self._best, self._history.best_step, self._history.best_accuracy = (
-                variables,
-                done,
-                accuracy,
-            )
+            self._best = variables
+            self._history.best_step, self._history.best_accuracy = done, accuracy
         return accuracy
 
     def _save(self, done: int, state: TrainState) -> None:
         now = time.monotonic()
         self._history.seconds += now - self._saved_at
         self._saved_at = now
-        self._checkpoints.save(done, (_finite(to_host(state), done), self._best), self._history)
+        arrays = _finite(to_host(state), done), self._best
+        checkpoints.save(self.folder / run_folder.CHECKPOINTS, done, arrays, self._history)
 
 
 def updates_per_call(recipe: Recipe) -> int:
@@ -134,20 +128,8 @@ def validation_steps(recipe: Recipe) -> set[int]:
 
 
 def _finite(state: TrainState, step: int) -> TrainState:
-    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
+    """An optimiser's state may hold an infinity on purpose, as the best loss so far."""
+    sound = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state.variables))
+    if not sound or any(np.isnan(leaf).any() for leaf in jax.tree.leaves(state.optimiser)):
         raise DivergedError(step)
     return state
-
-
-@contextmanager
-def _deferred_signals(wanted: bool) -> Iterator[list[int]]:
-    """Collect Ctrl-C and SIGTERM, so that a step or a save is never cut in half."""
-    caught: list[int] = []
-    able = wanted and threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if able else ()
-    before = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in numbers}
-    try:
-        yield caught
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -1,21 +1,50 @@
 """How a method is trained."""
 
-from dataclasses import dataclass
-
-import jax
-import optax
+import dataclasses
+import functools
+from collections.abc import Mapping
+from dataclasses import InitVar, dataclass
+from typing import Any, NamedTuple, TypeVar
 
 from fsl_jax.augment import Augmentation
 from fsl_jax.episodes import EpisodeShape
-from fsl_jax.settings import check_settings, setting
+from fsl_jax.settings import check_settings, setting, values_of
 
-WARM_UP_SHARE = 0.05
-HALVING_STEPS = 100_000
+Kind = TypeVar("Kind", bound=type)
 
 
+class Openness(NamedTuple):
+    """The fields that the user left out, with their values, and whether those fit the data yet."""
+
+    values: Mapping[str, Any]
+    fitted: bool = False
+
+
+def _noting_omissions(kind: Kind) -> Kind:
+    """`Recipe()` and `Recipe(orientations=8)` have equal fields, but are different requests."""
+    plain_init, fields = vars(kind)["__init__"], dataclasses.fields(kind)
+
+    @functools.wraps(plain_init)
+    def init(self: Any, *args: Any, **kwargs: Any) -> None:
+        omitted = {f.name: f.default for f in fields[len(args) :] if f.name not in kwargs}
+        plain_init(self, *args, **{"_open": Openness(omitted), **kwargs})
+
+    kind.__init__ = init  # type: ignore[misc]
+    return kind
+
+
+@_noting_omissions
 @dataclass(frozen=True)
 class Recipe:
-    """Training episodes need not have the shape of the task: wide, shallow ones teach more."""
+    """How a method is trained. Each field is a flag of `fsl-jax train`, whose help explains it.
+
+    The defaults suit Omniglot. `train` keeps every field that you give, and fits the others to
+    the data and to `init`, as the command does: photos are mirrored and never turned into new
+    classes, episodes shrink to fit small data, and fine-tuning takes gentler steps. `plan` shows
+    the outcome. With `dataclasses.replace`, a field counts as given once its value changes.
+
+    Training episodes need not have the shape of the task: wide, shallow ones teach more.
+    """
 
     steps: int = setting(2000, "updates of the weights", least=1, most=2**31 - 1)
     episodes_per_step: int = setting(2, "episodes an update, shared among the devices", least=1)
@@ -39,55 +68,53 @@ class Recipe:
     clip: float = setting(0.5, "largest gradient norm", least=1e-9)
     precision: str = setting("float32", "of the activations", choices=("float32", "bfloat16"))
     validations: int = setting(8, "times that the model is validated", least=1)
+    # No field, so it is neither stored nor compared. `dataclasses.replace` still passes it on.
+    _open: InitVar[Openness] = Openness({})  # noqa: RUF009 (it is never changed)
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, _open: Openness) -> None:
         check_settings(self)
+        unchanged = {name: v for name, v in _open.values.items() if getattr(self, name) == v}
+        object.__setattr__(self, "_open", _open._replace(values=unchanged))
 
     @property
     def shape(self) -> EpisodeShape:
+        """Of a training episode."""
         return EpisodeShape(self.train_way, self.train_shot, self.train_query)
 
     @property
     def augmentation(self) -> Augmentation:
+        """The distortions of a training image."""
         return Augmentation(self.affine, self.shift, self.elastic, self.flip)
 
 
-def make_optimiser(recipe: Recipe, freeze_backbone: bool = False) -> optax.GradientTransformation:
-    rate = _schedule(recipe)
-    if recipe.optimiser == "adam":
-        rule = optax.adamw(rate, weight_decay=recipe.weight_decay, mask=_matrices)
-    else:
-        rule = optax.contrib.muon(
-            rate,
-            weight_decay=recipe.weight_decay,
-            consistent_rms=0.2,  # steps as large as Adam's, so that one learning rate serves both
-            muon_weight_dimension_numbers=lambda params: jax.tree.map(_muon_axes, params),
-        )
-    rule = optax.chain(optax.clip_by_global_norm(recipe.clip), rule)
-    if not freeze_backbone:
-        return rule
-    return optax.partition(
-        {"frozen": optax.set_to_zero(), "trained": rule},
-        lambda params: {name: "frozen" if name == "encoder" else "trained" for name in params},
-    )
+def preset(**values: Any) -> Recipe:
+    """A recipe whose values are all ours, and so may all be fitted."""
+    recipe = Recipe(**values)
+    return dataclasses.replace(recipe, _open=Openness(values_of(recipe)))
 
 
-def _schedule(recipe: Recipe) -> optax.Schedule:
-    peak = recipe.learning_rate
-    if recipe.schedule == "halving":
-        return optax.exponential_decay(peak, HALVING_STEPS, 0.5, staircase=True)
-    warm_up = min(int(recipe.steps * WARM_UP_SHARE), 200)
-    rise = optax.linear_schedule(peak / 10, peak, warm_up)
-    fall = optax.linear_schedule(peak, 0, recipe.steps - warm_up)
-    return optax.join_schedules([rise, fall], [warm_up])
+def suggest(recipe: Recipe, **values: Any) -> Recipe:
+    """Change only those of the fields that the user left out."""
+    openness = _openness(recipe)
+    changes = {name: value for name, value in values.items() if name in openness.values}
+    changed = openness._replace(values={**openness.values, **changes})
+    return dataclasses.replace(recipe, **changes, _open=changed)
 
 
-def _matrices(params: optax.Params) -> optax.Params:
-    return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
+def insist(recipe: Recipe, **values: Any) -> Recipe:
+    """Change these fields, and keep them from any fitting."""
+    openness = _openness(recipe)
+    left = {name: value for name, value in openness.values.items() if name not in values}
+    return dataclasses.replace(recipe, **values, _open=openness._replace(values=left))
 
 
-def _muon_axes(leaf: jax.Array) -> optax.contrib.MuonDimensionNumbers | None:
-    """Muon orthogonalises the update of each kernel. Vectors and thin layers are left to Adam."""
-    if leaf.ndim < 2 or min(leaf.shape[-2:]) < 8:
-        return None
-    return optax.contrib.MuonDimensionNumbers(tuple(range(leaf.ndim - 1)), leaf.ndim - 1)
+def is_fitted(recipe: Recipe) -> bool:
+    return _openness(recipe).fitted
+
+
+def marked_fitted(recipe: Recipe) -> Recipe:
+    return dataclasses.replace(recipe, _open=_openness(recipe)._replace(fitted=True))
+
+
+def _openness(recipe: Recipe) -> Openness:
+    return vars(recipe)["_open"]

@@ -1,50 +1,35 @@
 """One training run, from a data set to a model that is tested on unseen classes."""
 
 import dataclasses
-import hashlib
-import warnings
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import jax
-import numpy as np
-
-from fsl_jax.data.dataset import Dataset, require_episodes, split_classes, unseen
-from fsl_jax.data.image_set import ImageSet, host_budget, require_memory
+from fsl_jax.data.dataset import Dataset, split_classes
+from fsl_jax.data.image_set import ImageSet
 from fsl_jax.data.preprocessing import Preprocessing
-from fsl_jax.episodes import EpisodeShape
-from fsl_jax.errors import FewShotWarning, InputError
-from fsl_jax.evaluation import Evaluation, evaluate, score_pairs, verification
+from fsl_jax.episodes import Augment, EpisodeShape, ImageBank
+from fsl_jax.evaluation import evaluate
+from fsl_jax.evaluation.draws import require_drawable
+from fsl_jax.evaluation.pairs import score_pairs
 from fsl_jax.files import PathLike
 from fsl_jax.methods.base import Method, Variables
-from fsl_jax.methods.description import describe
-from fsl_jax.model import Model, require_fit
-from fsl_jax.model_file import MODEL_FILE, save_model
-from fsl_jax.results import summarise
-from fsl_jax.settings import require_range
-from fsl_jax.training import run_folder
-from fsl_jax.training.checkpoints import History
+from fsl_jax.models.file import MODEL_FILE, save_model
+from fsl_jax.models.model import Model
+from fsl_jax.models.seen import SEEN_IMAGES, seen_images
+from fsl_jax.training import checks, hosts, outcome, replacing, run_folder
+from fsl_jax.training.fitting import fit_recipe
+from fsl_jax.training.inheriting import with_backbone_of
 from fsl_jax.training.loop import Loop, Progress
-from fsl_jax.training.recipe import Recipe
-from fsl_jax.training.sharding import episode_mesh
-from fsl_jax.training.step import initial_state
+from fsl_jax.training.outcome import Outcome
+from fsl_jax.training.planning import Plan, with_most_queries
+from fsl_jax.training.preparing import Prepared, prepare
+from fsl_jax.training.recipe import Recipe, suggest
+from fsl_jax.training.update import Optimiser
 
 VALIDATION_EPISODES = 300
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """`result` is the content of `result.json`, and `metrics` that of `metrics.jsonl`."""
-
-    model: Model
-    result: dict[str, Any]
-    metrics: list[dict[str, float]]
-    test_images: ImageSet
-    evaluation: Evaluation
-    pairs: tuple[np.ndarray, np.ndarray]
+USUAL_TASK = EpisodeShape(5, 5, 15)
 
 
 def train(
@@ -53,7 +38,7 @@ def train(
     recipe: Recipe,
     *,
     out: PathLike,
-    task: EpisodeShape = EpisodeShape(5, 5, 15),  # noqa: B008 (it is immutable)
+    task: EpisodeShape = USUAL_TASK,
     episodes: int = 1000,
     seed: int = 0,
     preprocessing: Preprocessing | None = None,
@@ -62,146 +47,103 @@ def train(
     overwrite: bool = False,
     command: str | None = None,
     report: Callable[[Progress], None] = lambda progress: None,
+    optimiser: Optimiser | None = None,
+    augmentation: Augment | None = None,
 ) -> Outcome | None:
     """Train, keep the checkpoint that does `task` best on validation classes, and test it.
 
-    Of several hosts, the first writes to `out` and gets the outcome; the others get None.
+    Args:
+        method: The method to train. If its encoder is left out, it takes that of `init`.
+        dataset: From `open_dataset` or `Dataset.from_arrays`.
+        recipe: The fields that it leaves out are fitted to the data and to `init`.
+        out: The run's folder, which gets the model, its result and its plots.
+        task: What is validated and reported: 5-way 5-shot, with up to 15 queries a class.
+        episodes: Of the test.
+        seed: Of the split, the weights and the episodes.
+        preprocessing: By default that of `init`, or else the one chosen from the data.
+        init: A model to fine-tune. Another method keeps only its backbone.
+        resume: Go on with the run in `out`.
+        overwrite: Replace the run in `out`, once the new one is whole.
+        command: Recorded in the model file.
+        report: Called after each step, with `step`, `steps`, `loss` and `validation_accuracy`.
+        optimiser: Any of Optax's, in place of the recipe's with its clipping and schedule.
+        augmentation: `(key, image) -> image`, in place of the recipe's distortions.
+
+    Returns:
+        The `Outcome`. Of several hosts, the first writes and gets it; the others get None.
     """
-    folder, leader = Path(out), jax.process_index() == 0
-    preprocessing = preprocessing or (init.preprocessing if init else dataset.preprocessing)
-    require_range("seed", seed, 0, 2**31 - 1)
-    require_range("episodes", episodes, 1)
-    splits = _checked_splits(dataset, recipe, task, seed, init)
-    _require_room(dataset, recipe, preprocessing)
-    start = jax.device_get(initial_state(method, recipe, preprocessing.shape, seed))
-    if init:
-        start = start._replace(variables=_inherit(method, start.variables, init, preprocessing))
+    folder = place = Path(out)
+    with ExitStack() as claimed:
+        with hosts.together():
+            require_drawable(task, episodes, seed)
+            checks.require_apart(folder, dataset)
+            splits = split_classes(dataset, task.way, seed)
+            task = with_most_queries(task, dataset, splits) if task is USUAL_TASK else task
+            method = with_backbone_of(method, init)
+            preprocessing = preprocessing or (init or dataset).preprocessing
+            sizes = dataset.sizes_of(splits["train"])
+            recipe = fit_recipe(recipe, method, dataset, sizes, preprocessing, init)
+            if hosts.is_first():
+                replacing.require_usable(folder, resume=resume, overwrite=overwrite)
+        recipe = _as_first_trained(recipe, folder) if resume else recipe
+        plan = Plan(method, dataset, recipe, task, preprocessing, init, seed)
+        with hosts.together():
+            ready = prepare(plan, splits, optimiser, augmentation)
+        with hosts.together():
+            if hosts.is_first():
+                claimed.enter_context(run_folder.claim(folder))
+                place = replacing.begin(folder, ready.settings, resume=resume, overwrite=overwrite)
+                run_folder.write_json(place / run_folder.SPLITS, ready.splits)
 
-    with run_folder.claim(folder) if leader else nullcontext():
-        images = {split: dataset.read(names, preprocessing) for split, names in splits.items()}
-        _require_episodes({split: images[split].sizes for split in images}, recipe, task)
-        settings = {
-            "method": describe(method),
-            "recipe": dataclasses.asdict(recipe),
-            "task": dataclasses.asdict(task),
-            "seed": seed,
-            "preprocessing": dataclasses.asdict(preprocessing),
-            "data": {split: _digest([s.images, s.counts]) for split, s in images.items()},
-            "init": _digest(jax.tree.leaves(init.variables)) if init else None,
-        }
-        if leader:
-            run_folder.begin(folder, settings, splits, resume=resume, overwrite=overwrite)
-
-        def validate(variables: Variables) -> float:
-            shape = dataclasses.replace(task, way=min(task.way, len(splits["val"])))
-            model = Model(method, variables, preprocessing)
-            count = min(episodes, VALIDATION_EPISODES)
-            return evaluate(model, images["val"], shape, episodes=count, seed=seed).accuracy
-
-        loop = Loop(method, recipe, folder, validate, report)
-        variables, history = loop.run(start, images["train"].on_device())
-        if not leader:
-            return None
-        seen = {*splits["train"], *splits["val"], *(init.seen_classes if init else ())}
-        origin = run_folder.environment() | {"data": dataset.name, "command": command}
-        origin |= {"seed": seed, "recipe": settings["recipe"], "step": history.best_step}
-        model = Model(
-            method, variables, preprocessing, seen_classes=tuple(sorted(seen)), origin=origin
+        validate = partial(_validate, plan, ready.images["val"], episodes)
+        taught = ready.images["train"]
+        bank = ImageBank(taught.images, taught.counts, taught.groups)  # type: ignore[arg-type]
+        variables, history = Loop(ready.step, recipe, place, validate, report).run(
+            ready.start, bank
         )
-        model = dataclasses.replace(
-            model, calibration=method.calibrate(*score_pairs(model, images["val"], seed))
-        )
-        save_model(model, folder / MODEL_FILE)
-        outcome = _test(model, dataset, images["test"], history, task, episodes, seed)
-        run_folder.write_json(folder / run_folder.RESULT, outcome.result)
-        return outcome
+
+        with hosts.together():
+            if not hosts.is_first():
+                return None
+            model = _calibrated_model(plan, ready, variables, command, history.best_step)
+            save_model(model, place / MODEL_FILE)
+            test_images = ready.images["test"]
+            tested = outcome.measure(model, dataset, test_images, history, task, episodes, seed)
+            run_folder.write_json(place / run_folder.RESULT, tested.result)
+            outcome.draw(tested, task, place / run_folder.PLOTS)
+            replacing.finish(folder, place)
+            return tested
 
 
-def _checked_splits(
-    dataset: Dataset, recipe: Recipe, task: EpisodeShape, seed: int, init: Model | None
-) -> dict[str, list[str]]:
-    splits = split_classes(dataset, task.way, seed)
-    if init and (fresh := unseen(splits["test"], init.seen_classes)) != splits["test"]:
-        known = len(splits["test"]) - len(fresh)
-        message = f"{known} test classes are left out, because the --init model has seen them"
-        warnings.warn(message, FewShotWarning, 3)
-        splits["test"] = fresh
-    _require_episodes({split: dataset.sizes_of(splits[split]) for split in splits}, recipe, task)
-    return splits
+def _as_first_trained(recipe: Recipe, folder: Path) -> Recipe:
+    """Runs of version 1 were fitted by other rules, and go on with the values that they had."""
+    run = hosts.share(run_folder.read_run(folder))[0]
+    replaced = hosts.share((folder / replacing.REPLACEMENT).exists())[0]
+    if run and run["format_version"] == 1 and not replaced:
+        return suggest(recipe, **run["settings"]["recipe"])
+    return recipe
 
 
-def _require_episodes(
-    sizes: Mapping[str, Mapping[str, int]], recipe: Recipe, task: EpisodeShape
-) -> None:
-    require_episodes(sizes["test"], task.way, task.shot, task.query, split="test")
-    require_episodes(sizes["val"], 2, task.shot, task.query, split="validation")
-    shape = dataclasses.astuple(recipe.shape)
-    require_episodes(sizes["train"], *shape, split="training", prefix="--train-")
+def _validate(plan: Plan, images: ImageSet, episodes: int, variables: Variables) -> float:
+    shape = dataclasses.replace(plan.task, way=min(plan.task.way, len(images.names)))
+    model = Model(plan.method, variables, plan.preprocessing)
+    count = min(episodes, VALIDATION_EPISODES)
+    return evaluate(model, images, shape, episodes=count, seed=plan.seed).accuracy
 
 
-def _require_room(dataset: Dataset, recipe: Recipe, preprocessing: Preprocessing) -> None:
-    episode_mesh(recipe.episodes_per_step)  # refuses episodes that the hosts cannot share
-    device_limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
-    budget = min(host_budget(), device_limit // 2) if device_limit else host_budget()
-    require_memory(sum(dataset.sizes.values()), preprocessing, budget)
-
-
-def _inherit(
-    method: Method, fresh: Variables, init: Model, preprocessing: Preprocessing
-) -> Variables:
-    """Take the backbone from `init`, and the layers after it too if the method is the same."""
-    if init.method.encoder != method.encoder:
-        raise InputError("--init has another backbone; leave out --backbone and --width")
-    inherited = jax.device_get(init.variables)
-    variables = {
-        kind: {
-            part: inherited[kind].get(part, values)
-            if part == "encoder" or type(init.method) is type(method)
-            else values
-            for part, values in parts.items()
-        }
-        for kind, parts in fresh.items()
+def _calibrated_model(
+    plan: Plan, ready: Prepared, variables: Variables, command: str | None, step: int
+) -> Model:
+    used = [*ready.splits["train"], *ready.splits["val"]]
+    seen = tuple(sorted({*used, *(plan.init.seen_classes if plan.init else ())}))
+    origin = run_folder.environment() | {
+        "data": plan.dataset.name,
+        "command": command,
+        "seed": plan.seed,
+        "recipe": ready.settings["recipe"],
+        "step": step,
+        SEEN_IMAGES: seen_images(plan.dataset, used, plan.init),
     }
-    require_fit(method, variables, preprocessing, "--init")
-    return variables
-
-
-def _test(
-    model: Model,
-    dataset: Dataset,
-    images: ImageSet,
-    history: History,
-    task: EpisodeShape,
-    episodes: int,
-    seed: int,
-) -> Outcome:
-    evaluation = evaluate(model, images, task, episodes=episodes, seed=seed)
-    pairs = score_pairs(model, images, seed)
-    result = summarise(model, dataset, evaluation, task, episodes=episodes, seed=seed) | {
-        "verification": verification(model, *pairs),
-        "best_step": history.best_step,
-        "validation_accuracy": history.best_accuracy,
-        "training_seconds": round(history.seconds, 1),
-    }
-    _warn_of_failure(model, images, evaluation, task.way)
-    return Outcome(model, result, history.rows, images, evaluation, pairs)
-
-
-def _warn_of_failure(model: Model, images: ImageSet, evaluation: Evaluation, way: int) -> None:
-    features = model.embed(images.images[:: max(1, len(images.images) // 64)])
-    if features.std(axis=0).max() <= 1e-4 * np.abs(features).max():
-        problem = "the embeddings have collapsed to one point"
-        advice = "a lower --learning-rate, easier --mining, or a smaller --margin"
-    elif evaluation.accuracy < 1 / way + max(2 * evaluation.ci95, 0.02):
-        problem = f"accuracy is not clearly better than chance ({1 / way:.0%})"
-        advice = "more --steps, another --learning-rate, or a pretrained --backbone"
-    else:
-        return
-    warnings.warn(f"{problem}; try {advice}", FewShotWarning, 4)
-
-
-def _digest(arrays: list[Any]) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()[:16]
+    model = Model(plan.method, variables, plan.preprocessing, seen_classes=seen, origin=origin)
+    pairs = score_pairs(model, ready.images["val"], plan.seed)
+    return dataclasses.replace(model, calibration=plan.method.calibrate(*pairs))

@@ -25,10 +25,11 @@ def test_a_labelled_folder_gives_per_class_accuracy_confusions_and_a_plot(cli, t
     names = ["$a^$", "b", "猫"]  # matplotlib would fail on the first as a formula
     support, queries = (
         write_glyphs(tmp_path / "s", names, 3),
-        write_glyphs(tmp_path / "q", names, 4),
+        write_glyphs(tmp_path / "q", names, 4, first=3),
     )
-    (queries / "b" / "0.png").rename(queries / "猫" / "misfiled.png")
+    (queries / "b" / "3.png").rename(queries / "猫" / "misfiled.png")
     flags = ["--support", support, "--data", queries, "--json", "--plot", tmp_path / "plot.png"]
+    flags += ["--model", "omniglot"]
     status, out, err = cli("evaluate", *flags)
     result = json.loads(out)
     assert (status, err, result["accuracy"]) == (0, "", pytest.approx(11 / 12))

@@ -29,7 +29,7 @@ def test_json_follows_the_order_of_the_queries_and_keeps_names_as_typed(cli, job
 
 def test_csv_holds_no_formula(cli, job):
     rows = list(csv.DictReader(io.StringIO(cli(*job, "--format", "csv", "--top-k", 2)[1])))
-    assert list(rows[0]) == ["path", "label", "score", "label_2", "score_2"]
+    assert list(rows[0]) == ["path", "label", "score", "label_2", "score_2", "confidence"]
     assert [row["label"] for row in rows] == ["'=1+1", "<b>", "café, 猫", "'@x\\x1b[31m"]
 
 
@@ -82,7 +82,7 @@ def test_an_unreadable_query_is_named_or_skipped(cli, refusal, job, tmp_path):
     [
         (["--top-k", 0], "--top-k must be at least 1"),
         (["--reject-below", 50], "--reject-below must be from 0 to 1"),
-        (["--report", "a.png"], "must name an .html file"),
+        (["--report", "a.png"], "must name a file that ends in .html"),
         (["missing.png"], "missing.png does not exist"),
     ],
 )

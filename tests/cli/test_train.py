@@ -5,9 +5,6 @@ import sys
 import pytest
 
 from fsl_jax import load_model
-from fsl_jax.cli.planning import plan_request
-from fsl_jax.cli.train import make_parser
-from fsl_jax.data.sources import open_dataset
 from fsl_jax.reports.progress import Meter
 from tests.helpers import TINY, assert_identical, finish, metrics_of, start, write_glyphs
 
@@ -116,10 +113,8 @@ def test_init_starts_from_a_models_weights_and_can_freeze_its_backbone(
 
 
 def test_the_paper_recipe_is_the_authors_schedule():
-    options = make_parser("relation").parse_args(
-        ["--recipe", "paper", "--way", "20", "--shot", "1"]
-    )
-    request = plan_request("relation", options, lambda: open_dataset("glyphs"))
+    flags = ["--recipe", "paper", "--way", "20", "--shot", "1", "--data", "glyphs"]
+    request = plan_of(parse(["relation", *flags])[1])
     recipe = request.recipe
     assert (recipe.train_way, recipe.train_shot, recipe.train_query) == (20, 1, 10)
     assert (recipe.steps, recipe.learning_rate, recipe.clip) == (1_000_000, 1e-3, 0.5)

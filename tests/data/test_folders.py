@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from fsl_jax import FewShotWarning, InputError, Preprocessing, open_dataset
-from fsl_jax.data import folders, image_set
+from fsl_jax.data import image_set, trees
 from fsl_jax.data.dataset import split_classes
 from fsl_jax.data.folders import find_classes, find_images
 from tests.helpers import finish, start, write_glyphs
@@ -91,7 +91,7 @@ def test_the_hash_seed_changes_no_split_or_episode(drawings):
 from fsl_jax import open_dataset
 from fsl_jax.data.dataset import split_classes
 from fsl_jax.episodes import EpisodeShape
-from fsl_jax.evaluation import draw_episodes
+from fsl_jax.evaluation.draws import draw_episodes
 data = open_dataset({str(drawings)!r})
 images = data.read(split_classes(data, 3, 0)["train"], data.preprocessing)
 print(images.names, images.images[draw_episodes(images, EpisodeShape(3, 1, 1), 5, 0).indices].sum())
@@ -103,7 +103,7 @@ print(images.names, images.images[draw_episodes(images, EpisodeShape(3, 1, 1), 5
 def test_a_zip_past_the_limit_is_refused_before_any_image_is_opened(tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / "big.zip", "w") as archive:
         archive.writestr("a/0.png", b"")
-        archive.infolist()[0].file_size = folders.MAX_MEMBER_BYTES + 1  # only the index says so
+        archive.infolist()[0].file_size = trees.MAX_MEMBER_BYTES + 1  # only the index says so
     monkeypatch.setattr(Image, "open", None)
     with pytest.raises(InputError, match=r"unpacks to 2\.0 GiB; the limits are"):
         find_images([tmp_path / "big.zip"])
@@ -111,9 +111,11 @@ def test_a_zip_past_the_limit_is_refused_before_any_image_is_opened(tmp_path, mo
 
 def test_a_data_set_too_large_for_memory_is_refused_before_it_is_decoded(clean, monkeypatch):
     dataset = open_dataset(clean)
-    monkeypatch.setattr(image_set, "host_budget", lambda: 10**7)
+    monkeypatch.setattr(image_set, "allowed_bytes", lambda: 10**7)
     monkeypatch.setattr(Image, "open", None)
-    with pytest.raises(InputError, match=r"12 images .* take 38 MB.* lower --image-size"):
+    with pytest.raises(
+        InputError, match=r"12 images .* need 38 MB.* lower the preprocessing's size"
+    ):
         dataset.read(NAMES, Preprocessing(1024, "rgb"))
 
 

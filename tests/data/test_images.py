@@ -97,7 +97,7 @@ def test_heic_says_what_to_install(tmp_path, monkeypatch):
 def test_a_damaged_file_is_named_or_skipped_and_counted(keep, tmp_path):
     damaged = write_glyphs(tmp_path, ["a", "b"], 3) / "b" / "1.png"
     damaged.write_bytes(damaged.read_bytes()[:keep])
-    with pytest.raises(InputError, match=r"b/1\.png.*--skip-unreadable"):
+    with pytest.raises(InputError, match=r"b/1\.png.*skip_unreadable=True"):
         open_dataset(tmp_path).read(["a", "b"], Preprocessing())
     with pytest.warns(FewShotWarning, match="skipped 1 unreadable"):
         images = open_dataset(tmp_path, skip_unreadable=True).read(["a", "b"], Preprocessing())

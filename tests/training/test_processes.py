@@ -1,18 +1,17 @@
-"""Runs in processes of their own: stopped, killed, out of disk, and spread over two hosts."""
+"""Runs in processes of their own: stopped, killed and out of disk."""
 
 import json
 import shutil
 import signal
-import socket
-import time
+from types import SimpleNamespace
 
 import pytest
 
 from fsl_jax import load_model
+from fsl_jax.reports.progress import Meter
 from fsl_jax.training import checkpoints, loop
-from tests.helpers import TINY, assert_close, assert_identical, finish, metrics_of, start
+from tests.helpers import AT_STEP, TINY, assert_identical, finish, metrics_of
 
-COMMAND = "import sys; from fsl_jax.cli.main import main; sys.exit(main(sys.argv[1:]))"
 # Step 20's checkpoint is complete. The next has its arrays written, but is not yet committed.
 KILL_IN_SECOND_SAVE = """
 import os, signal
@@ -23,22 +22,6 @@ def dying(source, target, **options):
     return rename(source, target, **options)
 os.rename = dying
 """
-AT_STEP_25 = """
-import os, resource, signal
-from fsl_jax.reports.progress import Meter
-signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-Meter.update = lambda self, done, *_, **__: done == 25 and {}
-"""
-
-
-@pytest.fixture(scope="module")
-def launch(drawings):
-    def launch(out, *flags, prelude="", **environment):
-        arguments = ["train", "relation", "--data", drawings, *TINY, "--out", out, *flags]
-        environment = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "1"} | environment
-        return start("-c", f"{prelude}\n{COMMAND}", *arguments, **environment)
-
-    return launch
 
 
 @pytest.fixture(scope="module")
@@ -56,26 +39,27 @@ def assert_resumes(launch, folder, left_alone):
 
 
 def saved_steps(folder):
-    return [path.name for path in (folder / "checkpoints").iterdir() if path.name.isdigit()]
+    return sorted(path.name for path in folder.glob("checkpoints/*") if path.name.isdigit())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_the_very_step(launch, left_alone, tmp_path, number):
-    process = launch(tmp_path, prelude=AT_STEP_25.format(f"os.kill(os.getpid(), {number})"))
+    process = launch(tmp_path, prelude=AT_STEP.format(25, f"os.kill(os.getpid(), {number})"))
     assert "saved at step 25; pass --resume" in process.communicate()[1]
-    assert (process.returncode, saved_steps(tmp_path)) == (128 + number, ["25"])
+    assert (process.returncode, saved_steps(tmp_path)) == (128 + number, ["20", "25"])
     if number == signal.SIGTERM:
         assert_resumes(launch, tmp_path, left_alone)
 
 
+@pytest.mark.slow
 def test_kills_before_the_first_save_and_during_a_later_one_lose_nothing(
     launch, left_alone, tmp_path
 ):
-    process = launch(tmp_path)
-    while not (tmp_path / "run.json").exists() and process.poll() is None:
-        time.sleep(0.01)
-    process.kill()
+    process = launch(tmp_path, prelude=AT_STEP.format(5, "os.kill(os.getpid(), signal.SIGKILL)"))
     process.communicate()
+    assert (process.returncode, saved_steps(tmp_path)) == (-signal.SIGKILL, [])
+    assert (tmp_path / "run.json").exists()
     process = launch(tmp_path, "--resume", prelude=KILL_IN_SECOND_SAVE)
     process.communicate()
     assert (process.returncode, saved_steps(tmp_path)) == (-signal.SIGKILL, ["20"])
@@ -83,9 +67,10 @@ def test_kills_before_the_first_save_and_during_a_later_one_lose_nothing(
     assert_resumes(launch, tmp_path, left_alone)
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_a_clear_error_and_keeps_the_last_checkpoint(launch, left_alone, tmp_path):
     limit = "resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))"
-    process = launch(tmp_path, prelude=AT_STEP_25.format(limit))
+    process = launch(tmp_path, prelude=AT_STEP.format(25, limit))
     err = process.communicate()[1]
     assert "error: cannot write a checkpoint" in err and "Traceback" not in err
     assert (process.returncode, saved_steps(tmp_path)) == (2, ["20"])
@@ -93,13 +78,16 @@ def test_a_full_disk_is_a_clear_error_and_keeps_the_last_checkpoint(launch, left
 
 
 def test_state_is_saved_by_the_clock_between_validations(cli, drawings, tmp_path, monkeypatch):
-    assert loop.CHECKPOINT_SECONDS < 30
-    steps = []
+    """Each step takes four seconds by this clock, so at most seven pass without a save."""
+    clock, steps = SimpleNamespace(now=0), []
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(
+        Meter, "update", lambda _, done, *__, **___: setattr(clock, "now", 4 * done)
+    )
     monkeypatch.setattr(loop, "updates_per_call", lambda recipe: 1)
-    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(checkpoints.Checkpoints, "save", lambda _, step, *__: steps.append(step))
+    monkeypatch.setattr(checkpoints, "save", lambda _, step, *__: steps.append(step))
     assert cli("train", "relation", "--data", drawings, *TINY, "--out", tmp_path)[0] == 0
-    assert steps == list(range(1, 41))
+    assert steps == [7, 14, 20, 27, 34, 40]
 
 
 def test_resuming_with_other_settings_or_data_names_the_difference(
@@ -113,19 +101,3 @@ def test_resuming_with_other_settings_or_data_names_the_difference(
     (shutil.copytree(drawings, data) / name / "0.png").unlink()
     assert "data.train was" in refusal(*command, data)
     assert metrics_of(folder) == metrics_of(tiny_run)
-
-
-def test_two_hosts_match_one_and_only_the_first_writes(launch, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    short = ["--episodes-per-step", 2, "--steps", 4]
-    job = [*short, "--coordinator", address, "--processes", 2, "--process-id"]
-    hosts = [
-        launch(tmp_path / str(n), *job, n, JAX_COORDINATOR_BIND_ADDRESS=address) for n in (0, 1)
-    ]
-    first, second = map(finish, hosts)
-    finish(launch(tmp_path / "one", *short))
-    assert "3-way 2-shot" in first and "shot" not in second
-    assert not (tmp_path / "1").exists()
-    assert_close(*(metrics_of(tmp_path / name)[0]["loss"] for name in ("0", "one")))
-    assert_close(*(load_model(tmp_path / name).variables for name in ("0", "one")), 1e-2)

@@ -73,7 +73,7 @@ def test_a_nan_stops_the_run_at_its_step_and_keeps_the_last_checkpoint(fit, tmp_
 
 
 def test_collapse_gets_a_warning_with_advice(fit):
-    with pytest.warns(FewShotWarning, match="collapsed.*try a lower --learning-rate"):
+    with pytest.warns(FewShotWarning, match="collapsed.*try a lower learning_rate"):
         fit(Linear(gain=0.0))
 
 
@@ -119,7 +119,7 @@ def test_an_unwritable_folder_is_a_clear_error(fit, tmp_path):
 def test_an_earlier_run_is_replaced_only_when_asked_and_other_files_stay(fit, tiny_run, tmp_path):
     folder = shutil.copytree(tiny_run, tmp_path / "run")
     (folder / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match=r"already holds .* --resume .* --overwrite"):
+    with pytest.raises(InputError, match=r"already holds .* resume=True .* overwrite=True"):
         fit(Linear())
     assert metrics_of(folder) == metrics_of(tiny_run)
     fit(Linear(), overwrite=True)

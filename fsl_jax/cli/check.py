@@ -1,0 +1,55 @@
+"""Say whether the examples can be trusted, before there are any test labels."""
+
+import argparse
+import dataclasses
+import json
+
+from fsl_jax.cli import options as shared
+from fsl_jax.cli.main import Parser
+from fsl_jax.reports import text
+
+COMPARED = ("resnet18", "dinov2-small", "dinov2-base", "siglip-base")
+
+
+def make_parser() -> Parser:
+    parser = Parser("fsl-jax check", __doc__)
+    shared.add_support(parser, required=True)
+    parser.add_argument(
+        "--compare",
+        nargs="*",
+        metavar="MODEL",
+        help="check with these models too; with no name, with all four photo backbones, which are "
+        "1.3 GB to download. Without the flag, photos are checked with those already downloaded",
+    )
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    shared.add_head(parser)
+    shared.add_model(parser)
+    return parser
+
+
+def run(options: argparse.Namespace) -> None:
+    from fsl_jax.cli.opening import classifier_of
+    from fsl_jax.data.support import saved_classifier
+    from fsl_jax.models.pretrained import downloaded
+
+    saved, chosen_by_us = saved_classifier(options.support), options.model == "auto"
+    if saved and options.compare is not None:
+        make_parser().error("--compare needs the examples' images, which a saved classifier lacks")
+    classifier = classifier_of(options)
+    others = options.compare or COMPARED
+    if options.compare is None:
+        for_photos = chosen_by_us and classifier.model.is_pretrained and not saved
+        others = [name for name in COMPARED if for_photos and downloaded(name)]
+    checks = {options.model: classifier.check()}
+    for name in others:
+        if name not in checks:
+            flags = vars(options) | {"model": name, "use_names": False}
+            checks[name] = classifier_of(argparse.Namespace(**flags)).check()
+
+    check = checks[options.model]
+    result = {"model": options.model, **dataclasses.asdict(check), "limit": check.limit()}
+    result["models"] = [
+        {"model": name, "accuracy": each.accuracy, "ci95": each.ci95, "interval": each.interval}
+        for name, each in checks.items()
+    ]
+    print(json.dumps(result, indent=2) if options.json else text.check_report(result))

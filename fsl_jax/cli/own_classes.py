@@ -1,0 +1,20 @@
+"""A class that the user names on the command line. No file's content ever gets here."""
+
+import pkgutil
+import sys
+from pathlib import Path
+
+from fsl_jax.errors import InputError
+
+
+def import_class(typed: str) -> type:
+    """The working folder is searched too, as under `python -m`."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))
+    try:
+        found = pkgutil.resolve_name(typed)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"cannot import {typed} as package.module:Class: {error}") from error
+    if not isinstance(found, type):
+        raise InputError(f"{typed} is not a class")
+    return found

@@ -1,0 +1,72 @@
+"""Telling drawings from photos, and choosing a preprocessing from that."""
+
+import warnings
+from collections.abc import Iterable
+
+import numpy as np
+from PIL import Image
+
+from fsl_jax.data import ink, paper
+from fsl_jax.data.preprocessing import Preprocessing
+from fsl_jax.errors import FewShotWarning
+from fsl_jax.naming import argument
+
+LARGEST_SUGGESTED_SIZE = 84
+SAMPLED = 8
+
+
+def looks_like_drawing(image: Image.Image) -> bool:
+    """A few distinct strokes, on a ground that is plain apart from its lighting."""
+    grey = ink.reduced(image)
+    shade, span = np.median(paper.border_of(grey)), np.ptp(grey)
+    plain = np.abs(grey - shade) <= 2 + span / 50
+    if plain.mean() > 0.5 and _is_one_ink(grey, plain):
+        return True
+    if min(grey.shape) < 48 or paper.is_light_on_dark(grey):
+        return False
+    depth, sheet = paper.stroke_depth(grey)
+    strokes, grain = np.quantile(depth, [0.997, 0.7])
+    steps = np.hypot(*np.gradient(np.log(sheet + 16))) * max(grey.shape)
+    smooth_sheet = np.quantile(steps, 0.7) < 1.6
+    return bool(strokes > max(0.12, 3.5 * grain) and smooth_sheet and np.quantile(sheet, 0.9) > 130)
+
+
+def are_drawings(samples: Iterable[Image.Image]) -> bool:
+    """A drawing model is useless on photos, and not the other way round, so a tie means photos."""
+    verdicts = [looks_like_drawing(image) for image in samples]
+    return sum(verdicts) > 0.6 * len(verdicts)
+
+
+def warn_unless_drawings(samples: Iterable[Image.Image]) -> None:
+    verdicts = [looks_like_drawing(image) for image in samples]
+    if 2 * sum(verdicts) < len(verdicts):
+        message = (
+            "these look like photos, and the model was trained on line drawings; "
+            f"use {argument('model', 'dinov2-small')}, or the faster resnet18"
+        )
+        warnings.warn(message, FewShotWarning, 1)
+
+
+def suggest_preprocessing(samples: Iterable[Image.Image]) -> Preprocessing:
+    facts = [(looks_like_drawing(image), _has_colour(image), min(image.size)) for image in samples]
+    drawing, coloured, side = np.array(facts or [(False, True, 0)]).T
+    if drawing.mean() > 0.8 and not coloured.any():
+        return Preprocessing()
+    size = int(np.clip(np.median(side), Preprocessing.size, LARGEST_SUGGESTED_SIZE))
+    return Preprocessing(size, "rgb" if coloured.any() else "grey")
+
+
+def _is_one_ink(grey: np.ndarray, plain: np.ndarray) -> bool:
+    """On a plain ground, a photographed object has wide areas of many tones, and a drawing none."""
+    from scipy import ndimage
+
+    if plain.all():
+        return True
+    if np.ptp(grey) < 48:
+        return False
+    inside = ndimage.binary_erosion(~plain, iterations=max(2, max(grey.shape) // 32))
+    return bool(inside.mean() < 0.02 or np.std(grey[inside]) < 4)
+
+
+def _has_colour(image: Image.Image) -> bool:
+    return bool(np.ptp(np.asarray(image.resize((32, 32)).convert("RGB")), axis=2).max() > 16)

@@ -1,0 +1,55 @@
+"""Seeded episodes, as indices."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from fsl_jax.data.dataset import require_episodes
+from fsl_jax.data.image_set import ImageSet
+from fsl_jax.episodes import EpisodeShape, sample_indices
+from fsl_jax.memory import require_memory
+from fsl_jax.naming import argument
+from fsl_jax.settings import require_range
+
+BYTES_AN_IMAGE = 128  # its index, its answer, and the temporaries of the statistics
+
+
+class Draws(NamedTuple):
+    """Episodes as (episodes, way, shot + query) image indices, with the turn of each."""
+
+    indices: np.ndarray
+    turns: np.ndarray
+
+
+def require_drawable(shape: EpisodeShape, episodes: int, seed: int) -> None:
+    require_range("episodes", episodes, 1)
+    require_range("seed", seed, 0, 2**31 - 1)
+    images = episodes * shape.way * (shape.shot + shape.query)
+    what = f"the answers of {episodes:,} episodes of {images // episodes:,} images"
+    require_memory(images * BYTES_AN_IMAGE, what, f"lower {argument('episodes')}")
+
+
+def draw_episodes(images: ImageSet, shape: EpisodeShape, episodes: int, seed: int) -> Draws:
+    require_episodes(images.sizes, shape.way, shape.shot, shape.query, split="evaluation")
+    require_drawable(shape, episodes, seed)
+    indices, turns = map(np.array, _draw(seed, images.counts, shape, images.orientations, episodes))
+    return Draws(indices, np.broadcast_to(turns[:, :, None], indices.shape))
+
+
+def turned(images: ImageSet, indices: np.ndarray, turns: np.ndarray) -> np.ndarray:
+    pixels = images.images[indices]
+    for turn in range(1, images.orientations):
+        pixels[turns == turn] = np.rot90(pixels[turns == turn], turn, axes=(1, 2))
+    return pixels
+
+
+@partial(jax.jit, static_argnums=(2, 3, 4))
+def _draw(seed: int, counts: Array, shape: EpisodeShape, orientations: int, episodes: int) -> Any:
+    def draw(number: Array) -> tuple[Array, Array]:
+        key = jax.random.fold_in(jax.random.key(seed), number)
+        return sample_indices(key, counts, counts, shape, orientations)
+
+    return jax.lax.map(draw, jax.numpy.arange(episodes))

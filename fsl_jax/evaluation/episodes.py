@@ -1,0 +1,136 @@
+"""Accuracy on seeded episodes."""
+
+import dataclasses
+import warnings
+from typing import Any
+
+import numpy as np
+
+from fsl_jax.data.dataset import Dataset, most_queries, require_episodes
+from fsl_jax.data.image_set import ImageSet
+from fsl_jax.data.images import readable
+from fsl_jax.data.kinds import SAMPLED, warn_unless_drawings
+from fsl_jax.episodes import EpisodeShape
+from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.evaluation.draws import draw_episodes, require_drawable
+from fsl_jax.evaluation.results import summarise
+from fsl_jax.evaluation.scoring import episode_scores
+from fsl_jax.evaluation.statistics import Evaluation, over_images
+from fsl_jax.heads import Head
+from fsl_jax.models.head_choice import choose_head, head_name, is_transductive
+from fsl_jax.models.model import Model
+from fsl_jax.models.names import embed_names, require_reader
+from fsl_jax.models.seen import unseen_classes
+
+
+def evaluate(
+    model: Model,
+    images: ImageSet,
+    shape: EpisodeShape,
+    *,
+    episodes: int = 1000,
+    seed: int = 0,
+    transductive: bool = False,
+    head: str | Head = "auto",
+    use_names: bool = False,
+) -> Evaluation:
+    """Mean accuracy over seeded episodes, with its intervals.
+
+    Args:
+        model: The model to measure.
+        images: Classes that it has not seen, prepared with its preprocessing.
+        shape: Way, shot and queries a class.
+        episodes: Their number. The first ones are the same whatever it is.
+        seed: Of the episodes.
+        transductive: Let an episode's queries affect one another: for a trained model through
+            the batch statistics, as in the Relation Network's paper, and for a pretrained
+            backbone by teaching one another.
+        head: `auto`, `model` for the method's own scoring, a name in `heads.HEADS`, or a `Head`.
+        use_names: Add what the class names say, with a backbone that reads text.
+    """
+    chosen = choose_head(model, head)
+    transductive = is_transductive(chosen, transductive)
+    draws = draw_episodes(images, shape, episodes, seed)
+    names = embed_names(model, images.names, chosen) if use_names else None
+    scores = episode_scores(model, images, draws, shape.shot, chosen, transductive, names)
+    answers = np.array([each.argmax(axis=1) for each in scores])
+
+    rows = np.arange(shape.way).repeat(shape.query)
+    right = answers == rows  # by row, since a class can meet its own quarter turn
+    classes = images.labels[draws.indices[:, :, 0]]
+    truth, predicted = classes[:, rows], np.take_along_axis(classes, answers, axis=1)
+    contents = _first_copies(images)[draws.indices]
+    support = contents[:, :, : shape.shot].reshape(episodes, -1)
+    queries = contents[:, :, shape.shot :].reshape(episodes, -1)
+    counted = _not_among_examples(contents * 8 + draws.turns, shape.shot)
+    asked = counted.sum(axis=1)
+    trials = (right & counted).sum(axis=1)[asked > 0] / asked[asked > 0]
+    return dataclasses.replace(
+        Evaluation.of(images.names, truth[counted], predicted[counted], trials),
+        ci95_images=over_images(support, queries, np.where(counted, right, trials.mean())),
+        head=head_name(chosen),
+        transductive=transductive,
+        left_out=int(np.sum(~counted)),
+    )
+
+
+def evaluate_dataset(
+    model: Model,
+    dataset: Dataset,
+    *,
+    way: int = 5,
+    shot: int = 5,
+    query: int | None = None,
+    episodes: int = 1000,
+    seed: int = 0,
+    transductive: bool = False,
+    head: str | Head = "auto",
+    use_names: bool = False,
+) -> dict[str, Any]:
+    """What `fsl-jax evaluate --json` prints: `evaluate` on the test classes that are unseen.
+
+    An unsplit data set gives all its classes. `query` is 15, or all that the smallest class
+    leaves. The other arguments are those of `evaluate`.
+    """
+    require_drawable(EpisodeShape(way, shot, 1 if query is None else query), episodes, seed)
+    chosen = choose_head(model, head)
+    is_transductive(chosen, transductive)
+    if use_names:
+        require_reader(model, chosen)
+    if model.preprocessing.colour == "ink" and dataset.sources:
+        warn_unless_drawings(readable([files[0] for files in dataset.sources.values()][:SAMPLED]))
+    names = unseen_classes(model, dataset, dataset.splits.get("test") or list(dataset.sizes))
+    sizes = dataset.sizes_of(names)
+    task = EpisodeShape(way, shot, most_queries(sizes, shot) if query is None else query)
+    require_episodes(sizes, task.way, task.shot, task.query, split="unseen")
+    require_drawable(task, episodes, seed)
+    evaluation = evaluate(
+        model,
+        dataset.read(names, model.preprocessing),
+        task,
+        episodes=episodes,
+        seed=seed,
+        transductive=transductive,
+        head=chosen,
+        use_names=use_names,
+    )
+    return summarise(model, dataset, evaluation, task, episodes=episodes, seed=seed)
+
+
+def _first_copies(images: ImageSet) -> np.ndarray:
+    """For each image, the index of the first with the same pixels."""
+    firsts: dict[int, int] = {}
+    return np.array([firsts.setdefault(hash(x.tobytes()), n) for n, x in enumerate(images.images)])
+
+
+def _not_among_examples(contents: np.ndarray, shot: int) -> np.ndarray:
+    """(episodes, queries): false for a query that is a copy of an example of its class."""
+    copied = np.zeros(contents[:, :, shot:].shape, bool)
+    for example in range(shot):
+        copied |= contents[:, :, shot:] == contents[:, :, example, None]
+    if copied.all():
+        raise InputError("every query is a copy of one of its examples, so nothing can be measured")
+    if copied.any():
+        message = f"{copied.sum():,} queries are left out, being copies of one of their examples"
+        warnings.warn(message, FewShotWarning, 3)
+    return ~copied.reshape(len(contents), -1)

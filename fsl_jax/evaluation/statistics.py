@@ -1,0 +1,95 @@
+"""Answers, their accuracy, and what that accuracy is worth."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+Z95 = 1.96
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """What `evaluate` returns. Accuracies and intervals are fractions of 1.
+
+    Attributes:
+        names: The classes.
+        truth: Each query's class, as an index into `names`.
+        predicted: Its answer, likewise.
+        accuracy: The mean over the episodes.
+        ci95: 1.96 standard errors of that mean, as papers report it. It covers the choice of
+            episodes from these images, and shrinks without end as episodes are added.
+        ci95_images: The half-width of an interval that covers the choice of images too.
+        head: The name of the head that answered.
+        transductive: Whether queries affected one another.
+        left_out: Queries that were not counted, being copies of one of their examples.
+    """
+
+    names: tuple[str, ...]
+    truth: np.ndarray
+    predicted: np.ndarray
+    accuracy: float
+    ci95: float
+    ci95_images: float | None = None
+    head: str = "model"
+    transductive: bool = False
+    left_out: int = 0
+
+    @classmethod
+    def of(
+        cls, names: tuple[str, ...], truth: np.ndarray, predicted: np.ndarray, trials: np.ndarray
+    ) -> "Evaluation":
+        """`trials` are independent accuracies. One trial has no spread, so its interval is 1."""
+        spread = Z95 * trials.std(ddof=1) / np.sqrt(len(trials)) if len(trials) > 1 else 1.0
+        return cls(names, truth.ravel(), predicted.ravel(), float(trials.mean()), float(spread))
+
+    def per_class(self) -> dict[str, float]:
+        """The accuracy on each class that was asked about."""
+        asked = np.bincount(self.truth)
+        right = np.bincount(self.truth, self.truth == self.predicted)
+        return {self.names[i]: float(right[i] / asked[i]) for i in np.flatnonzero(asked)}
+
+    def most_confused(self, count: int = 10) -> list[tuple[str, str, int]]:
+        """True class, predicted class and the number of such mistakes."""
+        mistakes = np.stack([self.truth, self.predicted], axis=1)[self.truth != self.predicted]
+        pairs, times = np.unique(mistakes, axis=0, return_counts=True)
+        order = np.argsort(-times, kind="stable")[:count]
+        return [(self.names[pairs[i, 0]], self.names[pairs[i, 1]], int(times[i])) for i in order]
+
+
+def exact_interval(share: float, trials: float) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval, which stays honest near 100% and for few trials.
+
+    >>> [round(end, 2) for end in exact_interval(1.0, 10)]
+    [0.69, 1.0]
+    """
+    from scipy.special import betaincinv
+
+    right, wrong = share * trials, (1 - share) * trials
+    low = betaincinv(right, wrong + 1, 0.025) if right > 0 else 0.0
+    high = betaincinv(right + 1, wrong, 0.975) if wrong > 0 else 1.0
+    return float(low), float(high)
+
+
+def half_width(share: float, trials: float) -> float:
+    """To the farther end of the exact interval."""
+    low, high = exact_interval(share, trials)
+    return max(share - low, high - share)
+
+
+def over_images(support: np.ndarray, queries: np.ndarray, right: np.ndarray) -> float:
+    """The 95% half-width of an accuracy, had other images of the same classes been collected.
+
+    Each argument has a row an episode: its examples, its queries, and which were right. An image
+    sways the mean as a query and as an example, and the variance of that sway gives an effective
+    number of trials, which is never more than the number of images.
+    """
+    images, shots = max(support.max(), queries.max()) + 1, support.shape[1]
+    accuracy = right.mean()
+    excess = right.mean(axis=1) - accuracy
+    as_query = np.bincount(queries.ravel(), right.ravel() - accuracy, images) / right.size
+    as_example = np.bincount(support.ravel(), excess.repeat(shots), images) / len(right)
+    by_chance = shots * excess.var() / len(right)  # what the luck of the draws adds to as_example
+    variance = max(np.sum((as_query + as_example) ** 2) - by_chance, excess.var() / len(right))
+    distinct = len(np.unique(queries))
+    trials = min(distinct, accuracy * (1 - accuracy) / variance) if variance > 0 else distinct
+    return half_width(float(accuracy), trials)

@@ -1,0 +1,35 @@
+"""Heads: `fit` a support set's features, then `score` queries. One head a file."""
+
+from fsl_jax.heads.base import Head
+from fsl_jax.heads.graph import Graph
+from fsl_jax.heads.lda import LDA
+from fsl_jax.heads.logistic import Logistic
+from fsl_jax.heads.mean import Mean
+from fsl_jax.heads.nearest import Nearest
+from fsl_jax.heads.ridge import Ridge
+from fsl_jax.heads.soft_kmeans import SoftKMeans
+from fsl_jax.heads.tim import TIM
+
+__all__ = [
+    "HEADS",
+    "LDA",
+    "TIM",
+    "Graph",
+    "Head",
+    "Logistic",
+    "Mean",
+    "Nearest",
+    "Ridge",
+    "SoftKMeans",
+]
+
+HEADS: dict[str, type[Head]] = {
+    "mean": Mean,
+    "nearest": Nearest,
+    "ridge": Ridge,
+    "lda": LDA,
+    "logistic": Logistic,
+    "soft-kmeans": SoftKMeans,
+    "tim": TIM,
+    "graph": Graph,
+}

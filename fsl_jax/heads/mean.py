@@ -1,0 +1,20 @@
+"""The nearest class mean."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+
+from fsl_jax.distances import unit_length
+from fsl_jax.heads.base import Features, Labels, absence, class_means, memberships, unit_rows
+from fsl_jax.heads.linear import Layer, LinearHead
+
+
+@dataclass(frozen=True)
+class Mean(LinearHead):
+    """Scores are the cosines to the mean of each class's unit-length features."""
+
+    def fit(self, features: Features, labels: Labels, way: int) -> Layer:
+        """The direction of each class's mean."""
+        vectors, members = unit_rows(features), memberships(labels, way)
+        directions = unit_length(class_means(vectors, members))
+        return Layer(jnp.zeros(vectors.shape[1]), directions.T, absence(members))

@@ -1,0 +1,30 @@
+"""The nearest example."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from fsl_jax.heads.base import Features, Head, Labels, Scores, absence, dot, memberships, unit_rows
+
+
+class Examples(NamedTuple):
+    vectors: Array
+    labels: Array
+    absence: Array
+
+
+@dataclass(frozen=True)
+class Nearest(Head):
+    """A class scores the cosine to its nearest example, which suits a class with several looks."""
+
+    def fit(self, features: Features, labels: Labels, way: int) -> Examples:
+        """The examples themselves, at unit length."""
+        return Examples(unit_rows(features), jnp.asarray(labels), absence(memberships(labels, way)))
+
+    def score(self, state: Examples, query: Features) -> Scores:
+        """The largest cosine within each class."""
+        cosines = dot(state.vectors, unit_rows(query).T)
+        return jax.ops.segment_max(cosines, state.labels, len(state.absence)).T

@@ -1,0 +1,64 @@
+"""Transductive information maximisation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from fsl_jax.heads.base import Features, Scores, absence, class_means, dot
+from fsl_jax.heads.transductive import Support, TransductiveHead, centred_together
+from fsl_jax.settings import setting
+
+SUPPORT_WEIGHT, CERTAINTY_WEIGHT = 0.1, 0.1  # the paper's, against 1 for the balance
+
+
+@dataclass(frozen=True)
+class TIM(TransductiveHead):
+    """Moves the class means so that each query is certain and the classes are evenly used
+    (Boudiaf et al., 2020). Transductive. It does harm when the queries' classes are uneven.
+
+    Args:
+        scale: The factor on minus half the squared distances.
+        steps: Of Adam.
+        learning_rate: Adam's.
+    """
+
+    scale: float = setting(15.0, "factor on minus half the squared distances", least=0)
+    steps: int = setting(100, "of Adam", least=0)
+    learning_rate: float = setting(1e-3, "Adam's", least=0)
+
+    def score(self, state: Support, query: Features) -> Scores:
+        """The logits of the final means."""
+        support, queries = centred_together(state, query)
+        vectors, members = jnp.concatenate([support, queries]), state.members
+        optimiser = optax.adam(self.learning_rate, eps_root=1e-16)
+
+        def logits(means: Array) -> Array:
+            closeness = dot(vectors, means.T) - jnp.sum(means**2, axis=1)[None] / 2
+            return self.scale * closeness + absence(members)[None]
+
+        def loss(means: Array) -> Array:
+            known, asked = jnp.split(jax.nn.softmax(logits(means)), [len(support)])
+            mistakes = -jnp.sum(members * _log(known)) / members.sum()
+            doubt, balance = _entropy(asked).mean(), _entropy(asked.mean(axis=0))
+            return SUPPORT_WEIGHT * mistakes + CERTAINTY_WEIGHT * doubt - balance
+
+        def step(carried: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], None]:
+            means, moments = carried
+            changes, moments = optimiser.update(jax.grad(loss)(means), moments)
+            return (means + changes, moments), None
+
+        start = class_means(support, members)
+        (means, _), _ = jax.lax.scan(step, (start, optimiser.init(start)), length=self.steps)
+        return logits(means)[len(support) :]
+
+
+def _log(chances: Array) -> Array:
+    return jnp.log(chances + 1e-12)
+
+
+def _entropy(chances: Array) -> Array:
+    return -jnp.sum(chances * _log(chances), axis=-1)

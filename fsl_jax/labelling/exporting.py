@@ -1,0 +1,78 @@
+"""A classifier as one ONNX file: from a prepared image to its label, confidence and score."""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fsl_jax.errors import InputError
+from fsl_jax.files import PathLike, write_atomically
+from fsl_jax.heads import Head
+from fsl_jax.kernels import use_plain
+from fsl_jax.labelling.answering import Answerer
+from fsl_jax.methods import embed
+from fsl_jax.models.head_choice import head_name, usual_features
+from fsl_jax.models.model import layers
+
+FORMAT_VERSION = 1
+OUTPUTS = ("label", "confidence", "score")
+
+
+def write_onnx(answerer: Answerer, path: PathLike) -> None:
+    head, preprocessing = answerer.head, answerer.model.preprocessing
+    if isinstance(head, Head) and head.transductive:
+        raise InputError(f"an ONNX file labels one image at a time, which {head_name(head)} cannot")
+    try:
+        import jax2onnx
+    except ImportError as error:
+        raise InputError('ONNX needs an extra; in a clone: pip install ".[onnx]"') from error
+
+    image = jax.ShapeDtypeStruct((1, *preprocessing.shape), np.uint8)
+    with use_plain():
+        program = jax.make_jaxpr(_answer(answerer))(image)
+    # The converter patches Flax and jax.numpy while it traces. Given a jaxpr, it meets neither.
+    graph = jax2onnx.to_onnx(
+        lambda pixels: tuple(jax.core.eval_jaxpr(program.jaxpr, program.consts, pixels)),
+        [image],
+        model_name="fsl-jax classifier",
+        input_names=["image"],
+        output_names=OUTPUTS,
+    )
+    facts = {
+        "format_version": FORMAT_VERSION,
+        "classes": answerer.classes,
+        "preprocessing": dataclasses.asdict(preprocessing),
+    }
+    for key, value in facts.items():
+        graph.metadata_props.add(key=key, value=json.dumps(value))
+    write_atomically(path, graph.SerializeToString())
+
+
+def _answer(answerer: Answerer) -> Callable[[jax.Array], Any]:
+    model, head = answerer.model, answerer.head
+    # The fit runs here, so that only its outcome is traced.
+    verdict_of, calibration = answerer.judge.traceable(), answerer.judge.calibration
+    state = answerer.state if isinstance(head, Head) else None
+
+    def answer(pixels: jax.Array) -> tuple[jax.Array, ...]:
+        images = pixels.astype(jnp.float32) / 255
+        if model.is_pretrained:
+            features = jnp.concatenate(layers(model.method, model.variables, images), axis=1)
+        else:
+            features = embed(model.method, model.variables, images)
+        features = answerer.as_stored(features)
+        logits, closeness = verdict_of(features)
+        merits = logits
+        if isinstance(head, Head):
+            merits = head.score(state, usual_features(model, features))
+        label = merits.argmax(axis=1)
+        chosen = jax.nn.one_hot(label, len(answerer.classes))
+        confidence = jnp.sum(chosen * jax.nn.softmax(logits), axis=1)
+        raw_score = jnp.sum(chosen * closeness, axis=1)
+        return label, confidence, jax.nn.sigmoid(calibration.slope * raw_score + calibration.offset)
+
+    return answer

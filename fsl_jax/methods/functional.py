@@ -1,0 +1,104 @@
+"""A method as pure functions of its variables.
+
+A method is hashable, so compile one of these with `jax.jit(embed, static_argnums=0)`, or close
+over the method.
+"""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from fsl_jax.episodes import Episode
+from fsl_jax.methods.base import EPISODE_FACTS, Method, Metrics, Scores, Variables
+from fsl_jax.pairing import ShotMask
+
+
+def initialise(method: Method, key: PRNGKeyArray, image_shape: tuple[int, ...]) -> Variables:
+    """Fresh variables, which serve any way and shot.
+
+    Args:
+        method: Its encoder and its own layers are initialised.
+        key: Seeds the weights.
+        image_shape: Height, width and channels of one image.
+
+    Returns:
+        Flax's collections `params` and `batch_stats`.
+    """
+    episode = Episode(jnp.zeros((2, 1, *image_shape)), jnp.zeros((2, *image_shape)), jnp.arange(2))
+    variables: Any = method.init({"params": key, **_streams(key)}, episode)
+    return {"params": {}, "batch_stats": {}, **nn.meta.unbox(variables)}
+
+
+def embed(method: Method, variables: Variables, images: Array) -> Array:
+    """Features of NHWC `images` in [0, 1], under the running batch statistics.
+
+    >>> from fsl_jax.methods import Triplet
+    >>> variables = jax.eval_shape(lambda: initialise(Triplet(), jax.random.key(0), (28, 28, 1)))
+    >>> jax.eval_shape(lambda v: embed(Triplet(), v, jnp.zeros((3, 28, 28, 1))), variables).shape
+    (3, 128)
+    """
+    return _applied(method, variables, type(method).embed, images)
+
+
+def score(
+    method: Method, variables: Variables, support: Array, query: Array, mask: ShotMask | None = None
+) -> Scores:
+    """The method's own raw scores, (queries, way), higher for closer.
+
+    Args:
+        method: With `variables`, the trained method.
+        variables: As from `initialise`, or a `Model`'s.
+        support: Features from `embed`, as (way, shot, ...).
+        query: Features from `embed`, as (queries, ...).
+        mask: (way, shot), true for the real shots of uneven classes.
+    """
+    return _applied(method, variables, type(method).score, support, query, mask)
+
+
+def loss(
+    method: Method,
+    variables: Variables,
+    episode: Episode,
+    key: PRNGKeyArray,
+    classes: Int[Array, " way"] | None = None,
+) -> tuple[Array, tuple[Metrics, Variables]]:
+    """The training loss of one episode of images, shaped for `jax.grad(..., has_aux=True)`.
+
+    Args:
+        method: With `variables`, the method to train.
+        variables: As from `initialise`.
+        episode: Images in [0, 1].
+        key: Seeds dropout and mining.
+        classes: The number of each of the episode's classes in the whole data set, for an
+            objective that calls `dataset_classes`.
+
+    Returns:
+        `loss, (metrics, batch_stats)`, the last being the updated running statistics.
+    """
+    facts = {} if classes is None else {EPISODE_FACTS: {"classes": classes}}
+    (value, metrics), changed = method.apply(
+        {**variables, **facts},
+        episode,
+        method=type(method).loss,
+        rngs=_streams(key),
+        mutable=["batch_stats"],
+    )
+    return value, (metrics, changed.get("batch_stats", {}))
+
+
+def transductive_score(method: Method, variables: Variables, episode: Episode) -> Scores:
+    # Dropout layers are off. The key is for any other layer that draws when it is in training.
+    streams, entry = _streams(jax.random.key(0)), type(method).transductive_score
+    return _applied(method, variables, entry, episode, rngs=streams, mutable=["batch_stats"])[0]
+
+
+def _applied(method: Method, variables: Variables, entry: Any, *inputs: Any, **options: Any) -> Any:
+    return method.apply(variables, *inputs, method=entry, **options)
+
+
+def _streams(key: PRNGKeyArray) -> dict[str, Any]:
+    _, dropout, mining = jax.random.split(key, 3)  # the train step samples with the first
+    return {"dropout": dropout, "mining": mining}

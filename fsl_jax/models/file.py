@@ -1,0 +1,153 @@
+"""Model files: safetensors, described by JSON in the header. See docs/formats.md."""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from fsl_jax.calibration import Calibration
+from fsl_jax.data.preprocessing import Preprocessing
+from fsl_jax.errors import InputError
+from fsl_jax.files import PathLike, digest_of, reading, write_atomically
+from fsl_jax.methods import Method
+from fsl_jax.methods.description import describe, differences, rebuild
+from fsl_jax.models.model import Model, fitted_variables, joined
+from fsl_jax.models.pretrained import PRETRAINED, load_pretrained
+
+FORMAT_VERSION = 2
+MODEL_FILE = "model.safetensors"
+BUNDLED = Path(__file__).parent / "weights"
+EXTRA = "extra/"
+
+Arrays = Mapping[str, np.ndarray]
+Own = Method | Sequence[type] | None
+
+
+def load_model(
+    source: PathLike = "omniglot", *, method: Own = None, framing: str | None = None
+) -> Model:
+    """Open a model. This runs no code that the file names.
+
+    Args:
+        source: A model file or a run's folder; a shipped model (`omniglot`, `omniglot-siamese`,
+            `omniglot-triplet`, `omniglot-background`); a photo backbone (`dinov2-small`,
+            `dinov2-base`, `siglip-base`, `resnet18`), which is downloaded once; or a folder with
+            such a backbone's files.
+        method: For a model of your own method or encoder: that method, whose class and settings
+            must be the stored ones, or a list of your classes, to be built with those settings.
+        framing: `crop`, `pad` or `stretch`, in place of the model's way to make a photo square.
+
+    >>> load_model("omniglot").preprocessing.shape
+    (32, 32, 1)
+    """
+    with reading(source):
+        model = _find(source, method)
+    if framing is None:
+        return model
+    preprocessing = dataclasses.replace(model.preprocessing, framing=framing)
+    return dataclasses.replace(model, preprocessing=preprocessing)
+
+
+def _find(source: PathLike, method: Own) -> Model:
+    bundled = {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors"))}
+    path = bundled.get(source, Path(source)) if isinstance(source, str) else Path(source)
+    by_name = isinstance(source, str) and source in PRETRAINED
+    if by_name or (path / "config.json").is_file():
+        model = load_pretrained(str(source) if by_name else path)
+        if isinstance(method, Method):
+            _require_same(describe(model.method), method, source)
+        return model
+    path = path / MODEL_FILE if path.is_dir() else path
+    if not path.is_file():
+        names = ", ".join([*bundled, *PRETRAINED])
+        raise InputError(f"there is no model at {path}; the models that go by name are {names}")
+    return read_model(path, method)[0]
+
+
+def save_model(model: Model, path: PathLike) -> None:
+    """Write `model` as one safetensors file at `path`, whole or not at all."""
+    write_model(model, path, {}, {})
+
+
+def peek(path: PathLike) -> dict[str, Any] | None:
+    """The description of one of our model files, unchecked, or None for any other file."""
+    with suppress(InputError), _reading(path), safetensors.safe_open(path, "np") as file:
+        return dict(json.loads((file.metadata() or {})["fsl_jax"]))
+    return None
+
+
+def write_model(model: Model, path: PathLike, extra_arrays: Arrays, extra: dict[str, Any]) -> None:
+    arrays = {joined(keys): leaf for keys, leaf in flatten_dict(model.variables).items()}
+    arrays |= {EXTRA + name: array for name, array in extra_arrays.items()}
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    description = {
+        "method": describe(model.method),
+        "preprocessing": dataclasses.asdict(model.preprocessing),
+        "calibration": dataclasses.asdict(model.calibration),
+        "seen_classes": model.seen_classes,
+        "origin": dict(model.origin),
+        "extra": extra,
+    }
+    text = json.dumps(description)
+    header = {
+        "format_version": str(FORMAT_VERSION),
+        "fsl_jax": text,
+        "sha256": _digest(text, arrays),
+    }
+    write_atomically(path, safetensors.numpy.save(arrays, header))
+
+
+def read_model(path: PathLike, method: Own) -> tuple[Model, Arrays, dict[str, Any]]:
+    """The model, and what `write_model` stored beside it."""
+    with _reading(path):
+        with safetensors.safe_open(path, "np") as file:
+            header = file.metadata() or {}
+            if "fsl_jax" not in header:
+                raise InputError(f"{path} is not an fsl-jax model file")
+            if int(header["format_version"]) > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {header['format_version']}, and this release reads "
+                    f"up to {FORMAT_VERSION}; upgrade fsl-jax"
+                )
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if header["sha256"] != _digest(header["fsl_jax"], arrays):
+            raise ValueError("its checksum is wrong")
+        description = json.loads(header["fsl_jax"])
+        if not isinstance(method, Method):
+            method = rebuild(description["method"], method or ())
+        _require_same(description["method"], method, path)
+        preprocessing = Preprocessing(**description["preprocessing"])
+        calibration = Calibration(**description["calibration"])
+    extras = {n.removeprefix(EXTRA): arrays.pop(n) for n in list(arrays) if n.startswith(EXTRA)}
+    variables = fitted_variables(method, unflatten_dict(arrays, sep="/"), preprocessing, str(path))
+    seen, origin = tuple(description["seen_classes"]), description["origin"]
+    model = Model(method, variables, preprocessing, calibration, seen, origin)
+    return model, extras, description["extra"]
+
+
+def _require_same(stored: Mapping[str, Any], method: Method, source: PathLike) -> None:
+    """Weights of the right shapes still give wrong answers under another method or setting."""
+    if changed := differences(stored, describe(method)):
+        raise InputError(f"{source} was made with another method: {'; '.join(changed)}")
+
+
+@contextmanager
+def _reading(path: PathLike) -> Iterator[None]:
+    try:
+        with reading(path):
+            yield
+    except InputError:
+        raise
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or is not a model file: {error}") from error
+
+
+def _digest(text: str, arrays: Arrays) -> str:
+    named = [part for name in sorted(arrays) for part in (name.encode(), arrays[name])]
+    return digest_of([text.encode(), *named])

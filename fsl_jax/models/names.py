@@ -1,0 +1,74 @@
+"""Class names as features, in the space of a backbone that has a text side."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from fsl_jax.distances import unit_length
+from fsl_jax.errors import InputError
+from fsl_jax.models.head_choice import AUTO
+from fsl_jax.models.model import Model
+from fsl_jax.models.pretrained import WEIGHTS, fetch, read_weights, record_of
+from fsl_jax.naming import argument
+from fsl_jax.networks import siglip
+
+BACKBONE, TOKENIZER = "siglip-base", "tokenizer.json"
+PROMPT = "this is a photo of {}."
+PADDING = 1  # SigLIP pads with its end-of-text token
+TEXTS_A_BATCH = 4
+
+
+def require_reader(model: Model, head: object) -> None:
+    if not (model.is_pretrained and record_of(model).reads_names and head == AUTO):
+        raise InputError(
+            f"{argument('use_names', True)} needs a model that reads text, "
+            f"{argument('model', BACKBONE)}, and the head {AUTO}"
+        )
+
+
+def embed_names(model: Model, names: Sequence[str], head: object = AUTO) -> np.ndarray:
+    """One unit vector for each name."""
+    require_reader(model, head)
+    if not names:
+        return np.empty((0, record_of(model).sizes[-1]), np.float32)
+    texts = [PROMPT.format(as_words(name)) for name in names]
+    return np.asarray(unit_length(jax.device_put(embed_texts(model, texts))))
+
+
+def as_words(name: str) -> str:
+    """
+    >>> as_words("03_AnnualCrop"), as_words("rolled-in_scale")
+    ('03 Annual Crop', 'rolled in scale')
+    """
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[-_./]+", " ", name)
+
+
+def tokenise(model: Model, texts: Sequence[str]) -> np.ndarray:
+    from tokenizers import Tokenizer
+
+    path, length = _file(model, TOKENIZER), siglip.SiglipText.LENGTH
+    try:
+        tokenizer = Tokenizer.from_file(str(path)).compile()
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+    numbers = np.full((len(texts), length), PADDING, np.int32)
+    for row, text in zip(numbers, texts, strict=True):
+        tokens = tokenizer.encode(text.encode(errors="replace").decode()).ids[: length - 1]
+        row[: len(tokens)] = tokens
+    return numbers
+
+
+def embed_texts(model: Model, texts: Sequence[str]) -> np.ndarray:
+    numbers = np.pad(tokenise(model, texts), [(0, -len(texts) % TEXTS_A_BATCH), (0, 0)])
+    weights = jax.device_put(siglip.from_torch(read_weights(_file(model, WEIGHTS), "text_model.")))
+    encode = jax.jit(siglip.SiglipText().apply)
+    batches = np.split(numbers, len(numbers) // TEXTS_A_BATCH)
+    return np.concatenate([encode(weights, batch) for batch in batches])[: len(texts)]
+
+
+def _file(model: Model, name: str) -> Path:
+    local = Path(model.origin.get("folder", ""), name)
+    return local if "folder" in model.origin and local.is_file() else fetch(BACKBONE, name)

@@ -1,0 +1,48 @@
+"""How a message names a setting: as an argument in Python, and as a flag in a command."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+# A method's `loss` is a function, so the setting behind `--loss` has another name.
+FLAGS = {"criterion": "--loss"}
+
+_flags: ContextVar[Collection[str] | None] = ContextVar("flags", default=None)
+
+
+def flag(name: str) -> str:
+    return FLAGS.get(name) or "--" + name.replace("_", "-")
+
+
+@contextmanager
+def as_command(flags: Collection[str]) -> Iterator[None]:
+    """Meanwhile, messages are for the user of a command that has these flags."""
+    token = _flags.set(flags)
+    try:
+        yield
+    finally:
+        _flags.reset(token)
+
+
+def either(*, command: str, python: str) -> str:
+    return python if _flags.get() is None else command
+
+
+def argument(name: str, value: object = None) -> str:
+    """
+    >>> argument("train_way"), argument("resume", True)
+    ('train_way', 'resume=True')
+    >>> with as_command([]):
+    ...     argument("train_way", 5), argument("resume", True)
+    ('--train-way 5', '--resume')
+    """
+    if value is None:
+        return either(command=flag(name), python=name)
+    typed = flag(name) if value is True else f"{flag(name)} {value}"
+    return either(command=typed, python=f"{name}={value!r}")
+
+
+def if_offered(name: str, advice: str) -> str:
+    """`advice`, unless the running command lacks the flag that it needs."""
+    flags = _flags.get()
+    return advice if flags is None or flag(name) in flags else ""

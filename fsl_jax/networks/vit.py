@@ -1,0 +1,97 @@
+"""The Vision Transformer (Dosovitskiy et al., 2021), which DINOv2 and SigLIP fill in."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import unflatten_dict
+from jax import Array
+
+from fsl_jax.networks.block import require_size
+from fsl_jax.networks.summaries import summarise
+from fsl_jax.networks.transformer import Transformer
+
+TAPS = (0.5, 0.75, 1.0)  # the layers that are summarised, as shares of the depth
+
+
+class VisionTransformer(Transformer):
+    """With a `CLASS_TOKEN`, that is the feature. Without, one learned query pools the patches."""
+
+    PATCH: ClassVar[int]
+    GRID: ClassVar[int]
+    CLASS_TOKEN: ClassVar[bool]
+
+    def __call__(self, images: Array, train: bool = False) -> Array:
+        return self.layers(images)[-1]
+
+    @nn.compact
+    def layers(self, images: Array) -> list[Array]:
+        """Two summaries of the patches at each of three depths, and then the usual feature."""
+        tokens = self._tokens(images)
+        last_norm = nn.LayerNorm(dtype=images.dtype, name="layernorm")
+        grid = (len(images), images.shape[1] // self.PATCH, -1, self.WIDTH)
+        summaries = []
+        for number in range(self.DEPTH):
+            tokens = self._layer(tokens, number)
+            if (number + 1) / self.DEPTH in TAPS:
+                patches = last_norm(tokens[:, int(self.CLASS_TOKEN) :])
+                summaries += summarise(patches.reshape(grid))
+        if self.CLASS_TOKEN:
+            return [*summaries, last_norm(tokens[:, 0])]
+        return [*summaries, self._pooled(last_norm(tokens))]
+
+    def _standardise(self, images: Array) -> Array:
+        raise NotImplementedError
+
+    def _tokens(self, images: Array) -> Array:
+        require_size(images, self.PATCH, "a vision transformer")
+        window, dtype = (self.PATCH, self.PATCH), images.dtype
+        name = "embeddings.patch_embeddings.projection"
+        project = nn.Conv(self.WIDTH, window, window, padding="VALID", dtype=dtype, name=name)
+        patches = project(self._standardise(images))
+
+        shape = (1, self.CLASS_TOKEN + self.GRID**2, self.WIDTH)
+        positions = self.param("position_embeddings", nn.initializers.normal(0.02), shape)
+        grid = positions[0, int(self.CLASS_TOKEN) :].reshape(self.GRID, self.GRID, self.WIDTH)
+        rows, columns = (_bicubic(self.GRID, size) for size in patches.shape[1:3])
+        patches += jnp.einsum("yh,xw,hwc->yxc", rows, columns, grid).astype(dtype)[None]
+        tokens = patches.reshape(len(images), -1, self.WIDTH)
+        if not self.CLASS_TOKEN:
+            return tokens
+        token = self.param("cls_token", nn.initializers.zeros, (1, 1, self.WIDTH))
+        token = (token + positions[:, :1]).astype(dtype)
+        return jnp.concatenate([token.repeat(len(images), axis=0), tokens], axis=1)
+
+    def _pooled(self, tokens: Array) -> Array:
+        probe = self.param("head.probe", nn.initializers.normal(0.02), (1, 1, self.WIDTH))
+        probe = probe.astype(tokens.dtype).repeat(len(tokens), axis=0)
+        pooled = self._attention("head.", probe, tokens)
+        return (pooled + self._mlp("head.", self._norm("head.layernorm", pooled)))[:, 0]
+
+
+def _bicubic(grid: int, size: int) -> np.ndarray:
+    """PyTorch's bicubic resize, as a matrix. JAX's has another kernel and other edges."""
+    centres = (np.arange(size) + 0.5) * grid / size - 0.5
+    taps = np.floor(centres).astype(int)[:, None] + np.arange(-1, 3)
+    t, a = np.abs(taps - centres[:, None]), -0.75
+    weights = np.where(t <= 1, ((a + 2) * t - a - 3) * t**2 + 1, a * (((t - 5) * t + 8) * t - 4))
+    sources = np.eye(grid)[taps.clip(0, grid - 1)]
+    return np.einsum("st,stg->sg", weights, sources).astype(np.float32)
+
+
+def params_from_torch(
+    weights: Mapping[str, np.ndarray], rename: Callable[[str], str]
+) -> dict[str, Any]:
+    """A layer's weight becomes a `kernel` or a `scale`. Any other array stands alone."""
+    params: dict[tuple[str, ...], np.ndarray] = {}
+    for name, array in weights.items():
+        layer, _, kind = rename(name).rpartition(".")
+        if kind == "weight" and array.ndim > 1:
+            params[layer, "kernel"] = array.transpose(*range(2, array.ndim), 1, 0)
+        elif kind in ("weight", "bias"):
+            params[layer, kind.replace("weight", "scale")] = array
+        else:
+            params[(rename(name),)] = array
+    return {"params": unflatten_dict(params)}

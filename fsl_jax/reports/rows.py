@@ -1,0 +1,63 @@
+"""Predictions on stdout as they come. What was written is a whole table, CSV or JSON list."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+from tqdm import tqdm
+
+from fsl_jax.labelling.predictions import Prediction
+from fsl_jax.reports import text
+from fsl_jax.spreadsheets import as_csv
+
+
+class RowWriter:
+    """`paths` and `classes` give a table its widths before any row is known."""
+
+    def __init__(
+        self, style: str, paths: Sequence[str], classes: Sequence[str], top_k: int
+    ) -> None:
+        self._style, self._top_k, self._started = style, min(top_k, len(classes)), False
+        ranks = ["", *(f"_{rank}" for rank in range(2, self._top_k + 1))]
+        pairs = [name + rank for rank in ranks for name in ("label", "score")]
+        self._header = ["path", *pairs, "confidence"]
+        names = text.widest(classes)
+        widths = [text.widest(paths), max(names, len(text.NONE_OF_THESE)), 6]
+        widths += [names, 6] * (self._top_k - 1) + [0]
+        self._widths = list(map(max, widths, map(len, self._header)))
+
+    def write(self, answers: Iterable[tuple[str, Prediction]]) -> None:
+        if self._style == "json":
+            entries = json.dumps([self._entry(*answer) for answer in answers], indent=2)
+            content = ("," if self._started else "[") + entries[1:].removesuffix("\n]")
+        else:
+            rows = [*([] if self._started else [self._header]), *(self._cells(*a) for a in answers)]
+            content = self._lines(rows)
+        self._started = True
+        with tqdm.external_write_mode():
+            sys.stdout.write(content)
+            sys.stdout.flush()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._started and self._style == "json":
+            sys.stdout.write("\n]\n")
+
+    def _lines(self, rows: list[list[str]]) -> str:
+        if self._style == "csv":
+            return as_csv(map(text.printable, row) for row in rows)
+        return "".join(text.table_line(row, self._widths) + "\n" for row in rows)
+
+    def _entry(self, path: str, answer: Prediction) -> dict[str, object]:
+        top = [{"label": label, "score": score} for label, score in answer.top[: self._top_k]]
+        entry = {"path": path, "label": answer.label, "score": answer.score}
+        return entry | {"confidence": answer.confidence, "top": top}
+
+    def _cells(self, path: str, answer: Prediction) -> list[str]:
+        cells = [c for name, score in answer.top[: self._top_k] for c in (name, text.chance(score))]
+        if answer.label is None:
+            cells[0] = "" if self._style == "csv" else text.NONE_OF_THESE
+        return [path, *cells, text.chance(answer.confidence or 0)]

@@ -1,0 +1,95 @@
+"""The end of a run: the test on unseen classes, its warnings and its plots."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fsl_jax.data.dataset import Dataset
+from fsl_jax.data.image_set import ImageSet
+from fsl_jax.episodes import EpisodeShape
+from fsl_jax.errors import FewShotWarning
+from fsl_jax.evaluation import Evaluation, evaluate
+from fsl_jax.evaluation.pairs import score_pairs, verification
+from fsl_jax.evaluation.results import summarise
+from fsl_jax.methods import DistanceMethod
+from fsl_jax.models.model import Model
+from fsl_jax.naming import argument
+from fsl_jax.reports import text
+from fsl_jax.training.checkpoints import History
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What `train` returns.
+
+    Attributes:
+        model: The checkpoint that did best on validation classes, calibrated on them.
+        result: The content of `result.json`.
+        metrics: The rows of `metrics.jsonl`.
+        test_images: The unseen classes that the result is from.
+        evaluation: Every answer on them.
+        pairs: Raw scores of balanced pairs of them, and which pairs are of one class.
+    """
+
+    model: Model
+    result: dict[str, Any]
+    metrics: list[dict[str, float]]
+    test_images: ImageSet
+    evaluation: Evaluation
+    pairs: tuple[np.ndarray, np.ndarray]
+
+
+def measure(
+    model: Model,
+    dataset: Dataset,
+    images: ImageSet,
+    history: History,
+    task: EpisodeShape,
+    episodes: int,
+    seed: int,
+) -> Outcome:
+    evaluation = evaluate(model, images, task, episodes=episodes, seed=seed)
+    pairs = score_pairs(model, images, seed)
+    result = summarise(model, dataset, evaluation, task, episodes=episodes, seed=seed) | {
+        "verification": verification(model, *pairs),
+        "best_step": history.best_step,
+        "validation_accuracy": history.best_accuracy,
+        "training_seconds": round(history.seconds, 1),
+    }
+    _warn_of_failure(model, images, evaluation, task.way)
+    return Outcome(model, result, history.rows, images, evaluation, pairs)
+
+
+def draw(outcome: Outcome, task: EpisodeShape, folder: Path) -> None:
+    from fsl_jax.reports import plots  # matplotlib is slow to import
+
+    model, images, result = outcome.model, outcome.test_images, outcome.result
+    figures = {
+        "curves": plots.learning_curves(outcome.metrics),
+        "episode": plots.episode(model, images, task, result["seed"]),
+        "confusion": plots.confusion(result),
+    }
+    if isinstance(model.method, DistanceMethod):
+        figures["embedding"] = plots.embedding(model, images)
+        figures["distances"] = plots.distances(*outcome.pairs)
+    for name, figure in figures.items():
+        classes = "" if name == "curves" else ", unseen classes"
+        plots.save(figure, folder / f"{name}.png", text.subject(result) + classes)
+
+
+def _warn_of_failure(model: Model, images: ImageSet, evaluation: Evaluation, way: int) -> None:
+    features = model.embed(images.images[:: max(1, len(images.images) // 64)])
+    if features.std(axis=0).max() <= 1e-4 * np.abs(features).max():
+        problem = "the embeddings have collapsed to one point"
+        advice = f"a lower {argument('learning_rate')}"
+        if hasattr(model.method, "mining") and hasattr(model.method, "margin"):
+            advice += f", easier {argument('mining')}, or a smaller {argument('margin')}"
+    elif evaluation.accuracy < 1 / way + max(2 * evaluation.ci95, 0.02):
+        problem = f"accuracy is not clearly better than chance ({1 / way:.0%})"
+        advice = f"more {argument('steps')}, or another {argument('learning_rate')}"
+    else:
+        return
+    warnings.warn(f"{problem}; try {advice}", FewShotWarning, 5)

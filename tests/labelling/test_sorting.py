@@ -1,0 +1,54 @@
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from fsl_jax import InputError
+from fsl_jax.labelling import Sorter
+from tests.helpers import SKETCHES
+
+A, B = SKETCHES / "new" / "a.png", SKETCHES / "new" / "b.png"
+
+
+@given(st.lists(st.text(), min_size=1, max_size=6, unique=True))
+@example(["..", "../up", "/abs", ".", "", "_rejected", "a", "A", "a/b", "a_b", "x" * 999, "CON"])
+def test_any_labels_get_folders_of_their_own_directly_inside(labels):
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch, "deep", "sorted")
+        sorter = Sorter(root, labels)
+        places = [sorter.add(A, label) for label in [*labels, None]]
+        assert {place.parent.parent for place in places} == {root}
+        assert len({place.parent.name.casefold() for place in places}) == len(labels) + 1
+        assert sorted(Path(scratch).rglob("a.png")) == sorted(places)
+
+
+@pytest.mark.parametrize("link", [False, True])
+def test_nothing_is_overwritten_or_added_twice(tmp_path, link):
+    (tmp_path / "moon").mkdir()
+    (tmp_path / "moon" / "a.png").write_bytes(B.read_bytes())
+    first, again = (Sorter(tmp_path, ["moon"], link=link).add(A, "moon") for _ in range(2))
+    assert first == again == tmp_path / "moon" / "a (2).png" and first.is_symlink() == link
+    assert [p.read_bytes() for p in (first, first.with_name("a.png"))] == [
+        A.read_bytes(),
+        B.read_bytes(),
+    ]
+
+
+def test_a_link_in_the_folder_leads_nothing_out(tmp_path):
+    (tmp_path / "sorted" / "star").mkdir(parents=True)
+    (tmp_path / "sorted" / "star" / "a.png").symlink_to(tmp_path / "outside.png")
+    Sorter(tmp_path / "sorted", ["star"]).add(A, "star")
+    assert not (tmp_path / "outside.png").exists()
+    (tmp_path / "sorted" / "moon").symlink_to(tmp_path)
+    with pytest.raises(InputError, match="moon is a link or a file"):
+        Sorter(tmp_path / "sorted", ["moon"])
+
+
+def test_the_command_sorts_rejects_apart_and_prints_the_counts(cli, tmp_path):
+    flags = ["--reject-below", 0.9, "--sort-into", tmp_path]
+    status, _, err = cli("predict", "--support", SKETCHES / "examples", SKETCHES / "new", *flags)
+    found = {path.relative_to(tmp_path).as_posix() for path in tmp_path.glob("*/*")}
+    assert found == {"moon/a.png", "fish/b.png", "star/c.png", "house/d.png", "_rejected/e.png"}
+    assert status == 0 and ["moon", "1", str(tmp_path / "moon")] in map(str.split, err.splitlines())

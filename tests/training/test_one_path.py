@@ -1,0 +1,97 @@
+"""The same request gives the same run from Python and from the command."""
+
+import dataclasses
+import json
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+from fsl_jax import Dataset, InputError, Model, Preprocessing, load_model, open_dataset
+from fsl_jax.episodes import EpisodeShape
+from fsl_jax.methods import Prototypical, Relation
+from fsl_jax.networks import Conv4, DinoV2Small
+from fsl_jax.training import Recipe, plan, run, train
+from tests.helpers import assert_identical, texture
+
+TASK = EpisodeShape(3, 2, 2)
+
+
+@pytest.fixture(scope="module")
+def textures():
+    labels = np.arange(12).repeat(4)
+    return Dataset.from_arrays([texture(k, n) for n, k in enumerate(labels)], labels)
+
+
+@pytest.fixture
+def decided(monkeypatch, textures, tmp_path):
+    """The plan that `train` comes to, without the training."""
+
+    def stop(plan, *_):
+        raise InputError(plan)
+
+    def decided(method, recipe, **options):
+        monkeypatch.setattr(run, "prepare", stop)
+        with pytest.raises(InputError) as caught:
+            train(method, textures, recipe, out=tmp_path, task=TASK, **options)
+        return caught.value.args[0]
+
+    return decided
+
+
+def test_python_trains_the_commands_model_and_draws_its_plots(tiny_run, drawings, tmp_path):
+    recipe = Recipe(40, 1, train_way=4, validations=2, optimiser="adam")
+    options = {"task": TASK, "episodes": 20, "preprocessing": Preprocessing(22)}
+    outcome = train(Relation(Conv4(8)), open_dataset(drawings), recipe, out=tmp_path, **options)
+    assert_identical(outcome.model.variables, load_model(tiny_run).variables)
+    for name in ("plots/curves.png", "plots/episode.png", "plots/confusion.png", "splits.json"):
+        assert (tmp_path / name).read_bytes() == (tiny_run / name).read_bytes()
+
+
+def test_turned_photos_are_no_new_classes_unless_asked(decided, textures):
+    recipe = decided(Relation(), Recipe()).recipe
+    assert (recipe.orientations, recipe.flip, recipe.train_way) == (1, True, 6)
+    assert recipe == plan("relation", textures, way=3, shot=2).recipe
+    assert decided(Relation(), Recipe(orientations=8)).recipe.orientations == 8
+
+
+@pytest.mark.parametrize("origin", [{"pretrained": "as published"}, {"command": "fine-tuned"}])
+def test_a_large_backbone_is_fine_tuned_gently_every_time(decided, textures, origin):
+    init = Model(Prototypical(DinoV2Small()), {}, Preprocessing(224, "rgb"), origin=origin)
+    found = decided(Prototypical(), Recipe(), init=init)
+    assert (found.recipe.learning_rate, found.method.encoder) == (1e-5, DinoV2Small())
+    assert found.recipe == plan("prototypical", textures, way=3, shot=2, init=init).recipe
+
+
+def test_train_takes_an_optimiser_and_an_augmentation(textures, tmp_path):
+    def mean_loss(name, **options):
+        recipe, small = Recipe(2, 1, train_way=3, validations=1), Preprocessing(16, "rgb")
+        options |= {"task": TASK, "episodes": 5, "preprocessing": small, "out": tmp_path / name}
+        return train(Prototypical(Conv4(4)), textures, recipe, **options)
+
+    outcome = mean_loss("a", optimiser=optax.set_to_zero(), augmentation=lambda key, x: 0 * x)
+    assert outcome.metrics[0]["loss"] == pytest.approx(np.log(3), abs=1e-4)  # all images are alike
+    biases = [
+        leaf
+        for path, leaf in jax.tree.leaves_with_path(outcome.model.variables["params"])
+        if path[-1].key == "bias"
+    ]
+    assert biases and not np.any(biases)
+    assert json.loads((tmp_path / "a" / "result.json").read_text())["data"] == "arrays"
+
+
+def test_arrays_in_any_order_become_classes_and_splits():
+    images = np.arange(5, dtype=np.uint8)[:, None, None] * np.ones((5, 8, 8), np.uint8) * 50
+    dataset = Dataset.from_arrays(images, ["b", "a", "c", "b", "a"], splits={"test": ["c"]})
+    read = dataset.read(["a", "b"], Preprocessing(8, "grey"))
+    assert read.images[:, 0, 0, 0].tolist() == [50, 200, 0, 150]
+    assert dataset.splits == {"test": ["c"], "train": ["a", "b"]}
+    with pytest.raises(InputError, match="5 images and 2 labels"):
+        Dataset.from_arrays(images, [0, 1])
+
+
+def test_python_names_the_argument_and_the_command_the_flag(refusal):
+    with pytest.raises(InputError, match=r"^train_way must be at least 2"):
+        dataclasses.replace(Recipe(), train_way=1)
+    assert "--train-way must be at least 2" in refusal("train", "relation", "--train-way", 1)
