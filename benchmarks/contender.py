@@ -8,9 +8,11 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import AbstractContextManager
 from importlib import import_module
 from types import ModuleType
 from typing import Any, TypeVar
+from unittest import mock
 
 from benchmarks.cases import Case
 from fsl_jax.cli import runtime
@@ -44,6 +46,13 @@ class Contender:
 def in_new_process(function: Callable[..., Result], *arguments: Any) -> Result:
     with _new_process() as process:
         return process.submit(function, *arguments).result()
+
+
+def own_cache(folder: str) -> AbstractContextManager[Any]:
+    """Empty caches of features and programs, for the processes that start meanwhile."""
+    from huggingface_hub.constants import HF_HOME  # the weights stay where they are
+
+    return mock.patch.dict(os.environ, XDG_CACHE_HOME=folder, HF_HOME=HF_HOME)
 
 
 def peak_memory() -> int:

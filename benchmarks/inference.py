@@ -26,7 +26,8 @@ def evaluation_rates(
     from fsl_jax import load_model
     from fsl_jax.data.image_set import ImageSet
     from fsl_jax.episodes import EpisodeShape
-    from fsl_jax.evaluation import draw_episodes, inductive_scores, turned
+    from fsl_jax.evaluation.draws import draw_episodes, turned
+    from fsl_jax.evaluation.scoring import episode_scores
 
     model = load_model(model_name)
     noise = np.random.default_rng(0).integers(
@@ -36,9 +37,7 @@ def evaluation_rates(
 
     def once(episodes: int) -> None:
         draws = draw_episodes(images, EpisodeShape(way, shot, query), EPISODES, 0)
-        list(
-            inductive_scores(model, images, type(draws)(*(part[:episodes] for part in draws)), shot)
-        )
+        list(episode_scores(model, images, type(draws)(*(part[:episodes] for part in draws)), shot))
 
     def anew(episodes: int) -> None:
         draws = draw_episodes(images, EpisodeShape(way, shot, query), EPISODES, 0)
@@ -59,20 +58,23 @@ def evaluation_rates(
     return [rate(once), rate(anew)]
 
 
-def predict(folder: Path, classes: int, queries: int) -> tuple[float, int]:
-    """Seconds and peak bytes of `fsl-jax predict` on files."""
+def predict(folder: Path, classes: int, queries: int, largest: int = 1) -> tuple[float, int]:
+    """Seconds and peak bytes of `fsl-jax predict` on files. One class has `largest` examples."""
     from fsl_jax.data.glyphs import draw_character
 
     drawings = draw_character(0, 0)
     names = [f"support/{n}/a.png" for n in range(classes)] + [
         f"new/{n}.png" for n in range(queries)
     ]
+    names += [f"support/0/{n}.png" for n in range(1, largest)]
     for number, name in enumerate(names):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         drawings[number % len(drawings)].save(folder / name)
     started = time.perf_counter()
     with contextlib.redirect_stdout(io.StringIO()):
-        if main(["predict", "--support", str(folder / "support"), str(folder / "new")]):
+        if main(
+            ["predict", "--no-cache", "--support", str(folder / "support"), str(folder / "new")]
+        ):
             raise RuntimeError("predict failed")
     return time.perf_counter() - started, peak_memory()
 

@@ -1,10 +1,13 @@
-"""Time and memory of a Relation Network step as one thing at a time grows tenfold."""
+"""Time and memory of a train step as one thing grows tenfold, and of very uneven classes."""
 
 import dataclasses
 import statistics
+import tempfile
+from pathlib import Path
 
 from benchmarks.cases import Case
-from benchmarks.contender import Contender
+from benchmarks.contender import Contender, in_new_process
+from benchmarks.inference import predict
 from fsl_jax.cli.main import Parser, guarded
 from fsl_jax.reports.text import markdown
 
@@ -28,6 +31,13 @@ def run() -> None:
         rows.append(
             [name, f"{times[-1]:.1f}", f"{times[-1] / times[0]:.1f}", f"{memory / 1e6:.0f}"]
         )
+    print(markdown(rows), end="\n\n", flush=True)
+
+    rows = [["`fsl-jax predict`, 100 queries", "Examples", "Seconds", "Peak MB"]]
+    for name, largest in {"1,000 classes of one": 1, "One of them has 500": 500}.items():
+        with tempfile.TemporaryDirectory() as folder:
+            seconds, memory = in_new_process(predict, Path(folder), 1000, 100, largest)
+        rows.append([name, f"{999 + largest:,}", f"{seconds:.0f}", f"{memory / 1e6:.0f}"])
     print(markdown(rows))
 
 

@@ -73,7 +73,9 @@ def _harms(photos: PhotoSet) -> list[bool]:
     return [accuracy(settings, AUTO) < accuracy(GRID[0], MEANS) for settings in alike]
 
 
-def answers_of(photos: PhotoSet, settings: Settings, head: str, shot: int, draws: int, seed: int = 0) -> Answers:
+def answers_of(
+    photos: PhotoSet, settings: Settings, head: str, shot: int, draws: int, seed: int = 0
+) -> Answers:
     rng = np.random.default_rng(seed)
     supports = [photos.draw(rng, shot) for _ in range(draws)]
     found = [photos.ask(photos.answerer(r, settings, head), photos.others(r)) for r in supports]

@@ -27,8 +27,11 @@ def looks_like_drawing(image: Image.Image) -> bool:
     depth, sheet = paper.stroke_depth(grey)
     strokes, grain = np.quantile(depth, [0.997, 0.7])
     steps = np.hypot(*np.gradient(np.log(sheet + 16))) * max(grey.shape)
-    smooth_sheet = np.quantile(steps, 0.7) < 1.6
-    return bool(strokes > max(0.12, 3.5 * grain) and smooth_sheet and np.quantile(sheet, 0.9) > 130)
+    smooth_sheet = np.quantile(steps, 0.7) < 1.8 and np.quantile(sheet, 0.9) > 130
+    # A pen leaves few half-tones. Folds and scratches come in every depth.
+    full = np.sum(depth > 0.5 * strokes)
+    crisp = np.sum(depth > max(0.2 * strokes, 2 * grain)) - full < 1.2 * full
+    return bool(strokes > max(0.12, 8 * grain) and smooth_sheet and crisp)
 
 
 def are_drawings(samples: Iterable[Image.Image]) -> bool:

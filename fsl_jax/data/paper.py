@@ -9,6 +9,7 @@ WINDOW = 1 / 12  # of the longer side. A stroke is narrower than this, and a sha
 LEAST_CONTRAST = 0.06  # the logarithm of paper over ink, under which a page is blank
 SLOPES = np.tan(np.radians(np.arange(-14, 14.1, 0.4)))  # of ruled lines
 SAMPLES_A_LINE = 40
+MOST_STRAYS = 10  # faint pixels, away from any stroke
 SPECK = 0.02  # of the largest stroke's ink
 
 
@@ -33,9 +34,14 @@ def is_uneven(grey: np.ndarray, strength: np.ndarray) -> bool:
         return True
     if two_tones and all(side.any() for side in sides):
         return False  # a clean drawing, cropped to its ink
-    if max(side.mean() for side in sides) > 0.5:
-        return True
     wide = ndimage.binary_opening(marked, np.ones((_window(grey),) * 2))
+    if np.isin(grey, (0, 255)).all():  # a scan: only a wide band along its edge is not ink
+        return bool(border_of(wide).mean() > 0.15)
+    if max(side.mean() for side in sides) > 0.5:  # a strip of desk
+        return True
+    strays = marked & ~ndimage.binary_dilation(strength > 0.7, iterations=3)
+    if not two_tones and strays.sum() > MOST_STRAYS:  # traces of rules or of grain
+        return True
     if border_of(wide).any() or (wide.any() and not flat_border):
         return True
     # A sheet on a plain dark desk, unless it is a filled shape with nothing drawn in it.

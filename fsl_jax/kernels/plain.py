@@ -40,9 +40,9 @@ def convolve(maps: Maps, kernel: Kernel, padding: int) -> Maps:
 
 
 def max_pool(maps: Maps) -> Maps:
-    batch_first, window = maps.transpose(2, 0, 1, 3), (1, 2, 2, 1)
-    pooled = lax.reduce_window(batch_first, -jnp.inf, lax.max, window, window, "VALID")
-    return pooled.transpose(1, 2, 0, 3)
+    rows, columns = maps.shape[0] // 2, maps.shape[1] // 2
+    windows = maps[: 2 * rows, : 2 * columns].reshape(rows, 2, columns, 2, *maps.shape[2:])
+    return windows.max(axis=(1, 3))
 
 
 def moments_of(maps: Maps) -> Moments:

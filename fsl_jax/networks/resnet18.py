@@ -5,11 +5,13 @@ from functools import partial
 from typing import Any
 
 import flax.linen as nn
+import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import unflatten_dict
 from jax import Array
 
 from fsl_jax.networks.imagenet import standardise
+from fsl_jax.networks.pooling import max_pool
 from fsl_jax.networks.summaries import summarise
 
 
@@ -25,7 +27,8 @@ class ResNet18(nn.Module):
         conv = partial(nn.Conv, use_bias=False, dtype=images.dtype)
         norm = partial(nn.BatchNorm, use_running_average=True, dtype=images.dtype)
         x = conv(64, (7, 7), strides=2, padding=3, name="conv1")(standardise(images))
-        x = nn.max_pool(nn.relu(norm(name="bn1")(x)), (3, 3), (2, 2), [(1, 1), (1, 1)])
+        x = nn.relu(norm(name="bn1")(x))
+        x = max_pool(jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), window=3, stride=2)
         summaries = []
         for stage, block in np.ndindex(4, 2):
             name, filters = f"layer{stage + 1}.{block}.", 64 << stage

@@ -69,7 +69,7 @@ def thumbnail(file: ImageFile, pixels: int) -> bytes:
 def _card(row: Row, numbers: dict[ImageFile, int]) -> str:
     answer, path = row.prediction, _text(row.query.name)
     confidence = answer.confidence or 0
-    lines = [f"score {answer.score:.2f}"]
+    lines = [f"score {chance(answer.score, 2)}"]
     others = answer.top[answer.label is not None :]
     lines += [
         f"{'nearest' if answer.label is None else 'runner-up'}: {name}" for name, _ in others[:1]

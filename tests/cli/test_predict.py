@@ -5,9 +5,10 @@ from html.parser import HTMLParser
 
 import pytest
 
+from fsl_jax.reports.text import printable
 from tests.helpers import write_glyphs
 
-NAMES = ["=1+1", "<b>", "café, 猫", "@x\x1b[31m"]
+NAMES = ["=1+1", "<u>", "café, 猫", "@x\x1b[31m"]
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def test_json_follows_the_order_of_the_queries_and_keeps_names_as_typed(cli, job
 def test_csv_holds_no_formula(cli, job):
     rows = list(csv.DictReader(io.StringIO(cli(*job, "--format", "csv", "--top-k", 2)[1])))
     assert list(rows[0]) == ["path", "label", "score", "label_2", "score_2", "confidence"]
-    assert [row["label"] for row in rows] == ["'=1+1", "<b>", "café, 猫", "'@x\\x1b[31m"]
+    assert [row["label"] for row in rows] == ["'=1+1", "<u>", "café, 猫", "'@x\\x1b[31m"]
 
 
 def test_the_table_holds_no_control_character(cli, job):
@@ -48,26 +49,33 @@ def test_most_strangers_are_none_of_these(cli, job, tmp_path):
     assert cli(*command)[1].count("(none of these)") == labels.count(None)
 
 
-def test_the_report_is_self_contained_text_with_the_least_certain_first(cli, job, tmp_path):
+def test_the_report_is_self_contained_text_by_label_with_the_least_confident_first(
+    cli, job, tmp_path
+):
     class Page(HTMLParser):
         def __init__(self):
             super().__init__()
-            self.tags, self.sources, self.texts = [], [], []
+            self.tags, self.sources, self.texts, self.alts = [], [], [], []
 
         def handle_starttag(self, tag, attributes):
             self.tags.append(tag)
+            self.alts += [value for name, value in attributes if name == "alt"]
             self.sources += [value for name, value in attributes if name in ("src", "href")]
 
         def handle_data(self, data):
             self.texts.append(data)
 
-    answers = json.loads(cli(*job, "--format", "json", "--report", tmp_path / "r.html")[1])
+    write_glyphs(tmp_path / "new", "0123", 2, first=11)
+    answers = json.loads(
+        cli(*job, "--format", "json", "--top-k", 2, "--report", tmp_path / "r.html")[1]
+    )
     (page := Page()).feed((tmp_path / "r.html").read_text(encoding="utf-8"))
-    assert "b" not in page.tags and "<b>" in page.texts
-    assert [source[:11] for source in page.sources] == ["data:image/"] * 4
-    assert page.tags.count("figure") == 4 * 3
-    by_score = [answer["path"] for answer in sorted(answers, key=lambda answer: answer["score"])]
-    assert [text for text in page.texts if text in by_score] == by_score
+    assert "u" not in page.tags and "<u> " in page.texts
+    assert [source[:11] for source in page.sources] == ["data:image/"] * 12
+    ordered = sorted(answers, key=lambda answer: (answer["label"], answer["confidence"]))
+    assert page.alts == [answer["path"] for answer in ordered]
+    runners_up = [text.removeprefix("runner-up: ") for text in page.texts if "runner-up" in text]
+    assert runners_up == [printable(answer["top"][1]["label"]) for answer in ordered]
 
 
 def test_an_unreadable_query_is_named_or_skipped(cli, refusal, job, tmp_path):

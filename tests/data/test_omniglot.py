@@ -12,8 +12,10 @@ import pytest
 from PIL import Image
 
 from fsl_jax import InputError, Preprocessing, open_dataset
-from fsl_jax.data import omniglot_archives
+from fsl_jax.data import ink, omniglot_archives, paper
+from fsl_jax.data.folders import find_images
 from fsl_jax.data.glyphs import draw_character
+from fsl_jax.data.images import open_image
 from fsl_jax.data.omniglot import EVALUATION
 from tests.helpers import assert_identical, finish, start
 
@@ -129,6 +131,14 @@ def test_the_split_is_that_of_vinyals_et_al(omniglot):
     for split, names in dataset.splits.items():
         listed = (omniglot / "splits" / f"vinyals_{split}.txt").read_text().split()
         assert set(names) == {line.rpartition("/")[0] for line in listed}
+
+
+def test_clean_drawings_keep_the_pixels_that_stored_models_were_trained_on(omniglot):
+    """None of them may be taken for a photo of paper."""
+    for name in SMALL:
+        for file in find_images([omniglot / name]):
+            grey = ink.reduced(open_image(file))
+            assert not paper.is_uneven(grey, 1 - grey / 255), file.name
 
 
 def test_the_background_split_tests_on_the_evaluation_archive_alone(omniglot):

@@ -46,7 +46,9 @@ def test_one_shot_says_that_its_confidence_is_a_guess(cli, backbone, photos, tmp
 def test_check_names_the_mislabelled_and_the_duplicates(cli, backbone, tmp_path, write):
     write(tmp_path, "abcd", 7)
     (tmp_path / "a" / "0.png").rename(misfiled := tmp_path / "b" / "misfiled.png")
-    Image.open(tmp_path / "c" / "0.png").save(resaved := tmp_path / "c" / "again.jpg", quality=98, subsampling=0)
+    Image.open(tmp_path / "c" / "0.png").save(
+        resaved := tmp_path / "c" / "again.jpg", quality=98, subsampling=0
+    )
     job = ["--support", tmp_path, "--model", backbone if write is write_textures else "omniglot"]
     result = json.loads(cli("check", *job, "--json")[1])
     assert [(s["path"], s["suggested"]) for s in result["suspects"]] == [(str(misfiled), "a")]
@@ -64,7 +66,10 @@ def test_aligned_shots_that_differ_in_a_detail_are_not_copies(model):
     for number in range(6):
         parts[number, 4 * number + 4, 9] += 25
     parts[6] = parts[5]
-    assert len(Classifier.from_examples({"a": parts[:3], "b": parts[3:]}, model).check().duplicates) == 1
+    assert (
+        len(Classifier.from_examples({"a": parts[:3], "b": parts[3:]}, model).check().duplicates)
+        == 1
+    )
 
 
 def test_check_compares_models(cli, backbone, photos):

@@ -78,7 +78,7 @@ def test_the_update_is_one_step_of_the_given_optimiser_on_the_given_batch():
 
     value, slope = jax.jit(jax.value_and_grad(of_params))(params := state.variables["params"])
     assert_close(after.variables["params"], jax.tree.map(lambda p, g: p - 0.1 * g, params, slope))
-    assert (metrics["loss"], metrics["last_class"]) == (pytest.approx(value, rel=1e-5), 19)
+    assert (metrics["loss"], metrics["last_class"]) == (pytest.approx(float(value), rel=1e-5), 19)
 
 
 def test_the_sampled_classes_are_those_of_the_images():

@@ -1,3 +1,4 @@
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
@@ -6,7 +7,9 @@ from fsl_jax import InputError
 from fsl_jax.episodes import ImageBank
 from fsl_jax.methods import Prototypical, Relation, Siamese, Triplet, initialise
 from fsl_jax.networks import Conv4, Conv7, PooledConv4, ResNet12, SmallSiamese
+from fsl_jax.networks.pooling import max_pool
 from fsl_jax.training import Recipe, initial_state, make_step
+from tests.helpers import assert_close, noise
 
 RECIPE = Recipe(
     steps=60,
@@ -57,6 +60,12 @@ def test_each_backbone_trains(method, shape):
 def test_output_shapes_are_the_papers(encoder, image, output):
     result, _ = jax.eval_shape(encoder.init_with_output, jax.random.key(0), np.zeros((2, *image)))
     assert result.shape == (2, *output)
+
+
+@pytest.mark.parametrize(("size", "window"), [(9, 3), (10, 3), (10, 4)])
+def test_overlapping_pooling_matches_flaxs(size, window):
+    maps = noise(2, size, size + 1, 3)
+    assert_close(max_pool(maps, window, 2), nn.max_pool(maps, (window, window), (2, 2)))
 
 
 def test_the_small_siamese_encoder_has_the_reference_layers_and_drops_out_only_in_training():

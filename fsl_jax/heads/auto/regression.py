@@ -97,9 +97,7 @@ def fit(
             held_out = targets - solution * doubt[:, None]  # each example, by all the others
             scores = (held_out - size_bias)[testable]
             evidence = fit_temperature(scores, labels[testable], settings.temperature)[1]
-            merit = TRUST * evidence - HEAD_START * np.count_nonzero(
-                [view, strength, belief]
-            )
+            merit = TRUST * evidence - HEAD_START * np.count_nonzero([view, strength, belief])
             candidate = Candidate(
                 metrics[view], whitener, solution, PENALTIES[strength], name_weight, held_out, doubt
             )
