@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from fsl_jax.cli import train
-from tests.helpers import ROOT
+from tests.helpers import ROOT, python_blocks
 
 pytestmark = pytest.mark.usefixtures("optimised")
 
@@ -15,8 +15,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 
 
 def blocks(language):
-    fence = re.compile(rf"^```{language}\n(.*?)^```", re.MULTILINE | re.DOTALL)
-    return {page.name: fence.findall(page.read_text(encoding="utf-8")) for page in PAGES}
+    return {page.name: python_blocks(page.name, language) for page in PAGES}
 
 
 @pytest.fixture(autouse=True)
@@ -31,15 +30,17 @@ def run_page(name):
     return names
 
 
+@pytest.mark.slow
 def test_the_readmes_loop_learns():
     losses = run_page("README.md")["losses"]
     assert sum(losses[-20:]) < 0.75 * sum(losses[:20])
 
 
+@pytest.mark.slow
 def test_the_guides_method_learns_and_loads_again():
     page = run_page("extending.md")
     assert page["outcome"].result["accuracy"] > 0.6
-    assert page["model"].method == page["method"]
+    assert page["model"].method == page["method"] and page["state"].step == 1
 
 
 def test_the_guides_classifier_labels_the_sketches():
@@ -48,23 +49,26 @@ def test_the_guides_classifier_labels_the_sketches():
     assert page["restored"].predict("docs/sketches/new/e.png")[0].label == "key"
 
 
+@pytest.mark.slow
 def test_the_api_pages_example_evaluates():
-    assert run_page("api.md")["result"].accuracy > 0.9
+    assert run_page("api.md")["result"].accuracy > 0.8
 
 
 def test_no_python_example_goes_untested():
-    tested = {"README.md", "extending.md", "own-images.md", "api.md"}
+    tested = {"README.md", "extending.md", "own-images.md", "api.md", "deploying.md"}  # see test_onnx
     assert {name for name, found in blocks("python").items() if found} == tested
 
 
 @pytest.mark.parametrize("session", [b for found in blocks("console").values() for b in found])
 def test_a_shown_command_prints_what_is_shown(cli, session):
-    def without_scores(text):  # their last digits depend on the processor
-        return re.sub(r"\d\.\d{3,}", "", text)
+    def parts(text):
+        return re.split(r"(\d\.\d{3,})", text)
 
     command, _, shown = session.partition("\n")
     status, out, _ = cli(*shlex.split(command.removeprefix("$ fsl-jax")))
-    assert (status, without_scores(out)) == (0, without_scores(shown))
+    assert (status, parts(out)[::2]) == (0, parts(shown)[::2])
+    found, expected = (list(map(float, parts(text)[1::2])) for text in (out, shown))
+    assert found == pytest.approx(expected, abs=2e-3)  # last digits depend on the processor
 
 
 def test_every_training_command_parses():

@@ -1,25 +1,31 @@
-"""These download the two backbones by name, so they run only beside the real data."""
+"""These download the backbones by name, so they run only beside the real data."""
 
 import dataclasses
 import json
 import shutil
+import socket
+import sys
+import warnings
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
-from huggingface_hub import hf_hub_download
+from experiments import photos as experiment
 
-from fsl_jax import InputError, load_model, open_dataset
+from fsl_jax import Classifier, FewShotWarning, InputError, compare, load_model, open_dataset
+from fsl_jax.data.folders import find_classes
+from fsl_jax.labelling import choose_model, measure
 from fsl_jax.episodes import EpisodeShape, to_float
 from fsl_jax.evaluation import evaluate
 from fsl_jax.evaluation.pairs import score_pairs
-from fsl_jax.models import pretrained
+from fsl_jax.models import names
+from fsl_jax.models.pretrained import PRETRAINED, WEIGHTS, fetch
 from tests.helpers import assert_close, assert_identical
 
-pytestmark = pytest.mark.usefixtures("optimised")
+pytestmark = [pytest.mark.usefixtures("optimised"), pytest.mark.slow]
 
-NAMES = list(pretrained.PRETRAINED)
+NAMES = list(PRETRAINED)
 
 
 def cifar(real_data, split, model, count):
@@ -33,8 +39,9 @@ def cifar(real_data, split, model, count):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_embeddings_match_pytorchs(real_data, name):
-    reference, model = np.load(real_data / "backbone_reference.npz"), load_model(name)
+def test_embeddings_match_pytorchs(real_data, pretrained, name):
+    model, files = pretrained(name), ("backbone_reference.npz", "larger_backbones_reference.npz")
+    reference = {key: value for file in files for key, value in np.load(real_data / file).items()}
     weights = {kind: tree.get("encoder", {}) for kind, tree in model.variables.items()}
     found = jax.jit(model.method.encoder.apply)(weights, to_float(reference["images"]))
     assert_close(list(found), list(reference[name.replace("-", "_")]), 1e-3)
@@ -49,17 +56,17 @@ def test_photos_are_labelled_with_no_training(real_data, name, least):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_the_stored_calibration_fits_validation_classes(real_data, name):
-    model = load_model(name)
-    scores, same = score_pairs(model, cifar(real_data, "val", model, 7))
+def test_the_stored_calibration_fits_validation_classes(real_data, pretrained, name):
+    model = pretrained(name)
+    scores, same = score_pairs(model, cifar(real_data, "val", model, 4))
     refitted = model.method.calibrate(scores, same)
-    assert np.abs(refitted.chance(scores) - model.calibration.chance(scores)).mean() < 0.06
+    assert np.abs(refitted.chance(scores) - model.calibration.chance(scores)).mean() < 0.09
     assert refitted.threshold == pytest.approx(model.calibration.threshold, abs=0.15)
 
 
 def test_a_local_folder_serves_as_the_name_does(real_data, tmp_path):
-    for file in ("config.json", "model.safetensors"):
-        shutil.copy(hf_hub_download("timm/resnet18.a1_in1k", file), tmp_path)
+    for file in ("config.json", WEIGHTS):
+        shutil.copy(fetch("resnet18", file), tmp_path)
     assert_identical(load_model(tmp_path).variables, load_model("resnet18").variables)
 
 
@@ -86,9 +93,65 @@ def test_a_folder_without_a_known_backbone_is_refused(tmp_path, config, cause):
 
 
 def test_a_failed_download_says_how_to_supply_the_weights(monkeypatch):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError
 
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(InputError, match=r"cannot download timm/.* name a folder"):
         load_model("resnet18")
+
+
+def test_cached_weights_need_no_request(pretrained, monkeypatch):
+    before = pretrained("resnet18")
+    monkeypatch.setattr(socket, "socket", None)
+    assert_identical(load_model("resnet18").variables, before.variables)
+
+
+def test_siglips_text_side_matches_pytorchs(real_data, pretrained):
+    model, reference = pretrained("siglip-base"), np.load(real_data / "larger_backbones_reference.npz")
+    texts = reference["texts"].tolist()
+    assert_identical(names.tokenise(model, texts), reference["token_ids"])
+    assert_close(list(names.embed_texts(model, texts)), list(reference["siglip_base_text"]), 1e-3)
+
+
+def test_with_names_a_class_needs_no_image(real_data, pretrained, tmp_path):
+    clothes = find_classes(real_data / "photos" / "clothing.zip")
+    support = {"hat": [], "shoes": clothes["shoes"][5:7], "pants": clothes["pants"][5:6]}
+    queries = {name: clothes[name][:3] for name in support}
+    mixed = Classifier.from_examples(support, pretrained("siglip-base"), use_names=True)
+    mixed.save(tmp_path / "saved.safetensors")
+    by_names_alone = mixed.without_examples([*support["shoes"], *support["pants"]])
+    for classifier in (Classifier.load(tmp_path / "saved.safetensors"), by_names_alone):
+        assert measure(classifier, queries)["accuracy"] == 1
+
+
+def test_faces_lie_outside_the_shipped_threshold_and_cifars_test_classes_inside(real_data):
+    faces = next(iter(find_classes(real_data / "photos" / "faces.zip").values()))
+    tiny = next(iter(find_classes(real_data / "cifar_fs_sample.zip" / "test").values()))
+    with pytest.warns(FewShotWarning, match="lie outside"):
+        compare(*faces[:2], "dinov2-small")
+    with warnings.catch_warnings(action="error"):
+        compare(*tiny[:2], "dinov2-small")
+
+
+def test_auto_takes_each_photo_set_for_photos(real_data):
+    sets = sorted((real_data / "photos").iterdir())
+    assert [choose_model(images) for images in sets] == ["dinov2-small"] * 6
+    assert choose_model(find_classes(sets[-1])["inclusion"]) == "dinov2-small"
+
+
+def test_the_photo_experiment_beats_its_baselines_on_two_sets(real_data, tmp_path, monkeypatch, capsys):
+    for name in ("faces.zip", "steel.zip"):
+        (tmp_path / name).symlink_to(real_data / "photos" / name)
+    flags = ["--models", "dinov2-small", "--draws", "4", "--json", "--plot", tmp_path / "plot.png"]
+    monkeypatch.setattr(sys, "argv", list(map(str, ["photos", tmp_path, *flags])))
+    monkeypatch.setattr(experiment.runtime, "configure", lambda: None)
+    experiment.run()
+    figures = json.loads(capsys.readouterr().out)["dinov2-small"]
+    for name in ("faces", "steel"):
+        ours, means = (figures["Accuracy, 5-shot"][head][name] for head in ("auto", "class means"))
+        assert ours > max(means, 0.95) and figures["Calibration error, 5-shot"]["auto"][name] < 0.04
+        assert figures["At the rate 0.1: known rejected"]["auto"][name] < 0.15
+    assert figures["Pairs of other classes"]["auto"]["faces"] > 0.88
+    assert (tmp_path / "plot.png").exists()

@@ -6,12 +6,16 @@ import inspect
 import re
 from importlib import import_module
 
+import pytest
+
+import fsl_jax
+from fsl_jax.cli.main import COMMANDS
 from fsl_jax.methods import METHODS
 from tests.helpers import ROOT, finish, start
 
 MODULES = [
     *("", ".augment", ".distances", ".episodes", ".evaluation", ".losses", ".methods", ".mining"),
-    *(".networks", ".pairing", ".settings", ".training"),
+    *(".networks", ".pairing", ".settings", ".training", ".heads", ".kernels", ".labelling"),
 ]
 
 
@@ -34,8 +38,12 @@ def python_lines():
     for module in (import_module("fsl_jax" + suffix) for suffix in MODULES):
         for name in module.__all__:
             value, path = getattr(module, name), f"{module.__name__}.{name}"
+            if isinstance(value, dict):
+                yield f"{path} {{{','.join(value)}}}"
+                continue
             built = not inspect.isclass(value) or dataclasses.is_dataclass(value)
-            yield path + (signature(value) if built or hasattr(value, "_fields") else "")
+            built = built or hasattr(value, "_fields") or ".labelling" in path
+            yield path + (signature(value) if built else "")
             for member in vars(value) if inspect.isclass(value) else ():
                 function = getattr(value, member, None)
                 if inspect.isroutine(function) and member[0] != "_" and member != "setup":
@@ -50,7 +58,7 @@ def flags(parser):
 
 
 def command_lines():
-    for command in ("predict", "compare", "evaluate"):
+    for command in (name for name in COMMANDS if name != "train"):
         parser = import_module(f"fsl_jax.cli.{command}").make_parser()
         yield from (f"fsl-jax {command} {flag}" for flag in flags(parser))
     make_parser = import_module("fsl_jax.cli.train").make_parser
@@ -85,7 +93,16 @@ jax.config.update("jax_num_cpu_devices", 3)  # refused once a backend has starte
     assert finish(start("-c", program)) == "True set()\n"
 
 
-def test_help_does_not_wait_for_the_heavy_libraries():
-    out, imports = start("-X", "importtime", "-m", "fsl_jax", "--help").communicate()
-    assert "predict" in out and "fsl_jax.cli.main" in imports
+def test_every_public_name_has_help_of_its_own_and_dir_lists_it():
+    for module in (import_module("fsl_jax" + suffix) for suffix in MODULES):
+        for name in module.__all__:
+            text = getattr(module, name).__doc__
+            assert text and not text.startswith(f"{name}("), name
+    assert {*fsl_jax.__all__, *(suffix[1:] for suffix in MODULES[1:])} <= set(dir(fsl_jax))
+
+
+@pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS if name != "train")])
+def test_help_does_not_wait_for_the_heavy_libraries(command):
+    out, imports = start("-X", "importtime", "-m", "fsl_jax", *command, "--help").communicate()
+    assert "usage: fsl-jax" in out and "fsl_jax.cli.main" in imports
     assert not re.search(r"\| +(jax|numpy|PIL)\b", imports)

@@ -8,15 +8,19 @@ import pytest
 from PIL import Image
 
 from fsl_jax import Classifier, load_model
-from tests.helpers import ROOT, assert_close, metrics_of
-
-SAMPLES = ROOT / "tests" / "samples" / "version-1"
-SKETCHES = ROOT / "docs" / "sketches"
+from fsl_jax.labelling import Pile
+from tests.helpers import ROOT, SKETCHES, assert_close, metrics_of
 
 
-@pytest.fixture(scope="module")
-def expected():
-    return json.loads((SAMPLES / "expected.json").read_text())
+
+@pytest.fixture(params=["version-1", "version-2"])
+def samples(request):
+    return ROOT / "tests" / "samples" / request.param
+
+
+@pytest.fixture
+def expected(samples):
+    return json.loads((samples / "expected.json").read_text())
 
 
 def write_stripes(folder):
@@ -34,22 +38,38 @@ def scores(classifier):
     return [dict(answer.top) for answer in answers]
 
 
-def test_a_saved_classifier_gives_the_scores_that_it_gave(expected):
-    found = scores(Classifier.load(SAMPLES / "classifier.safetensors"))
+def test_a_saved_classifier_gives_the_scores_that_it_gave(samples, expected):
+    found = scores(Classifier.load(samples / "classifier.safetensors"))
     assert found == [pytest.approx(row, abs=2e-3) for row in expected["classifier"]]
 
 
-def test_a_finished_run_gives_the_scores_that_it_gave(expected):
-    found = scores(Classifier.from_examples(SKETCHES / "examples", SAMPLES / "finished-run"))
+def test_a_finished_run_gives_the_scores_that_it_gave(samples, expected):
+    found = scores(Classifier.from_examples(SKETCHES / "examples", samples / "finished-run"))
     assert found == [pytest.approx(row, abs=2e-3) for row in expected["finished-run"]]
-    assert len(load_model(SAMPLES / "finished-run").seen_classes) == 9
+    assert len(load_model(samples / "finished-run").seen_classes) == 9
 
 
-def test_an_interrupted_run_resumes_to_the_end_that_it_had(expected, cli, tmp_path):
-    folder = shutil.copytree(SAMPLES / "interrupted-run", tmp_path / "run")
+def test_an_interrupted_run_resumes_to_the_end_that_it_had(samples, expected, cli, tmp_path):
+    folder = shutil.copytree(samples / "interrupted-run", tmp_path / "run")
     data = write_stripes(tmp_path / "stripes")
     status, _, err = cli(*expected["command"], "--data", data, "--out", folder, "--resume")
     assert status == 0 and "step 1/40" not in err
-    runs = folder, SAMPLES / "finished-run"
+    runs = folder, samples / "finished-run"
     assert_close(*([row["loss"] for row in metrics_of(run)] for run in runs), 1e-2)
     assert_close(*(load_model(run).variables for run in runs), 1e-2)
+
+
+def test_a_run_of_version_1_resumes_on_pictures_that_are_now_read_otherwise(cli, tmp_path):
+    samples, data = ROOT / "tests" / "samples" / "version-1", write_stripes(tmp_path / "stripes")
+    shutil.copy(data / "c0" / "0.png", data / "c1" / "0.png")
+    folder = shutil.copytree(samples / "interrupted-run", tmp_path / "run")
+    command = json.loads((samples / "expected.json").read_text())["command"]
+    status, _, err = cli(*command, "--data", data, "--out", folder, "--resume")
+    assert status == 0 and "the images differ" in err
+
+
+def test_a_labels_file_goes_on_from_its_answers(tmp_path):
+    shutil.copy(ROOT / "tests" / "samples" / "version-2" / "labels.csv", tmp_path)
+    with Pile(shutil.copytree(SKETCHES / "new", tmp_path / "new"), tmp_path / "labels.csv") as pile:
+        answers = [pile.entry(number)[2:4] for number in (0, 1, 4)]
+    assert answers == [("moon", "user"), ("=fish, 魚", "user"), ("", "user")]

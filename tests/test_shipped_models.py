@@ -33,6 +33,7 @@ def test_each_records_its_command_and_saw_no_test_class(name, results):
     assert set(map(split_of, model.seen_classes)) == {"train", "val"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", table.SHIPPED)
 def test_each_reaches_the_docs_figure(omniglot, results, name):
     model, dataset = load_model(name), open_dataset("omniglot")
@@ -42,6 +43,7 @@ def test_each_reaches_the_docs_figure(omniglot, results, name):
     assert 100 * measured == pytest.approx(float(stated), abs=0.03)
 
 
+@pytest.mark.slow
 def test_the_table_has_both_protocols_beside_the_published_row(omniglot, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["table", "--models", "omniglot-siamese", "--episodes", "3"])
     monkeypatch.setattr(table, "TASKS", table.TASKS[:1] * 4)  # one compilation
@@ -62,6 +64,7 @@ def lake(omniglot, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_lakes_runs_reach_the_docs_figure(lake, results):
     result = json.loads(lake("--json")[1])
     stated = re.search(r"\| `omniglot-background` \| \*\*([\d.]+)", results)[1]

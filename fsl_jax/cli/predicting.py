@@ -16,6 +16,7 @@ from fsl_jax.labelling.answering import Answerer, Request
 from fsl_jax.labelling.classifier import Classifier, answerer_of
 from fsl_jax.labelling.embedding import Embedded, embed_chunks
 from fsl_jax.labelling.sorting import Sorter
+from fsl_jax.models.head_choice import is_transductive
 from fsl_jax.reports import page, text
 from fsl_jax.reports.progress import Meter, say
 from fsl_jax.reports.rows import RowWriter
@@ -27,16 +28,19 @@ def predict(options: argparse.Namespace) -> None:
     top_k, skip = options.top_k, options.skip_unreadable
     request = Request(top_k, options.reject_below, options.reject_unknown, options.transductive)
     request = dataclasses.replace(request, top_k=max(top_k, 2))  # the report shows the runner-up
-    files = _outside(options.sort_into, find_images(options.queries, skip))
+    files = find_images(options.queries, skip)
     classifier = classifier_of(options)
     answerer = answerer_of(classifier)
     answerer.require_possible(request)
     warn_of_examples(classifier)
+    if is_transductive(answerer.head, options.transductive):
+        say("note: transductive, so each answer depends on the other queries")
 
     sorter, rows, done = None, list[page.Row](), 0
     with ExitStack() as ending:
         if options.sort_into:
             sorter = Sorter(options.sort_into, classifier.classes, link=options.link)
+            files = _unsorted(files, sorter)
             ending.callback(lambda: say(_counts(sorter)))
         if options.report:
             ending.callback(_write_report, options, rows, len(files))
@@ -68,16 +72,14 @@ def warn_of_examples(classifier: Classifier) -> None:
         say(f"note: {text.printable(limit)}")
 
 
-def _outside(folder: Path | None, files: list[ImageFile]) -> list[ImageFile]:
+def _unsorted(files: list[ImageFile], sorter: Sorter) -> list[ImageFile]:
     """What an earlier call sorted into a sub-folder of the queries is not sorted again."""
-    if folder is None:
-        return files
-    sorted_already = folder.resolve()
-    kept = [f for f in files if sorted_already not in Path(f.name).parent.resolve().parents]
+    folders = {folder.resolve() for folder in sorter.folders.values()}
+    kept = [file for file in files if Path(file.name).parent.resolve() not in folders]
     if not kept:
-        raise InputError(f"all the queries lie in folders of {folder}; choose another --sort-into")
+        raise InputError("all the queries lie in the labels' folders; choose another --sort-into")
     if len(kept) < len(files):
-        message = f"{len(files) - len(kept)} queries are left out, lying in folders of {folder}"
+        message = f"{len(files) - len(kept)} queries are left out, being sorted already"
         warnings.warn(message, FewShotWarning, 1)
     return kept
 

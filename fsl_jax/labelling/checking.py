@@ -61,9 +61,9 @@ class Check:
         classes = self.untested
         if self.tested < FEWEST_FOR_A_SCORE:
             return (
-                f"only {self.tested} examples can be checked against another of their class, so "
+                f"only {self.tested} examples can be checked against the others, so "
                 "confidence and score are a guess from other images; they are fitted to yours from "
-                f"2 examples a class and {FEWEST_FOR_A_SCORE} in all"
+                f"2 classes, 2 examples a class and {FEWEST_FOR_A_SCORE} in all"
             )
         if classes:
             return f"nothing is checked for {some_of(classes, 5)}; that takes 2 examples a class"

@@ -50,7 +50,7 @@ def render(rows: Sequence[Row], model: str, unfinished: int = 0) -> str:
         f".p{number} {{ background-image: url({_inline(file, EXAMPLE_PIXELS)}) !important }}\n"
         for file, number in numbers.items()
     ]
-    partial = f' <b class="doubt">It stopped early: {unfinished:,} more have no label.</b>'
+    partial = f' <b class="doubt">{unfinished:,} more have no label.</b>'
     return (
         f"{HEAD}{LOOK.read_text()}{''.join(styles)}</style>\n<h1>Predictions</h1>\n"
         f'<p class="faint">{len(rows):,} images, labelled by the model {_text(model)}, the least '

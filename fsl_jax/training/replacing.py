@@ -5,11 +5,12 @@ A run that replaces another works in a sub-folder, and moves up only once it is 
 
 import json
 import shutil
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fsl_jax.errors import InputError
+from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.files import writing
 from fsl_jax.methods.description import differences
 from fsl_jax.models.file import MODEL_FILE, peek
@@ -40,8 +41,8 @@ def require_usable(folder: Path, *, resume: bool, overwrite: bool) -> None:
         )
 
 
-def begin(folder: Path, settings: Mapping[str, Any], *, resume: bool, overwrite: bool) -> Path:
-    """The folder to work in, with its `run.json`."""
+def begin(folder: Path, settings: Mapping[str, Any], splits: Mapping[str, Any], *, resume: bool, overwrite: bool) -> Path:
+    """The folder to work in, with its `run.json` and `splits.json`."""
     _move_up(folder)
     require_usable(folder, resume=resume, overwrite=overwrite)
     replacement = folder / REPLACEMENT
@@ -49,16 +50,24 @@ def begin(folder: Path, settings: Mapping[str, Any], *, resume: bool, overwrite:
     if resume and runs:
         changes = {place: _changes(place, run, settings) for place, run in runs.items()}
         place = min(changes, key=lambda place: len(changes[place]))
-        if changes[place]:
+        if _only_pixels_differ(place, runs[place], splits, changes[place]):
+            message = (
+                "the images differ from those that this run began with: either they were changed, "
+                "or this release reads some of them better"
+            )
+            warnings.warn(message, FewShotWarning, 3)
+        elif changes[place]:
             raise InputError(
                 f"cannot resume {folder} with other settings or data: {'; '.join(changes[place])}"
             )
+        run_folder.write_json(place / SPLITS, splits)
         return place
     if replacement in runs:
         with writing(replacement):
             shutil.rmtree(replacement)
     place = replacement if runs else folder
     run_folder.record_run(place, settings)
+    run_folder.write_json(place / SPLITS, splits)
     return place
 
 
@@ -109,6 +118,15 @@ def _foreign(folder: Path) -> Path | None:
     ):
         return result
     return None
+
+
+def _only_pixels_differ(
+    place: Path, run: Mapping[str, Any], splits: Mapping[str, Any], changes: list[str]
+) -> bool:
+    """Version 1 misread deep, transparent and shadowed pictures, and its runs must still resume."""
+    same_classes = run_folder.read_json(place / SPLITS) == splits
+    only_data = bool(changes) and all(change.startswith("data.") for change in changes)
+    return run["format_version"] == 1 and same_classes and only_data
 
 
 def _changes(place: Path, run: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:

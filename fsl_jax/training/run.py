@@ -85,15 +85,15 @@ def train(
             recipe = fit_recipe(recipe, method, dataset, sizes, preprocessing, init)
             if hosts.is_first():
                 replacing.require_usable(folder, resume=resume, overwrite=overwrite)
-        recipe = _as_first_trained(recipe, folder) if resume else recipe
         plan = Plan(method, dataset, recipe, task, preprocessing, init, seed)
+        plan = _as_first_trained(plan, folder) if resume else plan
+        recipe = plan.recipe
         with hosts.together():
             ready = prepare(plan, splits, optimiser, augmentation)
         with hosts.together():
             if hosts.is_first():
                 claimed.enter_context(run_folder.claim(folder))
-                place = replacing.begin(folder, ready.settings, resume=resume, overwrite=overwrite)
-                run_folder.write_json(place / run_folder.SPLITS, ready.splits)
+                place = replacing.begin(folder, ready.settings, ready.splits, resume=resume, overwrite=overwrite)
 
         validate = partial(_validate, plan, ready.images["val"], episodes)
         taught = ready.images["train"]
@@ -115,13 +115,17 @@ def train(
             return tested
 
 
-def _as_first_trained(recipe: Recipe, folder: Path) -> Recipe:
+def _as_first_trained(plan: Plan, folder: Path) -> Plan:
     """Runs of version 1 were fitted by other rules, and go on with the values that they had."""
     run = hosts.share(run_folder.read_run(folder))[0]
     replaced = hosts.share((folder / replacing.REPLACEMENT).exists())[0]
-    if run and run["format_version"] == 1 and not replaced:
-        return suggest(recipe, **run["settings"]["recipe"])
-    return recipe
+    if not run or run["format_version"] > 1 or replaced:
+        return plan
+    stored = Preprocessing(**run["settings"]["preprocessing"])
+    chosen_by_us = plan.preprocessing.colour == plan.dataset.preprocessing.colour and not plan.init
+    if chosen_by_us and (stored.colour == "ink") != (plan.preprocessing.colour == "ink"):
+        plan = plan._replace(preprocessing=stored)
+    return plan._replace(recipe=suggest(plan.recipe, **run["settings"]["recipe"]))
 
 
 def _validate(plan: Plan, images: ImageSet, episodes: int, variables: Variables) -> float:

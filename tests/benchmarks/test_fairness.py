@@ -13,6 +13,7 @@ from fsl_jax.episodes import split_episode
 from fsl_jax.methods import initialise
 from tests.helpers import assert_close, finish, start
 
+pytestmark = pytest.mark.slow
 CASES = {
     "relation": Case("relation", 3, 2, 2),
     "relation-colour": Case("relation", 2, 1, 2, size=84, channels=3),

@@ -29,6 +29,7 @@ def test_a_run_leaves_the_outputs_of_the_contract(tiny_run):
     assert not set(test) & set(load_model(tiny_run).seen_classes)
 
 
+@pytest.mark.slow
 def test_without_omniglot_an_experiment_trains_on_glyphs_and_says_so(tmp_path):
     process = start("-m", "experiments.triplet", *TINY, cwd=tmp_path)
     out, err = process.communicate()
@@ -41,6 +42,7 @@ def test_without_omniglot_an_experiment_trains_on_glyphs_and_says_so(tmp_path):
     assert {"embedding", "distances"} < {plot.stem for plot in folder.glob("plots/*.png")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["relation", "siamese", "prototypical", "matching"])
 def test_each_experiment_is_its_method(method):
     out = finish(start("-m", f"experiments.{method}", "--help"))

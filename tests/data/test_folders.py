@@ -86,6 +86,7 @@ def test_the_listing_order_changes_nothing(clean, monkeypatch):
     assert contents(clean) == before
 
 
+@pytest.mark.slow
 def test_the_hash_seed_changes_no_split_or_episode(drawings):
     code = f"""
 from fsl_jax import open_dataset

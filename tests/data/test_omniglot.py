@@ -113,6 +113,7 @@ def test_a_damaged_cache_is_made_again(archives, tmp_path):
     assert_opens()
 
 
+@pytest.mark.slow
 def test_two_runs_that_start_together_on_an_empty_cache_both_succeed(archives):
     code = f"""
 from fsl_jax.data import omniglot_archives
@@ -124,6 +125,7 @@ print(sum(open_dataset("omniglot").sizes.values()))
     assert list(map(finish, [start("-c", code), start("-c", code)])) == ["12\n"] * 2
 
 
+@pytest.mark.slow
 def test_the_split_is_that_of_vinyals_et_al(omniglot):
     dataset = open_dataset("omniglot")
     assert [len(dataset.splits[split]) for split in SPLITS] == [1028, 172, 423]
@@ -133,6 +135,7 @@ def test_the_split_is_that_of_vinyals_et_al(omniglot):
         assert set(names) == {line.rpartition("/")[0] for line in listed}
 
 
+@pytest.mark.slow
 def test_clean_drawings_keep_the_pixels_that_stored_models_were_trained_on(omniglot):
     """None of them may be taken for a photo of paper."""
     for name in SMALL:
@@ -141,6 +144,7 @@ def test_clean_drawings_keep_the_pixels_that_stored_models_were_trained_on(omnig
             assert not paper.is_uneven(grey, 1 - grey / 255), file.name
 
 
+@pytest.mark.slow
 def test_the_background_split_tests_on_the_evaluation_archive_alone(omniglot):
     with zipfile.ZipFile(omniglot / "images_evaluation.zip") as archive:
         alphabets = {name.split("/")[1] for name in archive.namelist() if name.endswith(".png")}

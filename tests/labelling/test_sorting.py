@@ -1,3 +1,4 @@
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -52,3 +53,11 @@ def test_the_command_sorts_rejects_apart_and_prints_the_counts(cli, tmp_path):
     found = {path.relative_to(tmp_path).as_posix() for path in tmp_path.glob("*/*")}
     assert found == {"moon/a.png", "fish/b.png", "star/c.png", "house/d.png", "_rejected/e.png"}
     assert status == 0 and ["moon", "1", str(tmp_path / "moon")] in map(str.split, err.splitlines())
+
+
+def test_sorting_within_the_queries_folder_twice_adds_nothing(cli, tmp_path):
+    pile = shutil.copytree(SKETCHES / "new", tmp_path / "pile")
+    job = ["predict", "--support", SKETCHES / "examples", tmp_path, "--sort-into", tmp_path]
+    first, again = cli(*job), cli(*job)
+    assert first[1] == again[1] and "5 queries are left out" in again[2]
+    assert (len(list(tmp_path.glob("*/*"))), len(list(pile.iterdir()))) == (10, 5)

@@ -15,7 +15,7 @@ from fsl_jax.networks import Conv4
 from fsl_jax.training import Recipe, initial_state, make_step
 from tests.helpers import assert_close, assert_identical
 
-pytestmark = pytest.mark.usefixtures("optimised")
+pytestmark = [pytest.mark.usefixtures("optimised"), pytest.mark.slow]
 
 VARIANTS = {name: kind() for name, kind in METHODS.items()} | {
     "relation-per-sample": Relation(pairing="sample"),

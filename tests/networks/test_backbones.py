@@ -34,6 +34,7 @@ RECIPE = Recipe(
     ],
     ids=["conv4", "conv4-pooled", "conv7", "resnet12", "small-siamese"],
 )
+@pytest.mark.slow
 def test_each_backbone_trains(method, shape):
     rng = np.random.default_rng(0)
     images = rng.integers(0, 64, (4, 3, *shape))

@@ -27,6 +27,7 @@ def as_ours(name, array):
 
 
 @pytest.mark.parametrize("name", ["omniglot_5way_5shot", "miniimagenet_5way_1shot"])
+@pytest.mark.slow
 def test_scores_loss_and_gradients(name, real_data):
     stored = dict(np.load(real_data / "relation_reference" / f"{name}.npz"))
     support, query = ((stored[part] / 255 - 0.92206) / 0.08426 for part in ("support", "query"))

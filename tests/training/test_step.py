@@ -12,6 +12,7 @@ from fsl_jax.training import Recipe, initial_state, make_step
 from fsl_jax.training.sharding import AXIS, episode_mesh, replicate
 from tests.helpers import assert_close
 
+pytestmark = pytest.mark.slow
 METHOD = Relation(Conv4(16))
 RECIPE = Recipe(steps=100, episodes_per_step=4, train_way=4, learning_rate=1e-3)
 
