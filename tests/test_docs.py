@@ -55,7 +55,13 @@ def test_the_api_pages_example_evaluates():
 
 
 def test_no_python_example_goes_untested():
-    tested = {"README.md", "extending.md", "own-images.md", "api.md", "deploying.md"}  # see test_onnx
+    tested = {
+        "README.md",
+        "extending.md",
+        "own-images.md",
+        "api.md",
+        "deploying.md",
+    }  # see test_onnx
     assert {name for name, found in blocks("python").items() if found} == tested
 
 

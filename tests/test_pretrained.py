@@ -11,14 +11,14 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from experiments import photos as experiment
 
+from experiments import photos as experiment
 from fsl_jax import Classifier, FewShotWarning, InputError, compare, load_model, open_dataset
 from fsl_jax.data.folders import find_classes
-from fsl_jax.labelling import choose_model, measure
 from fsl_jax.episodes import EpisodeShape, to_float
 from fsl_jax.evaluation import evaluate
 from fsl_jax.evaluation.pairs import score_pairs
+from fsl_jax.labelling import choose_model, measure
 from fsl_jax.models import names
 from fsl_jax.models.pretrained import PRETRAINED, WEIGHTS, fetch
 from tests.helpers import assert_close, assert_identical
@@ -109,7 +109,10 @@ def test_cached_weights_need_no_request(pretrained, monkeypatch):
 
 
 def test_siglips_text_side_matches_pytorchs(real_data, pretrained):
-    model, reference = pretrained("siglip-base"), np.load(real_data / "larger_backbones_reference.npz")
+    model, reference = (
+        pretrained("siglip-base"),
+        np.load(real_data / "larger_backbones_reference.npz"),
+    )
     texts = reference["texts"].tolist()
     assert_identical(names.tokenise(model, texts), reference["token_ids"])
     assert_close(list(names.embed_texts(model, texts)), list(reference["siglip_base_text"]), 1e-3)
@@ -141,7 +144,9 @@ def test_auto_takes_each_photo_set_for_photos(real_data):
     assert choose_model(find_classes(sets[-1])["inclusion"]) == "dinov2-small"
 
 
-def test_the_photo_experiment_beats_its_baselines_on_two_sets(real_data, tmp_path, monkeypatch, capsys):
+def test_the_photo_experiment_beats_its_baselines_on_two_sets(
+    real_data, tmp_path, monkeypatch, capsys
+):
     for name in ("faces.zip", "steel.zip"):
         (tmp_path / name).symlink_to(real_data / "photos" / name)
     flags = ["--models", "dinov2-small", "--draws", "4", "--json", "--plot", tmp_path / "plot.png"]

@@ -12,7 +12,6 @@ from fsl_jax.labelling import Pile
 from tests.helpers import ROOT, SKETCHES, assert_close, metrics_of
 
 
-
 @pytest.fixture(params=["version-1", "version-2"])
 def samples(request):
     return ROOT / "tests" / "samples" / request.param

@@ -41,7 +41,14 @@ def require_usable(folder: Path, *, resume: bool, overwrite: bool) -> None:
         )
 
 
-def begin(folder: Path, settings: Mapping[str, Any], splits: Mapping[str, Any], *, resume: bool, overwrite: bool) -> Path:
+def begin(
+    folder: Path,
+    settings: Mapping[str, Any],
+    splits: Mapping[str, Any],
+    *,
+    resume: bool,
+    overwrite: bool,
+) -> Path:
     """The folder to work in, with its `run.json` and `splits.json`."""
     _move_up(folder)
     require_usable(folder, resume=resume, overwrite=overwrite)

@@ -93,7 +93,9 @@ def train(
         with hosts.together():
             if hosts.is_first():
                 claimed.enter_context(run_folder.claim(folder))
-                place = replacing.begin(folder, ready.settings, ready.splits, resume=resume, overwrite=overwrite)
+                place = replacing.begin(
+                    folder, ready.settings, ready.splits, resume=resume, overwrite=overwrite
+                )
 
         validate = partial(_validate, plan, ready.images["val"], episodes)
         taught = ready.images["train"]
