@@ -14,6 +14,8 @@ def make_parser() -> Parser:
     parser = Parser("fsl-jax evaluate", __doc__)
     add = parser.add_argument
     add("--data", default="omniglot", help=f"{shared.DATA_HELP} (omniglot)")
+    add("--splits", metavar="FILE", help=shared.SPLITS_HELP)
+    add("--retrieval", action="store_true", help="add Recall@k and MAP@R over all the test images")
     shared.add_support(parser, required=False)
     shared.add_answering(parser)
     shared.add_head(parser)
@@ -31,6 +33,8 @@ def run(options: argparse.Namespace) -> None:
     shared.require_suffix("--plot", options.plot, ".png")
     if options.reject_unknown and not options.support:
         make_parser().error("--reject-unknown needs --support; its missing classes are strangers")
+    if options.support and (options.splits or options.retrieval):
+        make_parser().error("--splits and --retrieval work on a data set, so not with --support")
     task = EpisodeShape(options.way, options.shot, 1 if options.query is None else options.query)
     require_drawable(task, options.episodes, options.seed)
     result = (_against_support if options.support else _on_episodes)(options)
@@ -49,9 +53,20 @@ def _on_episodes(options: argparse.Namespace) -> dict[str, Any]:
     from fsl_jax.data.sources import open_dataset
     from fsl_jax.evaluation import evaluate_dataset
 
-    dataset = open_dataset(options.data, skip_unreadable=options.skip_unreadable)
+    dataset = open_dataset(
+        options.data, skip_unreadable=options.skip_unreadable, splits=options.splits
+    )
     model = model_of(options, [files[0] for files in dataset.sources.values()])
-    protocol = ("way", "shot", "query", "episodes", "seed", "transductive", "use_names")
+    protocol = (
+        "way",
+        "shot",
+        "query",
+        "episodes",
+        "seed",
+        "transductive",
+        "use_names",
+        "retrieval",
+    )
     settings = {name: getattr(options, name) for name in protocol}
     return evaluate_dataset(model, dataset, head=options.head or "auto", **settings)
 

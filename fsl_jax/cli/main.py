@@ -26,6 +26,7 @@ COMMANDS = {
     "export": "save a classifier, or write it as ONNX",
     "train": "train a method, and test it on unseen classes",
     "evaluate": "measure a model's accuracy",
+    "table": "make one table of several runs",
 }
 
 

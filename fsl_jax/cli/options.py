@@ -5,7 +5,8 @@ from pathlib import Path
 
 from fsl_jax.errors import InputError
 
-DATA_HELP = "omniglot, omniglot-background, glyphs, tfds:NAME, or a folder or zip of class folders"
+DATA_HELP = "omniglot, omniglot-background, cifar-fs, glyphs, tfds:NAME, or a folder, zip or file"
+SPLITS_HELP = "a JSON, a CSV or a folder of text files that lists each split's classes"
 IMAGES_HELP = "images, or folders or zips of them"
 HEADS = (
     *("auto", "model", "mean", "nearest", "ridge", "lda", "logistic"),

@@ -41,6 +41,7 @@ def make_parser(method: str) -> Parser:
     )
     add = parser.add_argument
     add("--data", help=f"{shared.DATA_HELP} (omniglot, or glyphs if that cannot be reached)")
+    add("--splits", metavar="FILE", help=shared.SPLITS_HELP)
     add("--recipe", choices=RECIPES, default="quick", help=RECIPE_HELP)
     backbones = ", ".join([*BACKBONES, shared.OWN_CLASS])
     add("--backbone", help=f"{backbones}, or a folder with pretrained weights")
@@ -59,6 +60,10 @@ def make_parser(method: str) -> Parser:
     again.add_argument("--overwrite", action="store_true", help="replace the run in --out")
     add("--skip-unreadable", action="store_true", help="skip and count bad images")
     shared.add_task(parser)
+    add = parser.add_argument_group("comparing runs").add_argument
+    add("--split-seed", type=int, metavar="N", help="of the split into classes (--seed)")
+    add("--evaluation-seed", type=int, metavar="N", help="of the episodes that measure (--seed)")
+    add("--no-test", action="store_true", help="leave the test classes unread, as in a sweep")
     add = parser.add_argument_group("several hosts").add_argument
     add("--distributed", action="store_true", help="join a Slurm, MPI or TPU job")
     add("--coordinator", metavar="HOST:PORT", help="otherwise, process 0's address")
@@ -109,10 +114,13 @@ def run(options: argparse.Namespace) -> None:
             overwrite=options.overwrite,
             command=options.command,
             report=report,
+            evaluation_seed=options.evaluation_seed,
+            test=not options.no_test,
         )
     if outcome:
         print(text.headline(outcome.result))
-        print(text.verification_line(outcome.result["verification"]), flush=True)
+        if not options.no_test:
+            print(text.verification_line(outcome.result["verification"]), flush=True)
         say(f"the model, its result and its plots are in {text.printable(str(out))}")
 
 
@@ -124,7 +132,17 @@ def plan_of(options: argparse.Namespace) -> Plan:
     if init:
         own = [kind, backbone] if isinstance(backbone, type) else [kind]
         init = load_model(init, method=own)
-    names = ("way", "shot", "query", "seed", "width", "image_size", "colour", "framing")
+    names = (
+        "way",
+        "shot",
+        "query",
+        "seed",
+        "split_seed",
+        "width",
+        "image_size",
+        "colour",
+        "framing",
+    )
     given = {name: getattr(options, name) for name in names} | given_settings(options)
     return plan(kind, lambda: _open(options), options.recipe, init=init, backbone=backbone, **given)
 
@@ -149,9 +167,13 @@ def _join_hosts(options: argparse.Namespace) -> None:
 
 def _open(options: argparse.Namespace) -> Dataset:
     try:
-        return open_dataset(options.data or "omniglot", skip_unreadable=options.skip_unreadable)
+        return open_dataset(
+            options.data or "omniglot",
+            skip_unreadable=options.skip_unreadable,
+            splits=options.splits,
+        )
     except UnreachableError as error:
-        if options.data:
+        if options.data or options.splits:
             raise
         warnings.warn(
             f"{error}\nTraining on the synthetic set `glyphs` instead.", FewShotWarning, 1

@@ -67,13 +67,13 @@ class Dataset:
         >>> Dataset.from_arrays(np.zeros((3, 28, 28), np.uint8), [7, 3, 7]).sizes
         {'3': 1, '7': 2}
         """
-        rows, names = [settled(image) for image in images], _as_names(labels)
+        rows, names = [settled(image) for image in images], as_names(labels)
         if len(rows) != len(names) or not rows:
             raise InputError(f"there are {len(rows)} images and {len(names)} labels")
         classes: dict[str, list[ImageSource]] = {label: [] for label in sorted(set(names))}
         for label, image in zip(names, rows, strict=True):
             classes[label].append(image)
-        chosen = {split: _as_names(members) for split, members in (splits or {}).items()}
+        chosen = {split: as_names(members) for split, members in (splits or {}).items()}
         listed = [label for members in chosen.values() for label in members]
         if chosen.keys() - {"train", *SHARES}:
             raise InputError("splits must be named train, val and test")
@@ -111,7 +111,7 @@ def of_classes(
     )
 
 
-def _as_names(labels: Iterable[object]) -> list[str]:
+def as_names(labels: Iterable[object]) -> list[str]:
     values = np.asarray(labels if hasattr(labels, "shape") else list(labels))
     if values.ndim == 2 and values.shape[1] == 1:  # a column, as Keras gives
         values = values[:, 0]

@@ -16,6 +16,8 @@ SPLIT_FOLDERS = {
     "valid": "val",
     "validation": "val",
     "test": "test",
+    "base": "train",
+    "novel": "test",
 }
 CLASSES_OF_A_LONE_SPLIT = 5
 
@@ -56,9 +58,8 @@ def find_images(paths: Iterable[PathLike], skip_unreadable: bool = False) -> lis
     return found
 
 
-def find_splits(path: PathLike, skip_unreadable: bool = False) -> dict[str, Folder]:
+def find_splits(root: Folder) -> dict[str, Folder]:
     """The folders named train, val and test, or the one folder "all" where there are none."""
-    root = read_tree(path, skip_unreadable)
     while len(root.folders) == 1 and not root.images and not _split_folders(root):
         (only,) = root.folders.values()
         if not only.folders:
@@ -76,10 +77,14 @@ def find_splits(path: PathLike, skip_unreadable: bool = False) -> dict[str, Fold
 def find_classes(
     path: PathLike, skip_unreadable: bool = False, keep_empty: bool = False
 ) -> Classes:
-    splits = find_splits(path, skip_unreadable)
+    return classes_in(read_tree(path, skip_unreadable), keep_empty)
+
+
+def classes_in(root: Folder, keep_empty: bool = False) -> Classes:
+    splits = find_splits(root)
     if len(splits) > 1:
         example = next(iter(splits.values())).name
-        raise InputError(f"{path} holds splits, not classes; name one, such as {example}")
+        raise InputError(f"{root.name} holds splits, not classes; name one, such as {example}")
     return classes_of(next(iter(splits.values())), keep_empty)
 
 

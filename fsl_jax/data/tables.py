@@ -4,14 +4,14 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from fsl_jax.data.dataset import canonical
 from fsl_jax.data.folders import Classes
-from fsl_jax.data.images import ImageFile, has_image_suffix
+from fsl_jax.data.images import ImageFile, has_image_suffix, opened
 from fsl_jax.data.trees import read_tree
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.files import reading
@@ -66,23 +66,32 @@ def read_classes(table: Path) -> Classes:
     return dict(sorted(classes.items()))
 
 
-def read_rows(table: Path) -> list[Row]:
-    with reading(table):
-        if not table.is_file() or table.stat().st_size > MAX_BYTES:
-            raise InputError(f"{table} is not a file of at most {MAX_BYTES >> 20} MiB")
-        content = table.read_bytes()
+def read_rows(
+    table: Path | ImageFile, keys: Sequence[str] = PATHS, values: Sequence[str] = LABELS
+) -> list[Row]:
+    """`keys` and `values` are the headings that may give a row its `path` and its `label`."""
+    name = table.name if isinstance(table, ImageFile) else str(table)
     try:
-        text = content.decode("utf-8-sig")
-        return list(_rows(table, text))
-    except UnicodeDecodeError as error:
-        raise InputError(f'{table} is not UTF-8; save it as "CSV UTF-8"') from error
+        return list(_rows(name, read_text(table), keys, values))
     except csv.Error as error:
-        raise InputError(f"cannot read {table} as CSV: {error}") from error
+        raise InputError(f"cannot read {name} as CSV: {error}") from error
 
 
-def _rows(table: Path, text: str) -> Iterator[Row]:
-    separator, skipped, headings = _layout(table, text)
-    path, label = (next(name for name in names if name in headings) for names in (PATHS, LABELS))
+def read_text(source: Path | ImageFile) -> str:
+    file = source if isinstance(source, ImageFile) else ImageFile.on_disk(source)
+    with opened(file) as stream:
+        content = stream.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{file.name} is past the limit of {MAX_BYTES >> 20} MiB")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f'{file.name} is not UTF-8; save it as "CSV UTF-8"') from error
+
+
+def _rows(table: str, text: str, keys: Sequence[str], values: Sequence[str]) -> Iterator[Row]:
+    separator, skipped, headings = _layout(table, text, keys, values)
+    path, label = (next(name for name in names if name in headings) for names in (keys, values))
     for name in (path, label):
         if headings.count(name) > 1:
             raise InputError(f"{table} has two columns named {name}")
@@ -98,10 +107,12 @@ def _rows(table: Path, text: str) -> Iterator[Row]:
         if named.get(path):
             yield Row(line, named[path], named.get(label, ""), named)
         elif named.get(label):
-            raise InputError(f"line {line} of {table} has a label but no path")
+            raise InputError(f"line {line} of {table} has a {values[0]} but no {keys[0]}")
 
 
-def _layout(table: Path, text: str) -> tuple[str, int, list[str]]:
+def _layout(
+    table: str, text: str, keys: Sequence[str], values: Sequence[str]
+) -> tuple[str, int, list[str]]:
     """The separator, the records up to the header's, and the headings."""
     starts = {
         separator: [cells for _, cells in _records(text[: 2**16], separator)][
@@ -112,13 +123,15 @@ def _layout(table: Path, text: str) -> tuple[str, int, list[str]]:
     for separator, records in starts.items():
         for number, cells in enumerate(records):
             headings = list(map(_heading, cells))
-            if set(headings) & set(PATHS) and set(headings) & set(LABELS):
+            if set(headings) & set(keys) and set(headings) & set(values):
                 return separator, number + 1, headings
     for separator, records in starts.items():
         first = next((cells for cells in records if any(cells)), [])
-        if len(first) == 2 and has_image_suffix(first[0]):
+        if keys == PATHS and len(first) == 2 and has_image_suffix(first[0]):
             return separator, 0, [PATHS[0], LABELS[0]]
-    raise InputError(f"{table} needs a header with a column named path and one named label")
+    raise InputError(
+        f"{table} needs a header with a column named {keys[0]} and one named {values[0]}"
+    )
 
 
 def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -31,6 +31,7 @@ class Folder:
         self.images: list[ImageFile] = []
         self.folders: dict[str, Folder] = {}
         self.passed_over: list[str] = []
+        self.others: list[ImageFile] = []  # tables and the like
 
     def descend(self, parts: Iterable[str]) -> "Folder":
         folder = self
@@ -43,6 +44,8 @@ class Folder:
             self.passed_over.append(file.name)
         elif is_image(file):
             self.images.append(file)
+        else:
+            self.others.append(file)
 
     def all_images(self) -> list[ImageFile]:
         """In an order that the directory listing does not affect."""

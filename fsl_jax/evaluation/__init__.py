@@ -1,6 +1,7 @@
 """Accuracy on seeded episodes, with its intervals."""
 
 from fsl_jax.evaluation.episodes import evaluate, evaluate_dataset
+from fsl_jax.evaluation.ranking import retrieval
 from fsl_jax.evaluation.statistics import Evaluation
 
-__all__ = ["Evaluation", "evaluate", "evaluate_dataset"]
+__all__ = ["Evaluation", "evaluate", "evaluate_dataset", "retrieval"]

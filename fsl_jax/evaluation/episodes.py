@@ -12,6 +12,7 @@ from fsl_jax.data.images import readable
 from fsl_jax.data.kinds import SAMPLED, warn_unless_drawings
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.evaluation import ranking
 from fsl_jax.evaluation.draws import draw_episodes, require_drawable
 from fsl_jax.evaluation.results import summarise
 from fsl_jax.evaluation.scoring import episode_scores
@@ -71,6 +72,7 @@ def evaluate(
         head=head_name(chosen),
         transductive=transductive,
         left_out=int(np.sum(~counted)),
+        episode_accuracies=tuple(trials.tolist()),
     )
 
 
@@ -86,11 +88,12 @@ def evaluate_dataset(
     transductive: bool = False,
     head: str | Head = "auto",
     use_names: bool = False,
+    retrieval: bool = False,
 ) -> dict[str, Any]:
     """What `fsl-jax evaluate --json` prints: `evaluate` on the test classes that are unseen.
 
     An unsplit data set gives all its classes. `query` is 15, or all that the smallest class
-    leaves. The other arguments are those of `evaluate`.
+    leaves. `retrieval` adds that function's figures. The others are arguments of `evaluate`.
     """
     require_drawable(EpisodeShape(way, shot, 1 if query is None else query), episodes, seed)
     chosen = choose_head(model, head)
@@ -104,9 +107,10 @@ def evaluate_dataset(
     task = EpisodeShape(way, shot, most_queries(sizes, shot) if query is None else query)
     require_episodes(sizes, task.way, task.shot, task.query, split="unseen")
     require_drawable(task, episodes, seed)
+    images = dataset.read(names, model.preprocessing)
     evaluation = evaluate(
         model,
-        dataset.read(names, model.preprocessing),
+        images,
         task,
         episodes=episodes,
         seed=seed,
@@ -114,7 +118,8 @@ def evaluate_dataset(
         head=chosen,
         use_names=use_names,
     )
-    return summarise(model, dataset, evaluation, task, episodes=episodes, seed=seed)
+    result = summarise(model, dataset, evaluation, task, episodes=episodes, seed=seed)
+    return result | ({"retrieval": ranking.retrieval(model, images)} if retrieval else {})
 
 
 def _first_copies(images: ImageSet) -> np.ndarray:

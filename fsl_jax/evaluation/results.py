@@ -29,6 +29,7 @@ def summarise(
         "episodes": episodes,
         "seed": seed,
         **about_accuracy(evaluation),
+        "episode_accuracies": [round(each, 6) for each in evaluation.episode_accuracies],
     }
 
 

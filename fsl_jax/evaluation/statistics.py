@@ -1,6 +1,6 @@
 """Answers, their accuracy, and what that accuracy is worth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Evaluation:
         head: The name of the head that answered.
         transductive: Whether queries affected one another.
         left_out: Queries that were not counted, being copies of one of their examples.
+        episode_accuracies: In the order of the episodes, for paired comparisons.
     """
 
     names: tuple[str, ...]
@@ -33,6 +34,7 @@ class Evaluation:
     head: str = "model"
     transductive: bool = False
     left_out: int = 0
+    episode_accuracies: tuple[float, ...] = field(default=(), repr=False)
 
     @classmethod
     def of(

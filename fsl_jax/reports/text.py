@@ -64,9 +64,12 @@ def headline(result: Mapping[str, Any]) -> str:
     if "support" in result:
         task = f"{result['queries']} queries of the support set's {result['way']} classes"
         return f"{subject(result)}: {accuracy} ({task}, {protocol})"
+    classes = "unseen test classes"
+    if result["split"] == "val":
+        classes = "validation classes, which chose the checkpoint"
     return (
         f"{subject(result)}, {result['way']}-way {result['shot']}-shot: {accuracy} "
-        f"({result['episodes']} episodes of unseen {result['split']} classes, "
+        f"({result['episodes']} episodes of {classes}, "
         f"seed {result['seed']}, {protocol})"
     )
 
@@ -80,6 +83,8 @@ def caveats(result: Mapping[str, Any]) -> str:
             f"mean confidence {result['mean_confidence']:.1%}, "
             f"calibration error {result['calibration_error']:.1%}"
         )
+    if figures := result.get("retrieval"):
+        lines.append(", ".join(f"{name} {value:.1%}" for name, value in figures.items()))
     if rejection := result.get("rejection"):
         line = f"rejected at the rate {rejection['rate']:g}: "
         line += f"{rejection['known_rejected']:.1%} of known images"

@@ -33,8 +33,10 @@ def require_apart(out: Path, dataset: Dataset) -> None:
 
 
 def require_all_episodes(sizes: Sizes, recipe: Recipe, task: EpisodeShape) -> None:
-    require_episodes(sizes["test"], task.way, task.shot, task.query, split="test")
-    require_episodes(sizes["val"], 2, task.shot, task.query, split="validation")
+    if "test" in sizes:
+        require_episodes(sizes["test"], task.way, task.shot, task.query, split="test")
+    way = 2 if "test" in sizes else task.way
+    require_episodes(sizes["val"], way, task.shot, task.query, split="validation")
     shape = dataclasses.astuple(recipe.shape)
     require_episodes(sizes["train"], *shape, split="training", prefix="train_")
 

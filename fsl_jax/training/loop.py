@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +30,7 @@ class Progress(NamedTuple):
     steps: int
     loss: float
     validation_accuracy: float | None
+    metrics: Mapping[str, float] = {}
 
 
 @dataclass
@@ -99,7 +100,7 @@ class Loop:
             history.rows.append(row)
             history.unlogged.clear()
             run_folder.append_metrics(self.folder, row)
-        self.report(Progress(done, self.recipe.steps, means["loss"], accuracy))
+        self.report(Progress(done, self.recipe.steps, means["loss"], accuracy, means))
 
     def _validate(self, done: int, state: TrainState) -> float:
         variables = _finite(to_host(state), done).variables

@@ -1,13 +1,13 @@
 """The end of a run: the test on unseen classes, its warnings and its plots."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fsl_jax.data.dataset import Dataset
 from fsl_jax.data.image_set import ImageSet
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.errors import FewShotWarning
@@ -19,6 +19,7 @@ from fsl_jax.models.model import Model
 from fsl_jax.naming import argument
 from fsl_jax.reports import text
 from fsl_jax.training.checkpoints import History
+from fsl_jax.training.planning import Plan
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Outcome:
         model: The checkpoint that did best on validation classes, calibrated on them.
         result: The content of `result.json`.
         metrics: The rows of `metrics.jsonl`.
-        test_images: The unseen classes that the result is from.
+        test_images: The classes that the result is from.
         evaluation: Every answer on them.
         pairs: Raw scores of balanced pairs of them, and which pairs are of one class.
     """
@@ -44,16 +45,19 @@ class Outcome:
 
 def measure(
     model: Model,
-    dataset: Dataset,
-    images: ImageSet,
+    plan: Plan,
+    by_split: Mapping[str, ImageSet],
     history: History,
-    task: EpisodeShape,
     episodes: int,
     seed: int,
 ) -> Outcome:
+    split = "test" if "test" in by_split else "val"
+    dataset, task, images = plan.dataset, plan.task, by_split[split]
     evaluation = evaluate(model, images, task, episodes=episodes, seed=seed)
     pairs = score_pairs(model, images, seed)
-    result = summarise(model, dataset, evaluation, task, episodes=episodes, seed=seed) | {
+    result = summarise(
+        model, dataset, evaluation, task, episodes=episodes, seed=seed, split=split
+    ) | {
         "verification": verification(model, *pairs),
         "best_step": history.best_step,
         "validation_accuracy": history.best_accuracy,
@@ -76,7 +80,7 @@ def draw(outcome: Outcome, task: EpisodeShape, folder: Path) -> None:
         figures["embedding"] = plots.embedding(model, images)
         figures["distances"] = plots.distances(*outcome.pairs)
     for name, figure in figures.items():
-        classes = "" if name == "curves" else ", unseen classes"
+        classes = "" if name == "curves" else f", {result['split']} classes"
         plots.save(figure, folder / f"{name}.png", text.subject(result) + classes)
 
 

@@ -35,6 +35,7 @@ class Plan(NamedTuple):
     preprocessing: Preprocessing
     init: Model | None
     seed: int
+    split_seed: int
 
 
 def plan(
@@ -46,6 +47,7 @@ def plan(
     shot: int = 5,
     query: int | None = None,
     seed: int = 0,
+    split_seed: int | None = None,
     init: Model | PathLike | None = None,
     backbone: PathLike | type | None = None,
     width: int | None = None,
@@ -63,7 +65,8 @@ def plan(
         way: Classes of the task that is validated and reported.
         shot: Its support images a class.
         query: Its queries a class: 15, or all that the smallest class leaves.
-        seed: Of the split, the weights and the episodes.
+        seed: Of the weights and the training episodes.
+        split_seed: Of the split into classes. By default it is `seed`.
         init: A model to fine-tune.
         backbone: A backbone's name, a folder with pretrained weights, or an encoder's class.
         width: The backbone's filters.
@@ -92,14 +95,15 @@ def plan(
     preprocessing = Preprocessing(
         image_size or size, colour or preprocessing.colour, framing or preprocessing.framing
     )
-    splits = split_classes(data, way, seed)
+    split_seed = seed if split_seed is None else split_seed
+    splits = split_classes(data, way, split_seed)
     if query is None:
         task = with_most_queries(task, data, splits)
     if recipe == "paper":
         asked = shaped_like(asked, task)
     sizes = data.sizes_of(splits["train"])
     fitted = fit_recipe(asked, network, data, sizes, preprocessing, start)
-    return Plan(network, data, fitted, task, preprocessing, start, seed)
+    return Plan(network, data, fitted, task, preprocessing, start, seed, split_seed)
 
 
 def with_most_queries(

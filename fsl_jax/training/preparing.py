@@ -32,9 +32,11 @@ def prepare(
     splits: dict[str, list[str]],
     optimiser: Optimiser | None,
     augmentation: Augment | None,
+    evaluation_seed: int,
+    test: bool,
 ) -> Prepared:
-    method, dataset, recipe, task, preprocessing, init, seed = plan
-    if init:
+    method, dataset, recipe, task, preprocessing, init, seed, split_seed = plan
+    if init and test:
         splits = splits | {"test": unseen_classes(init, dataset, splits["test"])}
     updates = loop.updates_per_call(recipe)
     step = make_step(
@@ -47,9 +49,10 @@ def prepare(
         shapes = fresh_state.eval_shape(*state_arguments)
         return checks.compile_within_memory(step, shapes, recipe, sizes, preprocessing.shape)
 
-    listed = {split: dataset.sizes_of(names) for split, names in splits.items()}
+    used = {split: names for split, names in splits.items() if test or split != "test"}
+    listed = {split: dataset.sizes_of(names) for split, names in used.items()}
     compiled = compiled_for(listed)
-    images = {split: dataset.read(names, preprocessing) for split, names in splits.items()}
+    images = {split: dataset.read(names, preprocessing) for split, names in used.items()}
     if (found := {split: images[split].sizes for split in images}) != listed:
         compiled = compiled_for(found)  # unreadable files were skipped
     start = jax.device_get(fresh_state(*state_arguments))
@@ -60,6 +63,8 @@ def prepare(
         "recipe": dataclasses.asdict(recipe),
         "task": dataclasses.asdict(task),
         "seed": seed,
+        "split_seed": split_seed,
+        "evaluation_seed": evaluation_seed,
         "preprocessing": dataclasses.asdict(preprocessing),
         "data": {split: _digest([s.images, s.counts]) for split, s in images.items()},
         "init": _digest(jax.tree.leaves(init.variables)) if init else None,

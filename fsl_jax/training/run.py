@@ -18,6 +18,7 @@ from fsl_jax.methods.base import Method, Variables
 from fsl_jax.models.file import MODEL_FILE, save_model
 from fsl_jax.models.model import Model
 from fsl_jax.models.seen import SEEN_IMAGES, seen_images
+from fsl_jax.settings import require_range
 from fsl_jax.training import checks, hosts, outcome, replacing, run_folder
 from fsl_jax.training.fitting import fit_recipe
 from fsl_jax.training.inheriting import with_backbone_of
@@ -49,6 +50,9 @@ def train(
     report: Callable[[Progress], None] = lambda progress: None,
     optimiser: Optimiser | None = None,
     augmentation: Augment | None = None,
+    split_seed: int | None = None,
+    evaluation_seed: int | None = None,
+    test: bool = True,
 ) -> Outcome | None:
     """Train, keep the checkpoint that does `task` best on validation classes, and test it.
 
@@ -59,25 +63,32 @@ def train(
         out: The run's folder, which gets the model, its result and its plots.
         task: What is validated and reported: 5-way 5-shot, with up to 15 queries a class.
         episodes: Of the test.
-        seed: Of the split, the weights and the episodes.
+        seed: Of the weights and the training episodes, and by default of the two below.
         preprocessing: By default that of `init`, or else the one chosen from the data.
         init: A model to fine-tune. Another method keeps only its backbone.
         resume: Go on with the run in `out`.
         overwrite: Replace the run in `out`, once the new one is whole.
         command: Recorded in the model file.
-        report: Called after each step, with `step`, `steps`, `loss` and `validation_accuracy`.
+        report: Called after each step, with `step`, `steps`, `loss`, `validation_accuracy`,
+            and in `metrics` the mean of each metric since the last logged row.
         optimiser: Any of Optax's, in place of the recipe's with its clipping and schedule.
         augmentation: `(key, image) -> image`, in place of the recipe's distortions.
+        split_seed: Of the split into classes.
+        evaluation_seed: Of the validation and test episodes.
+        test: If false, the test classes stay unread, and the result is on the validation ones.
+            Resuming the finished run with it true then tests the model.
 
     Returns:
         The `Outcome`. Of several hosts, the first writes and gets it; the others get None.
     """
     folder = place = Path(out)
+    split_seed, evaluation_seed = (seed if s is None else s for s in (split_seed, evaluation_seed))
     with ExitStack() as claimed:
         with hosts.together():
             require_drawable(task, episodes, seed)
+            require_range("evaluation_seed", evaluation_seed, 0, 2**31 - 1)
             checks.require_apart(folder, dataset)
-            splits = split_classes(dataset, task.way, seed)
+            splits = split_classes(dataset, task.way, split_seed)
             task = with_most_queries(task, dataset, splits) if task is USUAL_TASK else task
             method = with_backbone_of(method, init)
             preprocessing = preprocessing or (init or dataset).preprocessing
@@ -85,11 +96,11 @@ def train(
             recipe = fit_recipe(recipe, method, dataset, sizes, preprocessing, init)
             if hosts.is_first():
                 replacing.require_usable(folder, resume=resume, overwrite=overwrite)
-        plan = Plan(method, dataset, recipe, task, preprocessing, init, seed)
+        plan = Plan(method, dataset, recipe, task, preprocessing, init, seed, split_seed)
         plan = _as_first_trained(plan, folder) if resume else plan
         recipe = plan.recipe
         with hosts.together():
-            ready = prepare(plan, splits, optimiser, augmentation)
+            ready = prepare(plan, splits, optimiser, augmentation, evaluation_seed, test)
         with hosts.together():
             if hosts.is_first():
                 claimed.enter_context(run_folder.claim(folder))
@@ -97,7 +108,7 @@ def train(
                     folder, ready.settings, ready.splits, resume=resume, overwrite=overwrite
                 )
 
-        validate = partial(_validate, plan, ready.images["val"], episodes)
+        validate = partial(_validate, plan, ready.images["val"], episodes, evaluation_seed)
         taught = ready.images["train"]
         bank = ImageBank(taught.images, taught.counts, taught.groups)  # type: ignore[arg-type]
         variables, history = Loop(ready.step, recipe, place, validate, report).run(
@@ -109,8 +120,7 @@ def train(
                 return None
             model = _calibrated_model(plan, ready, variables, command, history.best_step)
             save_model(model, place / MODEL_FILE)
-            test_images = ready.images["test"]
-            tested = outcome.measure(model, dataset, test_images, history, task, episodes, seed)
+            tested = outcome.measure(model, plan, ready.images, history, episodes, evaluation_seed)
             run_folder.write_json(place / run_folder.RESULT, tested.result)
             outcome.draw(tested, task, place / run_folder.PLOTS)
             replacing.finish(folder, place)
@@ -130,11 +140,13 @@ def _as_first_trained(plan: Plan, folder: Path) -> Plan:
     return plan._replace(recipe=suggest(plan.recipe, **run["settings"]["recipe"]))
 
 
-def _validate(plan: Plan, images: ImageSet, episodes: int, variables: Variables) -> float:
+def _validate(
+    plan: Plan, images: ImageSet, episodes: int, seed: int, variables: Variables
+) -> float:
     shape = dataclasses.replace(plan.task, way=min(plan.task.way, len(images.names)))
     model = Model(plan.method, variables, plan.preprocessing)
     count = min(episodes, VALIDATION_EPISODES)
-    return evaluate(model, images, shape, episodes=count, seed=plan.seed).accuracy
+    return evaluate(model, images, shape, episodes=count, seed=seed).accuracy
 
 
 def _calibrated_model(
@@ -151,5 +163,5 @@ def _calibrated_model(
         SEEN_IMAGES: seen_images(plan.dataset, used, plan.init),
     }
     model = Model(plan.method, variables, plan.preprocessing, seen_classes=seen, origin=origin)
-    pairs = score_pairs(model, ready.images["val"], plan.seed)
+    pairs = score_pairs(model, ready.images["val"], ready.settings["evaluation_seed"])
     return dataclasses.replace(model, calibration=plan.method.calibrate(*pairs))

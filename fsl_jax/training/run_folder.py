@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from fsl_jax import __version__
 from fsl_jax.errors import InputError
+from fsl_jax.evaluation.comparison import Run
 from fsl_jax.files import write_atomically, writing
 from fsl_jax.naming import argument
 
@@ -45,6 +46,13 @@ def read_run(folder: Path) -> dict[str, Any] | None:
         case {"format_version": int(), "settings": dict(), "versions": {"fsl-jax": _}} as run:
             return dict(run)
     return None
+
+
+def read_finished(folder: Path) -> Run:
+    run, result = read_run(folder), read_json(folder / RESULT)
+    if not (run and isinstance(result, dict) and "best_step" in result):
+        raise InputError(f"{folder} holds no finished run")
+    return Run(str(folder), run["settings"], result)
 
 
 def record_run(folder: Path, settings: Mapping[str, Any]) -> None:

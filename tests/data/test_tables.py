@@ -26,7 +26,8 @@ def read(tmp_path):
     [
         'path,label\na/0.png,NA\na/1.png,"café, 猫"\nb/0.png,"café, 猫"\n',
         "\ufeffPath;Label\r\na/0.png;NA\r\n;\r\na/1.png;café, 猫\r\nb/0.png;cafe\u0301, 猫",
-        "sep=;\nMy labels;;\n\nClass; Note; File Name\nNA;;a\\0.png\ncafé, 猫 ;x;a/1.png\ncafé, 猫;;b/0.png\n",
+        "sep=;\nMy labels;;\n\nClass; Note; File Name\n"
+        "NA;;a\\0.png\ncafé, 猫 ;x;a/1.png\ncafé, 猫;;b/0.png\n",
         "a/0.png\tNA\ra/1.png\tcafé, 猫\rb/0.png\tcafé, 猫\ra/0.png\tNA\r",
     ],
 )

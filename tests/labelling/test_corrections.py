@@ -29,7 +29,8 @@ def test_gaining_and_losing_examples_and_classes_is_as_starting_with_them(classi
 
     last = [photos / "examples" / name / "4.png" for name in "abcd"]
     assert answers(classifier.without_examples(last), photos) == fresh(files(photos, "abcd", 4))
-    assert answers(fewer := classifier.without_class("b"), photos) == fresh(files(photos, "acd"))
+    fewer = classifier.without_class("b")
+    assert answers(fewer, photos) == fresh(files(photos, "acd"))
     regained = fewer.without_examples(last[0]).with_examples(files(photos, "b") | {"a": last[0]})
     assert answers(regained, photos) == answers(classifier, photos)
 

@@ -1,0 +1,81 @@
+"""Images and labels that are packed into one file: Hugging Face's Parquet, and NumPy's `.npz`."""
+
+import json
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO
+
+import numpy as np
+
+from fsl_jax.data.dataset import as_names
+from fsl_jax.data.images import ImageFile, ImageSource
+from fsl_jax.errors import InputError
+from fsl_jax.memory import allowed_bytes, require_memory
+
+IMAGES = ("images", "image", "img", "x", "features", "image_data", "data")
+LABELS = ("labels", "label", "fine_label", "y", "targets", "class")
+
+Labelled = tuple[ImageSource, str]
+
+
+def from_npz(file: ImageFile) -> Iterator[Labelled]:
+    with _opened(file) as stream, np.load(stream) as arrays:
+        _require_room(file, sum(entry.file_size for entry in arrays.zip.infolist()))
+        images, labels = (arrays[_one_of(names, arrays.files, file)] for names in (IMAGES, LABELS))
+    names = as_names(labels)
+    if images.ndim not in (3, 4) or len(images) != len(names):
+        raise InputError(
+            f"{file.name} needs images as (count, height, width[, channels]) and as many labels, "
+            f"not {images.shape} and {len(names)}"
+        )
+    return zip(images, names, strict=True)
+
+
+def from_parquet(file: ImageFile) -> Iterator[Labelled]:
+    from pyarrow import parquet
+
+    with _opened(file) as stream:
+        source = parquet.ParquetFile(stream)
+        groups = map(source.metadata.row_group, range(source.num_row_groups))
+        _require_room(file, 2 * sum(group.total_byte_size for group in groups))
+        schema = source.schema_arrow
+        image, label = (_one_of(names, schema.names, file) for names in (IMAGES, LABELS))
+        table = source.read([image, label]).to_pydict()
+        about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    names = about.get("info", {}).get("features", {}).get(label, {}).get("names")
+    for row, (cell, value) in enumerate(zip(table[image], table[label], strict=True)):
+        content = cell.get("bytes") if isinstance(cell, dict) else cell
+        if not isinstance(content, bytes):
+            raise InputError(f"row {row} of {file.name} does not hold its image's bytes")
+        if value not in (None, -1):  # some test splits are unlabelled
+            name = names[value] if names else str(value)
+            yield ImageFile.in_memory(f"{file.name}/{row}", content), name
+
+
+@contextmanager
+def _opened(file: ImageFile) -> Iterator[IO[bytes]]:
+    try:
+        with file.open() as stream:
+            yield stream
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
+        cause = (
+            "it is or holds a pickle, which is never loaded" if "pickle" in str(error) else error
+        )
+        raise InputError(f"cannot read {file.name}: {cause}") from error
+
+
+def _one_of(wanted: Sequence[str], present: Collection[str], file: ImageFile) -> str:
+    spelled = {name.lower(): name for name in present}
+    for name in wanted:
+        if name in spelled:
+            return spelled[name]
+    raise InputError(
+        f"{file.name} needs `{wanted[0]}` or `{wanted[1]}`, and has {', '.join(present)}"
+    )
+
+
+def _require_room(file: ImageFile, size: int) -> None:
+    require_memory(size, file.name, "unpack it into a folder for each class", allowed_bytes() // 4)
