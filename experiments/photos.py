@@ -24,7 +24,7 @@ from fsl_jax.cli.main import Parser, guarded
 from fsl_jax.files import reading
 from fsl_jax.heads.auto.regression import Settings
 from fsl_jax.labelling.answering import Request
-from fsl_jax.models.head_choice import AUTO
+from fsl_jax.models.head_choice import AUTO, head_settings
 from fsl_jax.models.pretrained import PRETRAINED
 from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown, printable
@@ -46,7 +46,7 @@ def chosen_without_each(sets: Sequence[PhotoSet]) -> list[Settings]:
         return [sum(trials.likelihood(photos, r, s, use_names) for r in draws) for s in options]
 
     if len(sets) == 1:
-        return [Settings()]
+        return [head_settings(sets[0].model)]
     table = np.array([merits(photos, GRID, False) for photos in sets])
     harms = np.array([_harms(photos) for photos in sets])
 
@@ -190,7 +190,9 @@ def run() -> None:
         for photos in sets:
             if len(photos.classes) < 4 or np.bincount(photos.labels).min() < 9:
                 raise InputError(f"{photos.name} needs 4 classes or more, of 9 images or more")
-        chosen = [Settings()] * len(sets) if options.shipped else chosen_without_each(sets)
+        chosen = (
+            [head_settings(model)] * len(sets) if options.shipped else chosen_without_each(sets)
+        )
         results: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
         for photos, settings in zip(sets, chosen, strict=True):
             say(printable(f"{photos.name}: {settings}"))

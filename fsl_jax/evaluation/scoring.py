@@ -15,7 +15,7 @@ from fsl_jax.heads.auto.head import Auto
 from fsl_jax.heads.auto.pool import refine
 from fsl_jax.methods.base import Method, Variables
 from fsl_jax.methods.functional import transductive_score
-from fsl_jax.models.head_choice import AUTO, OWN, embed_all, part_sizes
+from fsl_jax.models.head_choice import AUTO, OWN, embed_all, head_settings, part_sizes
 from fsl_jax.models.model import Model
 
 FEATURE_BYTES = 2**29  # episodes are taken in groups whose embeddings fit in this
@@ -54,7 +54,7 @@ def episode_scores(
             yield model.score(support, query, queries_a_call=len(query))
         else:
             own_names = None if names is None else names[classes]
-            yield _by_auto(support, query, part_sizes(model, query), own_names, transductive)
+            yield _by_auto(model, support, query, own_names, transductive)
 
 
 def head_scores(
@@ -73,14 +73,15 @@ def head_scores(
 
 
 def _by_auto(
+    model: Model,
     support: np.ndarray,
     query: np.ndarray,
-    sizes: tuple[int, ...],
     names: np.ndarray | None,
     transductive: bool,
 ) -> np.ndarray:
     way, shot = support.shape[:2]
-    auto = Auto(support.reshape(way * shot, -1), np.arange(way).repeat(shot), way, sizes, names)
+    examples, labels = support.reshape(way * shot, -1), np.arange(way).repeat(shot)
+    auto = Auto(examples, labels, way, part_sizes(model, query), names, head_settings(model))
     logits = auto.verdict(query).logits
     if not transductive:
         return logits

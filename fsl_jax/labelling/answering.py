@@ -18,7 +18,7 @@ from fsl_jax.labelling.examples import Examples
 from fsl_jax.labelling.judges import Judge, judge_for
 from fsl_jax.labelling.predictions import Prediction, as_predictions, rejection_cut
 from fsl_jax.memory import require_memory
-from fsl_jax.models.head_choice import is_transductive, usual_features
+from fsl_jax.models.head_choice import head_settings, is_transductive, usual_features
 from fsl_jax.models.model import Model, in_batches
 from fsl_jax.settings import require_range
 
@@ -44,12 +44,12 @@ class Answerer:
     examples: Examples
     head: str | Head
     names: np.ndarray | None = None
-    settings: Settings = Settings()  # noqa: RUF009 (it is immutable)
+    settings: Settings | None = None
 
     @cached_property
     def judge(self) -> Judge:
-        way = len(self.classes)
-        return judge_for(self.model, self.examples, way, self.head, self.names, self.settings)
+        way, settings = len(self.classes), self.settings or head_settings(self.model)
+        return judge_for(self.model, self.examples, way, self.head, self.names, settings)
 
     def require_possible(self, request: Request) -> None:
         """Before any query is read."""

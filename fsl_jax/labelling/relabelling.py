@@ -11,7 +11,7 @@ from fsl_jax.labelling.copies import first_copies
 from fsl_jax.labelling.judges import FEWEST_FOR_A_SCORE, fitted_rows
 from fsl_jax.labelling.suggesting import Coverage, doubts
 from fsl_jax.memory import require_memory
-from fsl_jax.models.head_choice import part_sizes
+from fsl_jax.models.head_choice import head_settings, part_sizes
 from fsl_jax.models.model import Model
 
 MOST_FITTED = 240  # the latest answers of each class. More would be felt as a wait.
@@ -35,7 +35,7 @@ class Relabeller:
         self._parts = [np.ascontiguousarray(part) for part in parts]
         self._lengths = np.array([np.einsum("nd,nd->n", part, part) for part in self._parts])
         self._rows, self._sketches, self._pool = rows, sketches, pool
-        self._coverage = Coverage(model, features[:pool])
+        self._coverage, self._settings = Coverage(model, features[:pool]), head_settings(model)
         self._distances: dict[int, np.ndarray] = {}
         self._likeness: dict[int, np.ndarray] = {}
 
@@ -49,7 +49,7 @@ class Relabeller:
         kept = kept[np.unique(pairs, axis=0, return_index=True)[1]]
         rows, classes = rows[kept], classes[kept]
         distances = self._distances_from(rows.tolist())
-        fitted = regression.fit(distances[:, :, rows], classes, way)
+        fitted = regression.fit(distances[:, :, rows], classes, way, None, self._settings)
         to_pool = distances[:, :, : self._pool].swapaxes(1, 2)
         logits = regression.judge(fitted, to_pool, closeness=False).logits
         return Guesses(softmax(logits), bool(fitted.testable.sum() >= FEWEST_FOR_A_SCORE))

@@ -6,6 +6,7 @@ import numpy as np
 
 from fsl_jax.errors import InputError
 from fsl_jax.heads import HEADS, Head
+from fsl_jax.heads.auto.regression import Settings
 from fsl_jax.models.model import Model, embed_layers
 from fsl_jax.models.pretrained import record_of
 from fsl_jax.naming import argument
@@ -41,6 +42,10 @@ def is_transductive(head: str | Head, asked: bool) -> bool:
             f"{argument('head')} must be one of {able}"
         )
     return head.transductive
+
+
+def head_settings(model: Model) -> Settings:
+    return record_of(model).head_settings if model.is_pretrained else Settings()
 
 
 def embed_all(model: Model, images: np.ndarray) -> np.ndarray:

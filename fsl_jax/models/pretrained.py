@@ -12,6 +12,7 @@ import safetensors
 from fsl_jax.calibration import Calibration
 from fsl_jax.data.preprocessing import Preprocessing
 from fsl_jax.errors import InputError
+from fsl_jax.heads.auto.regression import Settings
 from fsl_jax.methods import Prototypical
 from fsl_jax.models.model import Model, fitted_variables
 from fsl_jax.networks import BACKBONES, dinov2, resnet18, siglip
@@ -32,9 +33,11 @@ class Pretrained(NamedTuple):
     calibration: Calibration
     image_prefix: str = ""
     reads_names: bool = False
+    head_settings: Settings = Settings()
 
 
-# `python -m experiments.backbone_pairs` fits the calibrations, on CIFAR-FS validation classes.
+# `python -m experiments.backbone_pairs` fits the calibrations, on CIFAR-FS validation classes,
+# and `python -m experiments.photos` chooses the head's settings.
 PRETRAINED = {
     "resnet18": Pretrained(
         repository="timm/resnet18.a1_in1k",
@@ -53,6 +56,7 @@ PRETRAINED = {
         from_torch=dinov2.from_torch,
         sizes=(384,) * 7,
         calibration=Calibration(1.060, -3.289, 0.505),
+        head_settings=Settings(inner_share=0.2, temperature=11.0),
     ),
     "dinov2-base": Pretrained(
         repository="facebook/dinov2-base",
@@ -73,6 +77,7 @@ PRETRAINED = {
         calibration=Calibration(1.280, -15.415, 0.494),
         image_prefix="vision_model.",
         reads_names=True,
+        head_settings=Settings(inner_share=0.5),
     ),
 }
 
