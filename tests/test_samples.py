@@ -48,6 +48,7 @@ def test_a_finished_run_gives_the_scores_that_it_gave(samples, expected):
     assert len(load_model(samples / "finished-run").seen_classes) == 9
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_to_the_end_that_it_had(samples, expected, cli, tmp_path):
     folder = shutil.copytree(samples / "interrupted-run", tmp_path / "run")
     data = write_stripes(tmp_path / "stripes")

@@ -29,8 +29,10 @@ def looks_like_drawing(image: Image.Image) -> bool:
     steps = np.hypot(*np.gradient(np.log(sheet + 16))) * max(grey.shape)
     smooth_sheet = np.quantile(steps, 0.7) < 1.8 and np.quantile(sheet, 0.9) > 130
     # A pen leaves few half-tones. Folds and scratches come in every depth.
-    full = np.sum(depth > 0.5 * strokes)
-    crisp = np.sum(depth > max(0.2 * strokes, 2 * grain)) - full < 1.2 * full
+    full = depth >= 0.5 * strokes
+    off_desk = sheet > 0.6 * np.median(sheet[full])
+    half_tones = ~full & off_desk & (depth > max(0.2 * strokes, 2 * grain))
+    crisp = half_tones.sum() < 1.2 * full.sum()
     return bool(strokes > max(0.12, 8 * grain) and smooth_sheet and crisp)
 
 

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from fsl_jax import load_model
+from fsl_jax.cli.train import parse, plan_of
 from fsl_jax.reports.progress import Meter
 from tests.helpers import TINY, assert_identical, finish, metrics_of, start, write_glyphs
 
@@ -102,6 +103,7 @@ def test_an_ordinary_train_test_folder_shows_a_command_that_works(refusal, cli, 
     assert status == 0 and "unseen" not in out and "of the support set's 3 classes" in out
 
 
+@pytest.mark.slow
 def test_init_starts_from_a_models_weights_and_can_freeze_its_backbone(
     cli, tiny_run, drawings, tmp_path
 ):

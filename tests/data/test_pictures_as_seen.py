@@ -147,6 +147,7 @@ def test_a_blank_is_named(classifier, tmp_path):
 
 
 @pytest.mark.parametrize("framing", ["pad", "stretch"])
+@pytest.mark.slow
 def test_a_long_photo_is_kept_whole_by_the_flag_that_the_warning_names(
     cli, backbone, photos, tmp_path, framing
 ):

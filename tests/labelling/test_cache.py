@@ -47,6 +47,7 @@ def test_it_can_be_turned_off(embed, photos, monkeypatch):
     assert not cache.database_path().exists()
 
 
+@pytest.mark.slow
 def test_it_keeps_to_its_limit_and_drops_the_oldest(embed, photos, monkeypatch):
     monkeypatch.setenv("FSL_JAX_CACHE_MB", "0.2")
     for name in "abcd":
@@ -55,6 +56,7 @@ def test_it_keeps_to_its_limit_and_drops_the_oldest(embed, photos, monkeypatch):
     assert (embed(photos / "new" / "d")[1], embed(photos / "new" / "a")[1]) == (0, 6)
 
 
+@pytest.mark.slow
 def test_a_damaged_entry_or_file_is_computed_again(embed, photos):
     sound = embed(photos / "new")[0]
     with closing(sqlite3.connect(cache.database_path())) as database, database:

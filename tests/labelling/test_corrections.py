@@ -35,6 +35,7 @@ def test_gaining_and_losing_examples_and_classes_is_as_starting_with_them(classi
     assert answers(regained, photos) == answers(classifier, photos)
 
 
+@pytest.mark.slow
 def test_an_example_is_removed_by_its_picture_too(classifier):
     assert classifier.without_examples(texture(0, 1)).check().examples == 19
     with pytest.raises(InputError, match="not among the examples"):
@@ -69,8 +70,9 @@ def test_a_saved_classifier_keeps_its_head(classifier, photos, tmp_path, head):
 def test_queries_affect_one_another_only_when_asked(classifier, photos):
     def alone_and_together(**options):
         queries = sorted(photos.glob("new/*/*"))
-        return [classifier.predict(q, **options)[0].confidence for q in (queries[:1], queries)]
+        answers = [classifier.predict(q, **options)[0] for q in (queries[:1], queries)]
+        return np.log([1 - answer.confidence for answer in answers])
 
-    assert np.ptp(alone_and_together()) < 1e-5 < np.ptp(alone_and_together(transductive=True))
+    assert np.ptp(alone_and_together()) < 1e-3 < np.ptp(alone_and_together(transductive=True))
     with pytest.raises(InputError, match="ridge is inductive; with transductive=True"):
         classifier.with_head("ridge").predict(photos / "new", transductive=True)

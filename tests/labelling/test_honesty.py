@@ -18,6 +18,7 @@ def model(backbone):
     return load_model(backbone)
 
 
+@pytest.mark.slow
 def test_rejection_keeps_to_its_rate_and_turns_strangers_away(model):
     classifier = Classifier.from_examples(
         {str(kind): [texture(kind, n) for n in range(12)] for kind in range(4)}, model
@@ -86,6 +87,7 @@ def test_examples_among_the_queries_are_left_out_and_counted(model, photos, tmp_
     assert (result["queries"], result["left_out"]) == (24, 1)
 
 
+@pytest.mark.slow
 def test_compare_is_refitted_on_other_classes_and_warns_without_them(model, photos):
     a, also_a, b = texture(7, 0), texture(7, 1), texture(10, 0)
     with pytest.warns(FewShotWarning, match="lie outside those.*give support"):

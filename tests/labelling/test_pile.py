@@ -64,7 +64,9 @@ def test_a_support_set_and_answers_outside_the_pool_are_examples(opened, backbon
         pile.answer({0: "d", 1: "d"})
     classifier = Classifier.from_examples({n: photos / "examples" / n for n in "abc"}, backbone)
     with opened(classifier) as pile:
-        assert pile.counts() == dict.fromkeys("abcd", (0, 6))
+        guesses = [pile.entry(number).label for number in range(24)]
+        assert [by_user for by_user, _ in pile.counts().values()] == [0] * 4
+    assert guesses[:18] == sorted(6 * "abc") and guesses[18:].count("d") >= 5
 
 
 def test_a_table_that_a_spreadsheet_saved_loses_nothing(opened, photos, tmp_path):

@@ -17,6 +17,7 @@ EPISODE = Episode(noise(3, 2, 8, 8, 1), noise(3, 8, 8, 1, seed=1), np.arange(3))
 
 
 @pytest.mark.parametrize("encoder", ["NnxEncoder", "LinenEncoder"])
+@pytest.mark.slow
 def test_own_classes_train_evaluate_and_reload_only_where_they_are_typed(
     cli, refusal, drawings, tmp_path, encoder
 ):

@@ -32,6 +32,7 @@ def test_another_seed_can_meet_the_same_classes_and_episodes(cli, job, tiny_run,
     assert (row["seeds"], float(row["seed_spread"])) == ("2", pytest.approx(spread, abs=0.01))
 
 
+@pytest.mark.slow
 def test_a_sweep_leaves_the_test_classes_unread_until_it_is_resumed(
     cli, job, drawings, tiny_run, tmp_path
 ):

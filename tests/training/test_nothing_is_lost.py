@@ -24,12 +24,14 @@ def contents(folder):
 
 
 @pytest.mark.parametrize(("flags", "status"), [("--train-way 99", 2), ("--learning-rate 1e30", 1)])
+@pytest.mark.slow
 def test_a_replacement_that_is_refused_or_diverges_leaves_the_run(cli, job, folder, flags, status):
     before = contents(folder)
     assert cli(*job, "--overwrite", *flags.split())[0] == status
     assert contents(folder) == before
 
 
+@pytest.mark.slow
 def test_a_replacement_that_fails_at_the_very_end_can_be_resumed(cli, job, folder, monkeypatch):
     def full(*_):
         raise InputError("No space left")
@@ -55,6 +57,7 @@ def test_a_users_file_with_one_of_our_names_is_kept(refusal, job, folder, name):
 
 
 @pytest.mark.parametrize("part", ["arrays", "history"])
+@pytest.mark.slow
 def test_a_flipped_bit_is_named_and_the_checkpoint_before_is_used(cli, job, folder, tiny_run, part):
     for path in (folder / "checkpoints" / "40" / part).rglob("*"):
         if path.is_file() and (path.parent.name == "d" or path.name == "metadata"):

@@ -64,6 +64,7 @@ def test_a_large_backbone_is_fine_tuned_gently_every_time(decided, textures, ori
     assert found.recipe == plan("prototypical", textures, way=3, shot=2, init=init).recipe
 
 
+@pytest.mark.slow
 def test_train_takes_an_optimiser_and_an_augmentation(textures, tmp_path):
     def mean_loss(name, **options):
         recipe, small = Recipe(2, 1, train_way=3, validations=1), Preprocessing(16, "rgb")

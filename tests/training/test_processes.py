@@ -90,6 +90,7 @@ def test_state_is_saved_by_the_clock_between_validations(cli, drawings, tmp_path
     assert steps == [7, 14, 20, 27, 34, 40]
 
 
+@pytest.mark.slow
 def test_resuming_with_other_settings_or_data_names_the_difference(
     refusal, tiny_run, drawings, tmp_path
 ):

@@ -44,6 +44,7 @@ def fit(drawings, tmp_path):
     return fit
 
 
+@pytest.mark.slow
 def test_the_saved_model_is_the_best_on_validation_not_the_last(fit, tmp_path, monkeypatch):
     validated, accuracies = [], iter([0.5, 0.9, 0.7])
 
@@ -72,11 +73,13 @@ def test_a_nan_stops_the_run_at_its_step_and_keeps_the_last_checkpoint(fit, tmp_
     assert not (tmp_path / "run" / "model.safetensors").exists()
 
 
+@pytest.mark.slow
 def test_collapse_gets_a_warning_with_advice(fit):
     with pytest.warns(FewShotWarning, match="collapsed.*try a lower learning_rate"):
         fit(Linear(gain=0.0))
 
 
+@pytest.mark.slow
 def test_accuracy_at_chance_gets_a_warning_with_advice(cli, drawings, tmp_path):
     for number in range(20):  # every class holds the same mixture
         for index in range(8):
@@ -89,6 +92,7 @@ def test_accuracy_at_chance_gets_a_warning_with_advice(cli, drawings, tmp_path):
     assert status == 0 and "not clearly better than chance (33%); try more --steps" in err
 
 
+@pytest.mark.slow
 def test_the_accelerators_chunked_loop_logs_the_same_steps(fit, tmp_path, monkeypatch):
     fit(Linear())
     monkeypatch.setattr(loop, "updates_per_call", lambda recipe: 20)
