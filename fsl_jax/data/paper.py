@@ -4,6 +4,7 @@ SciPy is imported only where a page needs it, which a clean drawing does not.
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 WINDOW = 1 / 12  # of the longer side. A stroke is narrower than this, and a shadow wider.
 LEAST_CONTRAST = 0.06  # the logarithm of paper over ink, under which a page is blank
@@ -87,7 +88,10 @@ def is_light_on_dark(grey: np.ndarray) -> bool:
     step = max(1, max(grey.shape) // 128)
     small = ndimage.uniform_filter(grey, step)[::step, ::step]
     window = _window(small)
-    detail = small - ndimage.median_filter(small, window, mode="nearest")
+    # A median at every pixel would take most of a command's start. This lattice meets every line.
+    sampled = np.fromfunction(lambda y, x: (y + 3 * x) % 8 == 0, small.shape, dtype=int)
+    around = sliding_window_view(np.pad(small, window // 2, "edge"), (window, window))
+    detail = small[sampled] - np.median(around[:, :, ::2, ::2][sampled], axis=(1, 2))
     # A pale sheet's corners on a dark desk stand out too, so dark ink gets the benefit.
     return bool(np.sum(detail.clip(0) ** 2) > 2 * np.sum(detail.clip(None, 0) ** 2))
 
