@@ -6,7 +6,7 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import AbstractContextManager
 from importlib import import_module
@@ -14,25 +14,25 @@ from types import ModuleType
 from typing import Any, TypeVar
 from unittest import mock
 
-from benchmarks.cases import Case
 from fsl_jax.cli import runtime
 
 Result = TypeVar("Result")
-WARM_UP_CALLS = 2
+WARM_UP_CALLS, WARM_UP_SECONDS = 2, 1.0
 
 _side: ModuleType
 _advance: Callable[[], int]
 
 
 class Contender:
-    def __init__(
-        self, case: Case | None, implementation: str, episodes: int, precision: str
-    ) -> None:
-        """With no `case`, it multiplies matrices, and its rate is in operations a second."""
+    def __init__(self, preparer: str, *arguments: Any) -> None:
+        """`preparer` is `module.function`, so that only this process imports its framework.
+
+        It gives a function that does some work, waits for the result, and says how much that was.
+        """
         self._scratch = tempfile.TemporaryDirectory()
         self._process = _new_process()
-        arguments = case, implementation, episodes, precision, self._scratch.name
-        self.compile_seconds = self._process.submit(_start, *arguments).result()
+        started = self._process.submit(_start, preparer, arguments, self._scratch.name)
+        self.compile_seconds = started.result()
 
     def rate(self, seconds: float) -> float:
         return self._process.submit(_rate, seconds).result()
@@ -41,6 +41,14 @@ class Contender:
         """The device's name and the peak memory in bytes."""
         with self._scratch, self._process:
             return self._process.submit(_finish).result()
+
+
+def in_turns(
+    contenders: Mapping[str, Contender], rounds: int, seconds: float
+) -> dict[str, list[float]]:
+    """Each one's rates. Taking turns spreads the machine's moods over all of them."""
+    turns = [{name: each.rate(seconds) for name, each in contenders.items()} for _ in range(rounds)]
+    return {name: [rates[name] for rates in turns] for name in contenders}
 
 
 def in_new_process(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -66,28 +74,23 @@ def _new_process() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), runtime.keep_freed_memory)
 
 
-def _start(
-    case: Case | None, implementation: str, episodes: int, precision: str, scratch: str
-) -> float:
-    """Seconds to build the network and finish its first call, with empty compiler caches."""
+def _start(preparer: str, arguments: tuple[Any, ...], scratch: str) -> float:
+    """Seconds to prepare and to finish the first call, with empty compiler caches."""
     global _side, _advance
     os.environ.update(TORCHINDUCTOR_CACHE_DIR=scratch, JAX_COMPILATION_CACHE_DIR=scratch)
     os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="false")  # the contenders share one GPU
-    if "torch" not in implementation:
+    module, _, function = preparer.partition(".")
+    if module.startswith("jax_"):
         runtime.configure()
-    _side = import_module(
-        "benchmarks.torch_side" if "torch" in implementation else "benchmarks.jax_side"
-    )
+    _side = import_module(f"benchmarks.{module}")
     started = time.perf_counter()
-    _advance = (
-        _side.prepare(case, implementation, episodes, precision)
-        if case
-        else _side.prepare_matmul(precision)
-    )
+    _advance = getattr(_side, function)(*arguments)
     _advance()
     seconds = time.perf_counter() - started
     for _ in range(WARM_UP_CALLS):
         _advance()
+        if time.perf_counter() - started > seconds + WARM_UP_SECONDS:
+            break
     return seconds
 
 

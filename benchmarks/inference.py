@@ -1,102 +1,121 @@
-"""Speed of evaluation, and memory of large predictions, with the bundled Relation Network."""
+"""From JPEG files to features, and heads on stored features: beside PyTorch and ONNX Runtime."""
 
-import contextlib
-import io
+import argparse
+import importlib.util
+import json
+import statistics
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from benchmarks.contender import in_new_process, peak_memory
-from fsl_jax.cli import runtime
-from fsl_jax.cli.main import Parser, guarded, main
+from benchmarks.contender import Contender, in_new_process, in_turns
+from benchmarks.labelling import write_photos
+from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.cli.runtime import cores
+from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown
+from fsl_jax.settings import require_range
 
-EPISODES = 1000
-TASKS = [(5, 5, 15, 4), (5, 5, 15, 1)]  # way, shot, queries, orientations
+PHOTOS_A_CORE = {"dinov2-small": 16, "siglip-base": 8, "resnet18": 64, "dinov2-base": 8}
+HEADS = ("mean", "ridge", "tim")
+OURS, FAST = "fsl-jax", "fsl-jax-fast"
+EPISODES = 10_000
+FEWER_EPISODES = 200  # for `tim`, whose 100 steps make a turn of the full count take minutes
+
+Row = dict[str, Any]
 
 
-def evaluation_rates(
-    model_name: str, way: int, shot: int, query: int, orientations: int
-) -> list[float]:
-    """Episodes a second when each image is embedded once, and when each episode is anew."""
-    runtime.configure()
+def write_weights(name: str, path: Path) -> bool:
+    """Whether the backbone has a fast form too."""
+    from benchmarks import photo_weights
     from fsl_jax import load_model
-    from fsl_jax.data.image_set import ImageSet
-    from fsl_jax.episodes import EpisodeShape
-    from fsl_jax.evaluation.draws import draw_episodes, turned
-    from fsl_jax.evaluation.scoring import episode_scores
+    from fsl_jax.models.pretrained import PRETRAINED
 
-    model = load_model(model_name)
-    noise = np.random.default_rng(0).integers(
-        0, 256, (423 * 20, *model.preprocessing.shape), np.uint8
+    photo_weights.write(load_model(name), path)
+    return PRETRAINED[name].fast_size is not None
+
+
+def for_backbone(name: str, runtimes: list[str], folder: Path) -> dict[str, Contender]:
+    write_photos(folder, PHOTOS_A_CORE[name] * cores(), np.random.default_rng(0))
+    paths, weights = sorted(map(str, folder.glob("*/*.jpg"))), folder / "weights.safetensors"
+    forms = [OURS, FAST] if in_new_process(write_weights, name, weights) else [OURS]
+    peers = [runtime + way for runtime in runtimes for way in ("", "-per-core")]
+    ours = {f: Contender("jax_inference.prepare_features", name, paths, f == FAST) for f in forms}
+    return ours | {
+        peer: Contender("torch_inference.prepare_features", str(weights), paths, peer)
+        for peer in peers
+    }
+
+
+def for_head(name: str, runtimes: list[str]) -> dict[str, Contender]:
+    episodes = FEWER_EPISODES if name == "tim" else EPISODES
+    contenders = {OURS: Contender("jax_inference.prepare_head", name, episodes)}
+    if runtimes:  # a loop's rate does not depend on its length
+        contenders["torch"] = Contender("torch_inference.prepare_head", name, episodes // 10)
+    return contenders
+
+
+def measure(case: str, runtimes: list[str], options: argparse.Namespace) -> list[Row]:
+    say(f"{case}: starting")
+    with tempfile.TemporaryDirectory() as folder:
+        is_head = case in HEADS
+        contenders = (
+            for_head(case, runtimes) if is_head else for_backbone(case, runtimes, Path(folder))
+        )
+        rates = in_turns(contenders, options.rounds, options.seconds)
+    medians = {name: statistics.median(each) for name, each in rates.items()}
+    best_peer = max(
+        (rate for name, rate in medians.items() if name not in (OURS, FAST)), default=None
     )
-    images = ImageSet(noise, tuple(map(str, range(423))), np.full(423, 20), orientations)
-
-    def once(episodes: int) -> None:
-        draws = draw_episodes(images, EpisodeShape(way, shot, query), EPISODES, 0)
-        list(episode_scores(model, images, type(draws)(*(part[:episodes] for part in draws)), shot))
-
-    def anew(episodes: int) -> None:
-        draws = draw_episodes(images, EpisodeShape(way, shot, query), EPISODES, 0)
-        for indices, turns in zip(draws.indices[:episodes], draws.turns, strict=False):
-            features = model.embed(
-                turned(images, indices.ravel(), turns.ravel()), batch=indices.size
-            )
-            features = features.reshape(*indices.shape, *features.shape[1:])
-            queries = features[:, shot:].reshape(-1, *features.shape[2:])
-            model.score(features[:, :shot], queries, queries_a_call=len(queries))
-
-    def rate(evaluate: Callable[[int], None]) -> float:
-        evaluate(2)  # compiles
-        started = time.perf_counter()
-        evaluate(EPISODES)
-        return EPISODES / (time.perf_counter() - started)
-
-    return [rate(once), rate(anew)]
-
-
-def predict(folder: Path, classes: int, queries: int, largest: int = 1) -> tuple[float, int]:
-    """Seconds and peak bytes of `fsl-jax predict` on files. One class has `largest` examples."""
-    from fsl_jax.data.glyphs import draw_character
-
-    drawings = draw_character(0, 0)
-    names = [f"support/{n}/a.png" for n in range(classes)] + [
-        f"new/{n}.png" for n in range(queries)
+    return [
+        {
+            "case": case,
+            "implementation": name,
+            "device": contenders[name].finish()[0],
+            "episodes_per_second" if is_head else "images_per_second": rate,
+            "slowest": min(rates[name]),
+            "fastest": max(rates[name]),
+            "ratio_to_peer": best_peer and rate / best_peer,
+        }
+        for name, rate in medians.items()
     ]
-    names += [f"support/0/{n}.png" for n in range(1, largest)]
-    for number, name in enumerate(names):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        drawings[number % len(drawings)].save(folder / name)
-    started = time.perf_counter()
-    with contextlib.redirect_stdout(io.StringIO()):
-        if main(
-            ["predict", "--no-cache", "--support", str(folder / "support"), str(folder / "new")]
-        ):
-            raise RuntimeError("predict failed")
-    return time.perf_counter() - started, peak_memory()
+
+
+def as_table(rows: list[Row]) -> str:
+    lines = [["Case", "Implementation", "Images or episodes/s (range)", "× best peer"]]
+    for row in rows:
+        rate, ratio = (
+            row.get("images_per_second") or row["episodes_per_second"],
+            row["ratio_to_peer"],
+        )
+        spread = f"{rate:.1f} ({row['slowest']:.1f}–{row['fastest']:.1f})"
+        lines.append([row["case"], row["implementation"], spread, f"{ratio:.2f}" if ratio else ""])
+    return markdown(lines)
 
 
 def run() -> None:
     parser = Parser("python -m benchmarks.inference", __doc__)
-    parser.add_argument("--model", default="omniglot", help="the model to evaluate with")
-    model = parser.parse_args().model
-    rows = [["1,000 episodes of 423 characters", "Embedding once, /s", "Anew, /s", "Ratio"]]
-    for way, shot, query, orientations in TASKS:
-        once, anew = in_new_process(evaluation_rates, model, way, shot, query, orientations)
-        task = f"{way}-way {shot}-shot, {query} queries, {orientations} orientation(s)"
-        rows.append([task, f"{once:.0f}", f"{anew:.0f}", f"{once / anew:.1f}"])
-    print(markdown(rows), end="\n\n", flush=True)
-    rows = [["`fsl-jax predict`", "Seconds", "Peak MB"]]
-    for classes in (10, 1000):
-        with tempfile.TemporaryDirectory() as folder:
-            seconds, memory = in_new_process(predict, Path(folder), classes, 10_000)
-        rows.append(
-            [f"10,000 queries, {classes:,} classes", f"{seconds:.0f}", f"{memory / 1e6:.0f}"]
-        )
-    print(markdown(rows))
+    add, usual = parser.add_argument, ["dinov2-small", "siglip-base", "resnet18", *HEADS]
+    add("--cases", nargs="+", choices=[*PHOTOS_A_CORE, *HEADS], default=usual)
+    add("--rounds", type=int, default=3, help="turns of each contender (3)")
+    add("--seconds", type=float, default=1.0, help="least length of a turn (1)")
+    add("--json", action="store_true", help="print JSON in place of the table")
+    add("--model", help="in place of all this, run benchmarks.evaluation on this model")
+    options = parser.parse_args()
+    if options.model:
+        from benchmarks import evaluation
+
+        return evaluation.measure(options.model)
+    require_range("rounds", options.rounds, 1)
+    require_range("seconds", options.seconds, 0.01)
+    runtimes = [name for name in ("torch", "onnxruntime") if importlib.util.find_spec(name)]
+    if len(runtimes) < 2:
+        say('a peer is left out; to add both: pip install ".[bench]"')
+    runtimes = runtimes if "torch" in runtimes else []  # PyTorch writes the ONNX file
+    rows = [row for case in options.cases for row in measure(case, runtimes, options)]
+    print(json.dumps(rows, indent=2) if options.json else as_table(rows))
 
 
 if __name__ == "__main__":

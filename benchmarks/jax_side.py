@@ -5,17 +5,29 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from benchmarks.cases import CLIP, EMBEDDING, LEARNING_RATE, Case
+from benchmarks.cases import (
+    CLIP,
+    EMBEDDING,
+    INNER_RATE,
+    INNER_STEPS,
+    LEARNING_RATE,
+    MAML_FILTERS,
+    Case,
+)
 from benchmarks.plain_jax import PlainConv4, PlainRelation
 from fsl_jax.episodes import ImageBank
-from fsl_jax.methods import Method, Relation, Siamese, Triplet
-from fsl_jax.networks import Conv4
+from fsl_jax.methods import MAML, Method, Prototypical, Relation, Siamese, Triplet
+from fsl_jax.networks import Conv4, PooledConv4, ResNet12
 from fsl_jax.training import Recipe, initial_state, make_step
 from fsl_jax.training.loop import updates_per_call
 from fsl_jax.training.sharding import episode_mesh, replicate, to_host
 
 
 def make_method(name: str, plain: bool) -> Method:
+    if name == "resnet12":
+        return Prototypical(ResNet12(), embedding_size=EMBEDDING)
+    if name == "maml":
+        return MAML(PooledConv4(MAML_FILTERS), inner_steps=INNER_STEPS, inner_rate=INNER_RATE)
     encoder = PlainConv4() if plain else Conv4()
     if name == "relation":
         return (PlainRelation if plain else Relation)(encoder)

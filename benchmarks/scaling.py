@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.cases import Case
 from benchmarks.contender import Contender, in_new_process
-from benchmarks.inference import predict
+from benchmarks.evaluation import predict
 from fsl_jax.cli.main import Parser, guarded
 from fsl_jax.reports.text import markdown
 
@@ -25,7 +25,7 @@ def run() -> None:
     Parser("python -m benchmarks.scaling", __doc__).parse_args()
     rows, times = [["Case", "ms an episode", "× the first row", "Peak MB"]], []
     for name, case in GROWN.items():
-        contender = Contender(case, "fsl-jax", 2, "float32")
+        contender = Contender("jax_side.prepare", case, "fsl-jax", 2, "float32")
         times.append(1000 / statistics.median(contender.rate(0.7) for _ in range(3)))
         memory = contender.finish()[1]
         rows.append(

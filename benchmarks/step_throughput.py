@@ -4,12 +4,13 @@ import argparse
 import dataclasses
 import importlib.util
 import json
+import math
 import statistics
 from pathlib import Path
 from typing import Any
 
 from benchmarks.cases import CASES, Case
-from benchmarks.contender import Contender
+from benchmarks.contender import Contender, in_turns
 from fsl_jax.cli.main import Parser, guarded
 from fsl_jax.files import write_atomically
 from fsl_jax.reports.progress import say
@@ -22,8 +23,17 @@ TORCH = [
     "torch-channels-last",
     "torch-compile",
     "torch-cuda-graphs",
+    "torch-func",
     "factorised-torch",
 ]
+# The methods of those that lack some. PyTorch's compiler cannot differentiate twice.
+ONLY_FOR = {
+    "jax-plain": ("relation", "siamese", "triplet"),
+    "torch-compile": ("relation", "siamese", "triplet", "resnet12"),
+    "torch-cuda-graphs": ("relation", "siamese", "triplet", "resnet12"),
+    "torch-func": ("maml",),
+    "factorised-torch": ("relation",),
+}
 
 Row = dict[str, Any]
 
@@ -33,17 +43,14 @@ def measure(
 ) -> list[Row]:
     contenders = {}
     for implementation in implementations:
-        if implementation != "factorised-torch" or case.method == "relation":
+        if case.method in ONLY_FOR.get(implementation, [case.method]):
             say(f"{name}: starting {implementation}")
-            arguments = options.episodes_per_step, options.precision
-            contenders[implementation] = Contender(case, implementation, *arguments)
-    rounds = [
-        {implementation: c.rate(options.seconds) for implementation, c in contenders.items()}
-        for _ in range(options.rounds)
-    ]
+            side = "jax_side" if implementation in JAX else "torch_side"
+            arguments = case, implementation, options.episodes_per_step, options.precision
+            contenders[implementation] = Contender(f"{side}.prepare", *arguments)
     rows = []
-    for implementation, contender in contenders.items():
-        rates = [rates[implementation] for rates in rounds]
+    for implementation, rates in in_turns(contenders, options.rounds, options.seconds).items():
+        contender = contenders[implementation]
         device, memory = contender.finish()
         rows.append(
             {
@@ -116,19 +123,18 @@ def draw(rows: list[Row], path: Path) -> None:
 
     cases = list(dict.fromkeys(row["case"] for row in rows))
     names = list(dict.fromkeys(row["implementation"] for row in rows))
-    figure = Figure((2 + 2 * len(cases), 2.8), layout="constrained")
-    for axes, case in zip(
-        figure.subplots(1, len(cases), sharey=True, squeeze=False)[0], cases, strict=True
-    ):
+    columns, lines = min(4, len(cases)), math.ceil(len(cases) / 4)
+    figure = Figure((2 + 2 * columns, 0.4 + 2.2 * lines), layout="constrained")
+    for number, case in enumerate(cases):
+        axes = figure.add_subplot(lines, columns, number + 1)
         for row in (row for row in rows if row["case"] == case):
             rate, name = row["episodes_per_second"], row["implementation"]
             spread = [[rate - row["slowest"]], [row["fastest"] - rate]]
             axes.barh(
                 names.index(name), rate, xerr=spread, color="C0" if name == "fsl-jax" else "0.7"
             )
-        axes.set(
-            title=case, yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.4, -0.6)
-        )
+        axes.set(title=case, yticks=range(len(names)), ylim=(len(names) - 0.4, -0.6))
+        axes.set_yticklabels([] if number % columns else names)
     save(figure, path, f"Episodes a second ({rows[0]['device']}, {rows[0]['precision']})")
 
 
@@ -147,7 +153,7 @@ def run() -> None:
     for name, least in {"episodes_per_step": 1, "rounds": 1, "seconds": 0.01}.items():
         require_range(name, getattr(options, name), least)
 
-    matmul = Contender(None, "fsl-jax", 1, options.precision)
+    matmul = Contender("jax_side.prepare_matmul", options.precision)
     peak, (device, _) = (
         max(matmul.rate(options.seconds) for _ in range(options.rounds)),
         matmul.finish(),
@@ -166,7 +172,7 @@ def run() -> None:
         add_ratios(measured, CASES[name], peak)
         rows += measured
     if not rows:
-        parser.error("factorised-torch has only the relation cases")
+        parser.error("none of these implementations has any of these cases")
     text = json.dumps(rows, indent=2)
     print(text if options.json else as_table(rows))
     write_atomically(options.out / "step_throughput.json", text.encode())

@@ -171,6 +171,7 @@ def run() -> None:
     add("--models", nargs="+", default=["dinov2-small", "siglip-base"], choices=PRETRAINED)
     add("--draws", type=int, default=20, help="of examples, for each set (20)")
     add("--shipped", action="store_true", help="use the shipped settings, as for sets of your own")
+    add("--fast", action="store_true", help="as in the commands")
     add("--plot", type=Path, metavar="FILE.png", help="the first model's reliability diagram")
     add("--json", action="store_true", help="print the figures as JSON")
     options = parser.parse_args()
@@ -185,7 +186,7 @@ def run() -> None:
     everything = {}
     for name in options.models:
         say(f"embedding with {name}")
-        model = load_model(name)
+        model = load_model(name, fast=options.fast)
         sets = [PhotoSet.read(path, model) for path in paths]
         for photos in sets:
             if len(photos.classes) < 4 or np.bincount(photos.labels).min() < 9:

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from fsl_jax.cli import train
+from fsl_jax.methods import METHODS
 from tests.helpers import ROOT, python_blocks
 
 pytestmark = pytest.mark.usefixtures("optimised")
@@ -79,7 +80,7 @@ def test_a_shown_command_prints_what_is_shown(cli, session):
 
 def test_every_training_command_parses():
     text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
-    start = rf"(?:fsl-jax train |-m experiments\.)({'|'.join(train.METHODS)})\b"
+    start = rf"(?:fsl-jax train |-m experiments\.)({'|'.join(METHODS)})\b"
     commands = re.findall(start + r"([^`#\n]*)", text.replace("\\\n", " "))
     assert len(commands) > 10
     for method, flags in commands:

@@ -43,7 +43,7 @@ def run(options: argparse.Namespace) -> None:
     checks = {options.model: classifier.check()}
     for name in others:
         if name not in checks:
-            flags = vars(options) | {"model": name, "use_names": False}
+            flags = vars(options) | {"model": name, "use_names": False, "fast": False}
             checks[name] = classifier_of(argparse.Namespace(**flags)).check()
 
     check = checks[options.model]

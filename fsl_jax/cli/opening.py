@@ -26,7 +26,9 @@ def model_of(options: argparse.Namespace, images: Sequence[ImageSource]) -> Mode
         reason = "it reads class names" if use_names else f"these look like {kind}"
         say(f"model: {options.model}, since {reason} (--model chooses another)")
     announce_download(options.model)
-    return load_model(options.model, method=_own_classes(options), framing=options.framing)
+    return load_model(
+        options.model, method=_own_classes(options), framing=options.framing, fast=options.fast
+    )
 
 
 def announce_download(name: str | None) -> None:
@@ -49,8 +51,8 @@ def classifier_of(options: argparse.Namespace) -> Classifier:
             use_names=use_names,
             cache=cache,
         )
-    if options.model != AUTO or options.framing:
-        raise InputError(f"{saved} holds its own model; leave out --model and --framing")
+    if options.model != AUTO or options.framing or options.fast:
+        raise InputError(f"{saved} holds its own model; leave out --model, --framing and --fast")
     classifier = Classifier.load(saved, method=_own_classes(options), cache=cache)
     options.model = str(saved)
     if head or use_names:

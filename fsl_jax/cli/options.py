@@ -12,6 +12,7 @@ HEADS = (
     *("auto", "model", "mean", "nearest", "ridge", "lda", "logistic"),
     *("soft-kmeans", "tim", "graph"),
 )
+FRAMINGS = ("crop", "pad", "stretch")
 USUAL_RATE = 0.05
 OWN_CLASS = "package.module:Class"
 
@@ -36,7 +37,10 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     )
     add("--method", metavar=OWN_CLASS, help="your own method, if the model was made with it")
     add("--backbone", metavar=OWN_CLASS, help="your own encoder, likewise")
-    add("--framing", choices=("crop", "pad", "stretch"), help="how a photo becomes square (crop)")
+    add("--framing", choices=FRAMINGS, help="how a photo becomes square (crop)")
+    add(
+        "--fast", action="store_true", help="smaller pictures: twice the speed, a little less right"
+    )
     add("--skip-unreadable", action="store_true", help="skip and count bad images")
     add("--no-cache", action="store_true", help="neither use nor keep features on disk")
 

@@ -1,49 +1,33 @@
 """Train a method, choose its checkpoint on validation classes, and test it on unseen ones."""
 
 import argparse
-import itertools
+import json
 import shlex
-import warnings
 from pathlib import Path
-
-import jax
+from typing import Any
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.main import Parser
-from fsl_jax.cli.opening import announce_download
-from fsl_jax.cli.own_classes import import_class
-from fsl_jax.cli.setting_flags import add_settings, given_settings
-from fsl_jax.data.dataset import Dataset
-from fsl_jax.data.downloads import UnreachableError
-from fsl_jax.data.preprocessing import FRAMINGS
-from fsl_jax.data.sources import open_dataset
-from fsl_jax.errors import FewShotWarning, InputError
-from fsl_jax.methods import METHODS, Method
-from fsl_jax.models.file import load_model
-from fsl_jax.networks import BACKBONES
-from fsl_jax.reports import text
-from fsl_jax.reports.progress import Meter, say
-from fsl_jax.training import Plan, hosts, plan, train
-from fsl_jax.training.loop import Progress
-from fsl_jax.training.named_recipes import RECIPES, named
-from fsl_jax.training.planning import kind_of
-from fsl_jax.training.sharding import episode_mesh
+from fsl_jax.cli.setting_flags import add_settings, flags_of
 
+# What `catalogue` gives, so that `--help` need not wait for JAX. A test keeps it current.
+STORED_CATALOGUE = Path(__file__).with_name("catalogue.json")
 RECIPE_HELP = (
     "a named set of the settings below. On a CPU, quick takes minutes and full up to an hour; "
     "paper needs an accelerator. docs/results.md has each one's time and accuracy"
 )
 
 
-def make_parser(method: str) -> Parser:
+def make_parser(method: str, known: dict[str, Any] | None = None) -> Parser:
+    known = known or catalogue()
     parser = Parser(
         f"fsl-jax train {method}", f"{__doc__}\nThe defaults shown are those of `quick`."
     )
     add = parser.add_argument
     add("--data", help=f"{shared.DATA_HELP} (omniglot, or glyphs if that cannot be reached)")
     add("--splits", metavar="FILE", help=shared.SPLITS_HELP)
-    add("--recipe", choices=RECIPES, default="quick", help=RECIPE_HELP)
-    backbones = ", ".join([*BACKBONES, shared.OWN_CLASS])
+    add("--recipe", choices=known["recipes"], default="quick", help=RECIPE_HELP)
+    backbones = ", ".join([*known["backbones"], shared.OWN_CLASS])
     add("--backbone", help=f"{backbones}, or a folder with pretrained weights")
     add("--width", type=int, help="the backbone's filters, or small-siamese's outputs")
     add("--image-size", type=int, help="side of the network's input (chosen from the data)")
@@ -52,7 +36,7 @@ def make_parser(method: str) -> Parser:
         choices=("ink", "grey", "rgb"),
         help="ink is for drawings (chosen from the data)",
     )
-    add("--framing", choices=FRAMINGS, help="how a photo becomes square (crop)")
+    add("--framing", choices=shared.FRAMINGS, help="how a photo becomes square (crop)")
     add("--init", metavar="MODEL", help="start from this model's weights")
     add("--out", type=Path, help="the run's folder (runs/METHOD, numbered if that is taken)")
     again = parser.add_mutually_exclusive_group()
@@ -64,137 +48,57 @@ def make_parser(method: str) -> Parser:
     add("--split-seed", type=int, metavar="N", help="of the split into classes (--seed)")
     add("--evaluation-seed", type=int, metavar="N", help="of the episodes that measure (--seed)")
     add("--no-test", action="store_true", help="leave the test classes unread, as in a sweep")
-    add = parser.add_argument_group("several hosts").add_argument
+    add = parser.add_argument_group("several devices and hosts").add_argument
+    add("--all-devices", action="store_true", help="an episode a step for each core or GPU")
     add("--distributed", action="store_true", help="join a Slurm, MPI or TPU job")
     add("--coordinator", metavar="HOST:PORT", help="otherwise, process 0's address")
     add("--processes", type=int, help="their number")
     add("--process-id", type=int, help="this one's number, from 0")
-    quick = named(_kind(method), "quick")
-    add_settings(parser, "the recipe", quick.recipe)
-    add_settings(parser, "the method", quick.method)
+    add_settings(parser, "the recipe", known["recipe"])
+    add_settings(parser, "the method", _flags_of_method(method, known))
     return parser
 
 
 def parse(arguments: list[str]) -> tuple[Parser, argparse.Namespace]:
+    for_help = not arguments or {"-h", "--help"} & set(arguments)
+    known = json.loads(STORED_CATALOGUE.read_bytes()) if for_help else catalogue()
     chooser = Parser("fsl-jax train", __doc__)
-    methods = f"{', '.join(METHODS)}, or your own as {shared.OWN_CLASS}"
+    methods = f"{', '.join(known['methods'])}, or your own as {shared.OWN_CLASS}"
     chooser.add_argument("method", help=f"{methods}. train METHOD --help has its options")
     typed = chooser.parse_args(arguments[:1])
     typed.command = shlex.join(["fsl-jax", "train", *arguments])
-    parser = make_parser(typed.method)
+    parser = make_parser(typed.method, known)
     return parser, parser.parse_args(arguments[1:], typed)
 
 
 def run(options: argparse.Namespace) -> None:
-    _join_hosts(options)
-    with hosts.together():
-        request = plan_of(options)
-    name = options.method.rpartition(":")[2]
-    out = options.out or _default_folder(name, reuse=options.resume or options.overwrite)
-    with Meter(request.recipe.steps, "step") as meter:
-        validation = ""
-        announced = False
+    from fsl_jax.cli.training import run_training
 
-        def report(progress: Progress) -> None:
-            nonlocal validation, announced
-            if not announced:
-                say(_announcement(name, request, out))
-                announced = True
-            if validated := progress.validation_accuracy is not None:
-                validation = f"  validation {progress.validation_accuracy:.2%}"
-            meter.update(
-                progress.step, f"loss {progress.loss:.4f}{validation}", important=validated
-            )
-
-        outcome = train(
-            **request._asdict(),
-            out=out,
-            episodes=options.episodes,
-            resume=options.resume,
-            overwrite=options.overwrite,
-            command=options.command,
-            report=report,
-            evaluation_seed=options.evaluation_seed,
-            test=not options.no_test,
-        )
-    if outcome:
-        print(text.headline(outcome.result))
-        if not options.no_test:
-            print(text.verification_line(outcome.result["verification"]), flush=True)
-        say(f"the model, its result and its plots are in {text.printable(str(out))}")
+    run_training(options)
 
 
-def plan_of(options: argparse.Namespace) -> Plan:
-    kind, backbone, init = _kind(options.method), options.backbone, options.init
-    if backbone and ":" in backbone and not Path(backbone).exists():
-        backbone = import_class(backbone)
-    announce_download(init or options.backbone)
-    if init:
-        own = [kind, backbone] if isinstance(backbone, type) else [kind]
-        init = load_model(init, method=own)
-    names = (
-        "way",
-        "shot",
-        "query",
-        "seed",
-        "split_seed",
-        "width",
-        "image_size",
-        "colour",
-        "framing",
-    )
-    given = {name: getattr(options, name) for name in names} | given_settings(options)
-    return plan(kind, lambda: _open(options), options.recipe, init=init, backbone=backbone, **given)
+def catalogue() -> dict[str, Any]:
+    """The names and the flags that come from the library's classes."""
+    from fsl_jax.methods import METHODS
+    from fsl_jax.networks import BACKBONES
+    from fsl_jax.training.named_recipes import QUICK, RECIPES, named
+
+    methods = {name: flags_of(named(kind, "quick").method) for name, kind in METHODS.items()}
+    return {
+        "backbones": [*BACKBONES],
+        "recipes": [*RECIPES],
+        "recipe": flags_of(QUICK),
+        "methods": methods,
+    }
 
 
-def _kind(typed: str) -> type[Method]:
-    return kind_of(import_class(typed) if ":" in typed else typed)
+def _flags_of_method(method: str, known: dict[str, Any]) -> list[Any]:
+    if method in known["methods"]:
+        return known["methods"][method]
+    from fsl_jax.cli.training import typed_kind
+
+    return flags_of(typed_kind(method)())
 
 
-def _join_hosts(options: argparse.Namespace) -> None:
-    by_hand = (options.coordinator, options.processes, options.process_id)
-    if by_hand.count(None) not in (0, 3):
-        raise InputError("--coordinator, --processes and --process-id go together")
-    if options.coordinator and not 0 <= options.process_id < options.processes:
-        raise InputError("--process-id must be from 0 to one less than --processes")
-    if options.distributed or options.coordinator:
-        jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
-        try:
-            jax.distributed.initialize(*by_hand)
-        except ValueError as error:
-            raise InputError(f"cannot join the other hosts: {error}") from error
-
-
-def _open(options: argparse.Namespace) -> Dataset:
-    try:
-        return open_dataset(
-            options.data or "omniglot",
-            skip_unreadable=options.skip_unreadable,
-            splits=options.splits,
-        )
-    except UnreachableError as error:
-        if options.data or options.splits:
-            raise
-        warnings.warn(
-            f"{error}\nTraining on the synthetic set `glyphs` instead.", FewShotWarning, 1
-        )
-        return open_dataset("glyphs")
-
-
-def _default_folder(name: str, reuse: bool) -> Path:
-    """The first free name, or with `reuse` the last one taken."""
-    paths = itertools.pairwise(
-        Path("runs", f"{name}-{n}" if n > 1 else name) for n in itertools.count(1)
-    )
-    return next(path for path, following in paths if not (following if reuse else path).exists())
-
-
-def _announcement(name: str, request: Plan, out: Path) -> str:
-    recipe, image = request.recipe, request.preprocessing
-    devices = episode_mesh(recipe.episodes_per_step).size
-    return text.printable(
-        f"training {name} on {request.dataset.name} ({image.size}×{image.size}, {image.colour}) "
-        f"into {out}: each step has {recipe.episodes_per_step} episode(s) of {recipe.train_way} "
-        f"classes, with {recipe.train_shot} shot(s) and {recipe.train_query} queries a class, "
-        f"on {devices} of {jax.device_count()} {jax.default_backend()} device(s)"
-    )
+if __name__ == "__main__":
+    STORED_CATALOGUE.write_text(json.dumps(catalogue()).replace("], [", "],\n[") + "\n")

@@ -6,7 +6,7 @@ from fsl_jax.calibration import roc_auc
 from fsl_jax.data.image_set import ImageSet
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation.draws import draw_episodes
-from fsl_jax.evaluation.scoring import episode_scores
+from fsl_jax.evaluation.scoring import LIKENESS, episode_scores
 from fsl_jax.models.model import Model
 
 PAIR_EPISODES, PAIR_WAY = 250, 20
@@ -16,7 +16,8 @@ def score_pairs(model: Model, images: ImageSet, seed: int = 0) -> tuple[np.ndarr
     """Raw scores of as many same-class as different-class pairs, and which are the same."""
     way = min(PAIR_WAY, len(images.names))
     draws = draw_episodes(images, EpisodeShape(way, 1, 1), PAIR_EPISODES, seed)
-    scores, rows = np.array(list(episode_scores(model, images, draws, 1))), np.arange(way)
+    scores = np.array(list(episode_scores(model, images, draws, 1, LIKENESS)))
+    rows = np.arange(way)
     same, different = scores[:, rows, rows].ravel(), scores[:, rows, rows - 1].ravel()
     return np.concatenate([same, different]), np.repeat([True, False], len(same))
 

@@ -14,10 +14,12 @@ from fsl_jax.heads import Head
 from fsl_jax.heads.auto.head import Auto
 from fsl_jax.heads.auto.pool import refine
 from fsl_jax.methods.base import Method, Variables
-from fsl_jax.methods.functional import transductive_score
+from fsl_jax.methods.fitted import with_labels
+from fsl_jax.methods.functional import adapt, adapted_score, likeness, score, transductive_score
 from fsl_jax.models.head_choice import AUTO, OWN, embed_all, head_settings, part_sizes
-from fsl_jax.models.model import Model
+from fsl_jax.models.model import Model, scores_by
 
+LIKENESS = "likeness"  # in place of a head: the scores that a model's calibration is of
 FEATURE_BYTES = 2**29  # episodes are taken in groups whose embeddings fit in this
 VALUES_A_CALL = 2**21  # of the episodes that a head is mapped over at once
 
@@ -32,10 +34,11 @@ def episode_scores(
     names: np.ndarray | None = None,
 ) -> Iterator[np.ndarray]:
     """`names` has each class's name as a feature, for `AUTO`."""
-    if head == OWN and transductive:
+    if head == OWN and (transductive or model.method.adapts_encoder):
+        from_pixels = _under_own_statistics if transductive else _after_adapting
         for indices, turns in zip(*draws, strict=True):
             pixels = turned(images, indices, turns)
-            yield np.asarray(_under_own_statistics(model.method, model.variables, pixels, shot))
+            yield np.asarray(from_pixels(model.method, model.variables, pixels, shot))
         return
     embed = partial(embed_all, model) if head == AUTO else model.embed
     codes, places = np.unique(draws.indices * 8 + draws.turns, return_inverse=True)
@@ -50,8 +53,9 @@ def episode_scores(
         return
     for episode, classes in zip(places, images.labels[draws.indices[:, :, 0]], strict=True):
         support, query = features[episode[:, :shot]], features[episode[:, shot:].ravel()]
-        if head == OWN:
-            yield model.score(support, query, queries_a_call=len(query))
+        if head in (OWN, LIKENESS):
+            function = score if head == OWN else likeness
+            yield scores_by(function, model, support, query, queries_a_call=len(query))
         else:
             own_names = None if names is None else names[classes]
             yield _by_auto(model, support, query, own_names, transductive)
@@ -103,3 +107,10 @@ def _by_head(head: Head, features: Array, places: Array, shot: int) -> Array:
 @partial(jax.jit, static_argnums=(0, 3))
 def _under_own_statistics(method: Method, variables: Variables, pixels: Array, shot: int) -> Array:
     return transductive_score(method, variables, split_episode(to_float(pixels), shot))
+
+
+@partial(jax.jit, static_argnums=(0, 3))
+def _after_adapting(method: Method, variables: Variables, pixels: Array, shot: int) -> Array:
+    support, query, _ = split_episode(to_float(pixels), shot)
+    adapted = adapt(method, variables, *with_labels(support), len(support))
+    return adapted_score(method, variables, adapted, query)

@@ -2,12 +2,15 @@
 
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
-from fsl_jax.kernels import plain, winograd
+from fsl_jax.kernels import plain, tiled, winograd
 from fsl_jax.kernels.plain import Kernel, Maps
+
+LARGEST_WHOLE = 24  # the side of maps that are transformed at once, and not tile by tile
 
 
 def convolve(maps: Maps, kernel: Kernel, padding: int) -> Maps:
@@ -17,6 +20,21 @@ def convolve(maps: Maps, kernel: Kernel, padding: int) -> Maps:
         cpu=partial(_on_cpu, padding=padding),
         default=partial(plain.convolve, padding=padding),
     )
+
+
+@jax.custom_vjp
+def pointwise(maps: Maps, matrix: Array) -> Maps:
+    return plain.pointwise(maps, matrix)
+
+
+def _pointwise_backward(saved: tuple[Maps, Array], gradient: Maps) -> tuple[Maps, Array]:
+    """Row by row, since for one long product XLA would transpose the whole gradient."""
+    maps, matrix = saved
+    by_row = lax.collapse(maps, 1, 3).swapaxes(1, 2) @ lax.collapse(gradient, 1, 3)
+    return plain.pointwise(gradient, matrix.T), by_row.sum(axis=0, dtype=matrix.dtype)
+
+
+pointwise.defvjp(lambda *inputs: (pointwise(*inputs), inputs), _pointwise_backward)
 
 
 def neighbours(maps: Maps, padding: int) -> list[Maps]:
@@ -29,7 +47,8 @@ def neighbours(maps: Maps, padding: int) -> list[Maps]:
 def _on_cpu(maps: Maps, kernel: Kernel, padding: int) -> Maps:
     # Winograd's transforms cost more than they save on few channels.
     if maps.shape[-1] < 16:
-        return jnp.concatenate(neighbours(maps, padding), axis=-1) @ lax.collapse(kernel, 0, 3)
+        return pointwise(jnp.concatenate(neighbours(maps, padding), -1), lax.collapse(kernel, 0, 3))
     # They need float32, which is also what accelerators add bfloat16 products in.
-    exact = winograd.convolve(maps.astype(jnp.float32), kernel.astype(jnp.float32), padding)
+    form = tiled if min(maps.shape[:2]) > LARGEST_WHOLE else winograd
+    exact = form.convolve(maps.astype(jnp.float32), kernel.astype(jnp.float32), padding)
     return exact.astype(maps.dtype)

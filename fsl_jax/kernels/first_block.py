@@ -13,6 +13,8 @@ from jax import Array, lax
 from fsl_jax.kernels.plain import EPSILON, Maps, Moments, Weights
 from fsl_jax.kernels.pooling import largest
 
+LONGEST_PRODUCT = 200
+
 
 def first_block(
     images: Maps, weights: Weights, moments: Moments | None, *, padding: int
@@ -24,7 +26,7 @@ def first_block(
     kernel = _at_corners(weights.kernel * gain[None, None, None], shift).astype(images.dtype)
     windows = _windows(images)
     pooled = _pooled_product(lax.collapse(windows, 0, 2), kernel)
-    return pooled.reshape(*windows.shape[:2], *pooled.shape[1:]), moments
+    return pooled.reshape(len(windows), -1, images.shape[2], pooled.shape[-1]), moments
 
 
 def _moments(images: Maps, kernel: Array) -> Moments:
@@ -54,14 +56,22 @@ def _moments(images: Maps, kernel: Array) -> Moments:
 
 
 def _windows(images: Maps) -> Array:
-    """(height, width, pixels and a 1, batch). The batch is innermost, so that copies vectorise."""
-    images = images.transpose(0, 1, 3, 2)
+    """(height, groups, pixels and a 1, a group's windows × batch).
+
+    The batch is innermost, so that copies vectorise. Neighbours form a group where one batch is
+    too short for a fast product.
+    """
+    batch, images = images.shape[2], images.transpose(0, 1, 3, 2)
     height, width = (size // 2 * 2 - 3 for size in images.shape[:2])
     pixels = [
         lax.slice(images, (y, x, 0, 0), (y + height, x + width, *images.shape[2:]), (2, 2, 1, 1))
         for y, x in np.ndindex(4, 4)
     ]
-    return jnp.concatenate([*pixels, jnp.ones_like(pixels[0][:, :, :1])], axis=2)
+    windows = jnp.concatenate([*pixels, jnp.ones_like(pixels[0][:, :, :1])], axis=2)
+    rows, columns, values, _ = windows.shape
+    group = max(n for n in range(1, max(1, LONGEST_PRODUCT // batch) + 1) if columns % n == 0)
+    grouped = windows.reshape(rows, -1, group, values, batch).swapaxes(2, 3)
+    return lax.collapse(grouped, 3, 5)
 
 
 def _at_corners(kernel: Array, shift: Array) -> Array:

@@ -28,15 +28,19 @@ class Weights(NamedTuple):
     bias: Float[Array, " channels"]
 
 
-def convolve(maps: Maps, kernel: Kernel, padding: int) -> Maps:
+def convolve(maps: Maps, kernel: Kernel, padding: int, stride: int = 1) -> Maps:
     """Batch first, since exporters know no other layout. XLA folds the transposes away."""
     return lax.conv_general_dilated(
         maps.transpose(2, 0, 1, 3),
         kernel.astype(maps.dtype),
-        window_strides=(1, 1),
+        window_strides=(stride, stride),
         padding=[(padding, padding)] * 2,
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
     ).transpose(1, 2, 0, 3)
+
+
+def pointwise(maps: Maps, matrix: Float[Array, "inputs outputs"]) -> Maps:
+    return maps @ matrix.astype(maps.dtype)
 
 
 def max_pool(maps: Maps) -> Maps:
@@ -50,10 +54,18 @@ def moments_of(maps: Maps) -> Moments:
     return Moments(maps.mean((0, 1, 2)), maps.var((0, 1, 2)))
 
 
-def normalise(maps: Maps, weights: Weights, moments: Moments) -> Maps:
-    gain = weights.scale * lax.rsqrt(moments.variance + EPSILON)
-    shift = weights.bias - moments.mean * gain
+def normalise(maps: Maps, scale: Array, bias: Array, moments: Moments) -> Maps:
+    gain = scale * lax.rsqrt(moments.variance + EPSILON)
+    shift = bias - moments.mean * gain
     return (maps * gain[None, None, None] + shift[None, None, None]).astype(maps.dtype)
+
+
+def batch_norm(
+    maps: Maps, scale: Array, bias: Array, moments: Moments | None
+) -> tuple[Maps, Moments]:
+    """No `moments` means the batch's own."""
+    moments = moments or moments_of(maps)
+    return normalise(maps, scale, bias, moments), moments
 
 
 def block(
@@ -61,8 +73,8 @@ def block(
 ) -> tuple[Maps, Moments]:
     """Convolution, batch norm, ReLU and a 2×2 max-pool. No `moments` means the batch's own."""
     maps = convolve(maps, weights.kernel, padding)
-    moments = moments or moments_of(maps)
-    maps = jax.nn.relu(normalise(maps, weights, moments))
+    maps, moments = batch_norm(maps, weights.scale, weights.bias, moments)
+    maps = jax.nn.relu(maps)
     return (max_pool(maps) if pool else maps), moments
 
 

@@ -29,7 +29,7 @@ def use_plain(enabled: bool = True) -> AbstractContextManager[None]:
 
 
 def chosen() -> ModuleType:
-    """Both have `convolve`, `max_pool`, `block` and `pair_block`."""
+    """Both have the functions of `tuned.__all__`."""
     return plain if _plain.value else tuned
 
 

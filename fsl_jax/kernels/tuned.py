@@ -6,12 +6,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from fsl_jax.kernels.convolution import convolve
+from fsl_jax.kernels.convolution import convolve, pointwise
 from fsl_jax.kernels.first_block import first_block
 from fsl_jax.kernels.plain import Maps, Moments, Weights, normalise
-from fsl_jax.kernels.pooling import corners, largest, max_pool
+from fsl_jax.kernels.pooling import corners, largest, max_pool, moments_of, pool_with_moments
 
-__all__ = ["block", "convolve", "max_pool", "pair_block"]
+__all__ = ["batch_norm", "block", "convolve", "max_pool", "pair_block", "pointwise"]
+
+
+def batch_norm(
+    maps: Maps, scale: Array, bias: Array, moments: Moments | None
+) -> tuple[Maps, Moments]:
+    moments = moments or moments_of(maps)
+    return normalise(maps, scale, bias, moments), moments
 
 
 def block(
@@ -19,8 +26,8 @@ def block(
 ) -> tuple[Maps, Moments]:
     if not pool:
         maps = convolve(maps, weights.kernel, padding)
-        moments = moments or _moments(maps)
-        return jax.nn.relu(normalise(maps, weights, moments)), moments
+        maps, moments = batch_norm(maps, weights.scale, weights.bias, moments)
+        return jax.nn.relu(maps), moments
     if maps.shape[-1] > 3:
         return _pooled_block(maps, weights, moments, padding=padding)
     return lax.platform_dependent(
@@ -49,8 +56,9 @@ def _pooled_block(
 ) -> tuple[Maps, Moments]:
     sign, kernel = _rising(weights)
     maps = convolve(maps, kernel, padding)
-    moments = moments or _signed(_moments(maps), sign)
-    return _finish(max_pool(maps), weights, moments, sign), moments
+    pooled, seen = pool_with_moments(maps)
+    moments = moments or _signed(seen, sign)
+    return _finish(pooled, weights, moments, sign), moments
 
 
 def _rising(weights: Weights) -> tuple[Array, Array]:
@@ -64,20 +72,14 @@ def _signed(moments: Moments, sign: Array) -> Moments:
 
 
 def _finish(pooled: Maps, weights: Weights, moments: Moments, sign: Array) -> Maps:
-    weights = weights._replace(scale=weights.scale * sign)
-    return jax.nn.relu(normalise(pooled, weights, _signed(moments, sign)))
-
-
-def _moments(maps: Maps) -> Moments:
-    """In one pass over the maps."""
-    maps = maps.astype(jnp.float32)
-    mean = maps.mean((0, 1, 2))
-    return Moments(mean, jnp.maximum(jnp.square(maps).mean((0, 1, 2)) - jnp.square(mean), 0))
+    return jax.nn.relu(
+        normalise(pooled, weights.scale * sign, weights.bias, _signed(moments, sign))
+    )
 
 
 def _moments_of_sums(support: Maps, query: Maps) -> Moments:
     """At one position, the two parts vary independently over all pairs."""
-    a, b = _moments(support), _moments(query)
+    a, b = moments_of(support), moments_of(query)
     across = support.mean(2, dtype=jnp.float32) * query.mean(2, dtype=jnp.float32)
     covariance = across.mean((0, 1)) - a.mean * b.mean
     return Moments(a.mean + b.mean, jnp.maximum(a.variance + b.variance + 2 * covariance, 0))

@@ -27,42 +27,63 @@ PADDED_PAIR = (
 
 def convolve(maps: Maps, kernel: Kernel, padding: int) -> Maps:
     height, width, batch, channels = maps.shape
-    rows_in, rows_filter, rows_out = _transforms(height, padding)
-    columns_in, columns_filter, columns_out = _transforms(width, padding)
+    rows_in, rows_filter, rows_out = transforms(height, padding)
+    columns_in, columns_filter, columns_out = transforms(width, padding)
     row_tiles = len(rows_in) // len(rows_filter)
     column_tiles = len(columns_in) // len(columns_filter)
+    shape = (len(rows_out), len(columns_out), batch, kernel.shape[-1])
+    if row_tiles > 1 and kernel.shape[-1] > column_tiles * batch:
+        # Wide filters outweigh the spectra, so those are reordered to let all tiles share them.
+        filters = left(np.kron(rows_filter, columns_filter), kernel.reshape(9, -1))
+        spectra = left(rows_in, maps.reshape(height, -1)).reshape(len(rows_in), width, -1)
+        spectra = (
+            left(columns_in, spectra)
+            .reshape(len(rows_filter), row_tiles, len(columns_filter), -1)
+            .swapaxes(1, 2)
+        )
+        products = spectra.reshape(len(filters), -1, channels) @ filters.reshape(
+            -1, *kernel.shape[2:]
+        )
+        products = products.reshape(*spectra.shape[:3], -1).swapaxes(1, 2)
+        products = left(rows_out, products.reshape(len(rows_in), -1))
+        return left(columns_out, products.reshape(len(rows_out), len(columns_in), -1)).reshape(
+            shape
+        )
+
     used = np.flatnonzero(rows_out.any(axis=0))  # a short last tile leaves points out
     rows_in, rows_out = rows_in[used], rows_out[:, used]
-    shape = (len(rows_out), len(columns_out), batch, kernel.shape[-1])
-    filters = _left(np.kron(rows_filter[used // row_tiles], columns_filter), kernel.reshape(9, -1))
+    filters = left(np.kron(rows_filter[used // row_tiles], columns_filter), kernel.reshape(9, -1))
 
     if row_tiles == column_tiles == 1:  # one pass over memory does both axes
-        spectra = _left(np.kron(rows_in, columns_in), maps.reshape(height * width, -1))
+        spectra = left(np.kron(rows_in, columns_in), maps.reshape(height * width, -1))
         products = spectra.reshape(-1, batch, channels) @ filters.reshape(-1, *kernel.shape[2:])
         products = products.reshape(len(filters), -1)
-        return _left(np.kron(rows_out, columns_out), products).reshape(shape)
+        return left(np.kron(rows_out, columns_out), products).reshape(shape)
 
-    spectra = _left(rows_in, maps.reshape(height, -1)).reshape(len(rows_in), width, -1)
-    spectra = _left(columns_in, spectra).reshape(-1, column_tiles * batch, channels)
+    spectra = left(rows_in, maps.reshape(height, -1)).reshape(len(rows_in), width, -1)
+    spectra = left(columns_in, spectra).reshape(-1, column_tiles * batch, channels)
     products = spectra @ filters.reshape(-1, *kernel.shape[2:])
     # Columns come last: XLA vectorises the neighbouring elementwise work only at this rank.
-    products = _left(rows_out, products.reshape(len(rows_in), -1))
-    return _left(columns_out, products.reshape(len(rows_out), len(columns_in), -1)).reshape(shape)
+    products = left(rows_out, products.reshape(len(rows_in), -1))
+    return left(columns_out, products.reshape(len(rows_out), len(columns_in), -1)).reshape(shape)
 
 
-def _left(matrix: np.ndarray, stack: Array) -> Array:
-    """`matrix @ stack`. XLA's fast product needs the matrix broadcast and transposed beforehand."""
+def times(matrix: np.ndarray | Array, stack: Array) -> Array:
+    """`matrix @ stack`. XLA's fast product needs the matrix broadcast beforehand."""
+    return (
+        jnp.broadcast_to(jnp.asarray(matrix, stack.dtype), stack.shape[:-2] + matrix.shape) @ stack
+    )
 
-    def times(matrix: np.ndarray, stack: Array) -> Array:
-        constant = jnp.asarray(matrix, stack.dtype)
-        return jnp.broadcast_to(constant, stack.shape[:-2] + matrix.shape) @ stack
+
+def left(matrix: np.ndarray, stack: Array) -> Array:
+    """`times`, with a gradient for which the matrix is transposed beforehand too."""
 
     product = jax.custom_vjp(lambda stack: times(matrix, stack))
     product.defvjp(lambda stack: (times(matrix, stack), None), lambda _, g: (times(matrix.T, g),))
     return product(stack)
 
 
-def _transforms(size: int, padding: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def transforms(size: int, padding: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The input, filter and output transforms of one axis, ordered by point, then by tile."""
     if (size, padding) == (2, 1):
         return PADDED_PAIR

@@ -18,7 +18,7 @@ from fsl_jax.labelling.judges import fitted_rows
 from fsl_jax.labelling.pair_metric import balanced, fit_pairs
 from fsl_jax.models.familiarity import is_familiar
 from fsl_jax.models.head_choice import part_sizes, usual_features
-from fsl_jax.models.model import Model
+from fsl_jax.models.model import Model, pair_scores
 from fsl_jax.naming import argument
 from fsl_jax.settings import require_range
 
@@ -103,5 +103,5 @@ def _refitted(model: Model, pair: np.ndarray, examples: Examples) -> tuple[float
 
 def _chances(model: Model, features: np.ndarray) -> np.ndarray:
     features = usual_features(model, features)
-    scores = model.score(features[:, None], features)
+    scores = pair_scores(model, features, features)
     return model.calibration.chance((scores + scores.T) / 2)

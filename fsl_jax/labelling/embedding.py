@@ -1,7 +1,8 @@
 """From images to features, a chunk at a time, so that memory does not grow with their number."""
 
 import math
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -29,13 +30,13 @@ from fsl_jax.labelling.cache import FeatureCache
 from fsl_jax.labelling.choosing import as_model
 from fsl_jax.labelling.copies import SKETCH, sketch
 from fsl_jax.memory import allowed_bytes, require_memory
-from fsl_jax.methods import embed
-from fsl_jax.models.head_choice import embed_all, usual_features
-from fsl_jax.models.model import Model
+from fsl_jax.models.head_choice import all_features, embed_all, usual_features
+from fsl_jax.models.model import Model, embedding_devices
 from fsl_jax.models.pretrained import record_of
 
 IMAGES_A_CHUNK = 256
-PIXELS_A_CHUNK = 32 * 224**2  # a few seconds of a backbone, which is all that Ctrl-C can lose
+PIXELS_A_DEVICE = 16 * 224**2  # a few seconds of a backbone, which is all that Ctrl-C can lose
+DECODERS = 4  # threads, each of which may hold a whole photo
 
 Progress = Callable[[int], None]
 
@@ -114,36 +115,36 @@ def feature_shape(model: Model) -> tuple[int, ...]:
     if model.is_pretrained:
         return (sum(record_of(model).sizes),)
     images = jax.ShapeDtypeStruct((1, *model.preprocessing.shape), np.float32)
-    return jax.eval_shape(lambda x: embed(model.method, model.variables, x), images).shape[1:]
+    return jax.eval_shape(lambda x: all_features(model, x), images).shape[1:]
 
 
 def embed_chunks(
     model: Model, sources: Iterable[ImageSource], skip_unreadable: bool, cache: bool
 ) -> Generator[Embedded, None, None]:
     """The images before one that cannot be read are yielded before the error is raised."""
-    most_new = max(1, PIXELS_A_CHUNK // model.preprocessing.size**2)
-    waiting: list[Entry] = []
     first_few: list[ImageSource] = []
-    with Complaints(skip_unreadable) as complaints, closing(FeatureCache(model, cache)) as store:
-        reader, new = _Reader(model, store), 0
-        for position, source in enumerate(map(settled, sources)):
-            try:
-                entry = reader.read(position, source)
-            except UnreadableImageError as error:
-                if waiting and not skip_unreadable:
-                    yield reader.finish(waiting)
-                complaints.unreadable(error)
-                continue
-            complaints.note(entry.name, entry.faults)
-            waiting.append(entry)
-            new += entry.features is None
-            if len(first_few) < SAMPLED:
-                first_few.append(source)
-            if len(waiting) >= IMAGES_A_CHUNK or new >= most_new:
-                yield reader.finish(waiting)
-                waiting, new = [], 0
-        if waiting:
-            yield reader.finish(waiting)
+
+    def noted(source: ImageSource) -> ImageSource:
+        source = settled(source)
+        if len(first_few) < SAMPLED:
+            first_few.append(source)
+        return source
+
+    with Complaints(skip_unreadable) as complaints, closing(_Reader(model, cache)) as reader:
+        for group in reader.groups(map(noted, sources)):
+            ready: list[Entry] = []
+            for reading in group:
+                try:
+                    entry = reading.result()
+                except UnreadableImageError as error:
+                    if ready and not skip_unreadable:
+                        yield reader.finish(ready)
+                    complaints.unreadable(error)
+                    continue
+                complaints.note(entry.name, entry.faults)
+                ready.append(entry)
+            if ready:
+                yield reader.finish(ready)
     if model.preprocessing.colour == "ink":
         warn_unless_drawings(readable(first_few))
 
@@ -151,22 +152,50 @@ def embed_chunks(
 class _Reader:
     """A cached entry is its two faults, its sketch and its features, as bytes."""
 
-    def __init__(self, model: Model, store: FeatureCache) -> None:
-        self._model, self._store = model, store
+    def __init__(self, model: Model, cache: bool) -> None:
+        self._model, self._store = model, FeatureCache(model, cache)
+        self._threads = ThreadPoolExecutor(DECODERS)
         self._shape: Any = None
 
-    def read(self, position: int, source: ImageSource) -> Entry:
-        name, cacheable = name_of(source, position), isinstance(source, ImageFile)
-        digest = content_digest(source) if cacheable and self._store.enabled else None
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+        self._store.close()
+
+    def groups(self, sources: Iterable[ImageSource]) -> Iterator[list[Future[Entry]]]:
+        """Each group is as much as is embedded at once, and its photos are decoded in threads."""
+        most_new = max(1, PIXELS_A_DEVICE // self._model.preprocessing.size**2)
+        most_new *= len(embedding_devices(self._model))
+        group, new = [], 0
+        for position, source in enumerate(sources):
+            reading = Future[Entry]()
+            try:
+                reading, cached = self._start(position, source)
+                new += not cached
+            except UnreadableImageError as error:
+                reading.set_exception(error)
+            group.append(reading)
+            if len(group) >= IMAGES_A_CHUNK or new >= most_new:
+                yield group
+                group, new = [], 0
+        yield group
+
+    def _start(self, position: int, source: ImageSource) -> tuple[Future[Entry], bool]:
+        name, file = name_of(source, position), source if isinstance(source, ImageFile) else None
+        digest = content_digest(file) if file and self._store.enabled else None
         if digest and (content := self._store.get(digest)):
             self._shape = self._shape or feature_shape(self._model)
             small = np.frombuffer(content, np.uint8, math.prod(SKETCH), 2).reshape(SKETCH)
             features = np.frombuffer(content, "<f4", offset=2 + small.size).reshape(self._shape)
-            return Entry(
-                position, name, digest, Faults(*map(bool, content[:2])), small, None, features
-            )
-        pixels, faults = prepare(open_image(source), self._model.preprocessing)
-        return Entry(position, name, digest, faults, sketch(pixels), pixels)
+            faults = Faults(*map(bool, content[:2]))
+            return _done(Entry(position, name, digest, faults, small, None, features)), True
+
+        def decoded() -> Entry:
+            pixels, faults = prepare(open_image(source), self._model.preprocessing)
+            return Entry(position, name, digest, faults, sketch(pixels), pixels)
+
+        # An archive or a caller's array may be shared, and finding ink holds Python's lock.
+        apart = file and file.path and self._model.preprocessing.colour != "ink"
+        return self._threads.submit(decoded) if apart else _done(decoded()), False
 
     def finish(self, entries: list[Entry]) -> Embedded:
         contents = {}
@@ -184,3 +213,9 @@ class _Reader:
             np.array([entry.features for entry in entries]),
             np.array([entry.sketch for entry in entries]),
         )
+
+
+def _done(entry: Entry) -> Future[Entry]:
+    future = Future[Entry]()
+    future.set_result(entry)
+    return future

@@ -15,9 +15,7 @@ from fsl_jax.files import PathLike, write_atomically
 from fsl_jax.heads import Head
 from fsl_jax.kernels import use_plain
 from fsl_jax.labelling.answering import Answerer
-from fsl_jax.methods import embed
-from fsl_jax.models.head_choice import head_name, usual_features
-from fsl_jax.models.model import layers
+from fsl_jax.models.head_choice import all_features, head_name, usual_features
 
 FORMAT_VERSION = 1
 TOLERANCE = 1e-3
@@ -74,12 +72,7 @@ def _answer(answerer: Answerer) -> Callable[[jax.Array], Any]:
     state = answerer.state if isinstance(head, Head) else None
 
     def answer(pixels: jax.Array) -> tuple[jax.Array, ...]:
-        images = pixels.astype(jnp.float32) / 255
-        if model.is_pretrained:
-            features = jnp.concatenate(layers(model.method, model.variables, images), axis=1)
-        else:
-            features = embed(model.method, model.variables, images)
-        features = answerer.as_stored(features)
+        features = answerer.as_stored(all_features(model, pixels.astype(jnp.float32) / 255))
         logits, closeness = verdict_of(features)
         merits = logits
         if isinstance(head, Head):

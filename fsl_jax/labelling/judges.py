@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +14,11 @@ from fsl_jax.heads.auto.head import NAME_SCALE, Auto, name_cosines
 from fsl_jax.heads.auto.regression import Settings, Verdict
 from fsl_jax.labelling.examples import Examples
 from fsl_jax.memory import require_memory
+from fsl_jax.methods.fitted import FittedMethod
+from fsl_jax.methods.functional import likeness
+from fsl_jax.models.adapting import adapted_scorer
 from fsl_jax.models.head_choice import OWN, part_sizes, usual_features
-from fsl_jax.models.model import Model
+from fsl_jax.models.model import Model, in_batches
 from fsl_jax.models.own_scoring import own_scores, pad_classes, traced_scores
 
 MOST_FITTED = 2000  # examples: the cost of the fit is cubic
@@ -99,22 +102,23 @@ class OwnJudge(Judge):
 
     def __init__(self, model: Model, examples: Examples, way: int) -> None:
         self._model, self._examples, self._way = model, examples, way
-        self._features, self.calibration = (
-            usual_features(model, examples.features),
-            model.calibration,
-        )
-        self.blocks = pad_classes(model, self._features, examples.labels, way)
+        self._features = usual_features(model, examples.features)
+        self._blocks = pad_classes(model, self._features, examples.labels, way)
+        self._is_fitted = isinstance(model.method, FittedMethod)
+        self.calibration = model.calibration
 
     def verdict(self, features: np.ndarray) -> Verdict:
-        scores = own_scores(self._model, self.blocks, usual_features(self._model, features))
-        return Verdict(self.temperature * scores.astype(float), scores)
+        scores, closeness = self._raw(features)
+        return Verdict(self.temperature * scores.astype(float), closeness)
 
     def traceable(self) -> Callable[[Any], Verdict]:
-        temperature = self.temperature
+        model, temperature = self._model, self.temperature
+        adapted = self._adapted if model.method.adapts_encoder else None
 
         def verdict(features: Any) -> Verdict:
-            scores = traced_scores(self._model, self.blocks, usual_features(self._model, features))
-            return Verdict(temperature * scores, scores)
+            traced = partial(traced_scores, model, self._blocks, usual_features(model, features))
+            scores = adapted(features) if adapted else traced()
+            return Verdict(temperature * scores, traced(likeness) if self._is_fitted else scores)
 
         return verdict
 
@@ -124,13 +128,14 @@ class OwnJudge(Judge):
 
     @cached_property
     def temperature(self) -> float:
-        rows, scores = self._left_out
-        return fit_temperature(scores, self._examples.labels[rows], self.calibration.slope)[0]
+        rows, (scores, _) = self._left_out
+        usual = 1.0 if self._is_fitted else self.calibration.slope  # those scores are logits
+        return fit_temperature(scores, self._examples.labels[rows], usual)[0]
 
     @cached_property
     def held_out(self) -> HeldOut:  # type: ignore[override]
-        rows, scores = self._left_out
-        return HeldOut(rows, Verdict(self.temperature * scores, scores))
+        rows, (scores, closeness) = self._left_out
+        return HeldOut(rows, Verdict(self.temperature * scores, closeness))
 
     @cached_property
     def _left_out(self) -> tuple[np.ndarray, np.ndarray]:
@@ -139,14 +144,33 @@ class OwnJudge(Judge):
         repeats = np.setdiff1d(np.arange(len(labels)), distinct)
         rows = distinct[np.bincount(labels[distinct])[labels[distinct]] > 1]
         folds = _ranks(labels[rows]) % MOST_HELD_OUT
-        scores = np.empty((len(rows), self._way))
+        raw = np.empty((2, len(rows), self._way))
         for fold in np.unique(folds):
             left = rows[folds == fold]
             without = np.concatenate([left, repeats])
-            scores[folds == fold] = own_scores(
-                self._model, self.blocks, self._features[left], without
-            )
-        return rows, scores
+            raw[:, folds == fold] = self._raw(self._examples.features[left], without)
+        return rows, raw
+
+    def _raw(
+        self, features: np.ndarray, without: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The scores and the likenesses, as if the examples in `without` were not there."""
+        model = self._model
+        own = partial(own_scores, model, self._blocks, usual_features(model, features), without)
+        if model.method.adapts_encoder:
+            adapted = self._adapted if without is None else self._adapted_without(without)
+            scores = in_batches([adapted], features, 32)
+        else:
+            scores = own()
+        return scores, own(likeness) if self._is_fitted else scores
+
+    @cached_property
+    def _adapted(self) -> Callable[[Any], Any]:
+        return self._adapted_without(np.empty(0, int))
+
+    def _adapted_without(self, rows: np.ndarray) -> Callable[[Any], Any]:
+        kept = self._examples[np.setdiff1d(np.arange(len(self._examples)), rows)]
+        return adapted_scorer(self._model, kept.features, kept.labels, self._way)
 
 
 class NameJudge(Judge):

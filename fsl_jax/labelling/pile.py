@@ -19,6 +19,7 @@ from fsl_jax.labelling.embedding import Progress, embed_whole
 from fsl_jax.labelling.examples import no_examples
 from fsl_jax.labelling.ledger import COLUMNS, USER, Ledger
 from fsl_jax.labelling.relabelling import Relabeller
+from fsl_jax.models.head_choice import without_pixels
 from fsl_jax.models.model import Model
 from fsl_jax.spreadsheets import as_csv
 
@@ -187,7 +188,9 @@ class Pile:
                 self._support[self._rows.get(ledger.key(path), row)] = classifier.classes[label]
             blocks.append((examples.features, examples.sketches))
         features, sketches = map(np.concatenate, zip(*blocks, strict=True))
-        self._relabeller = Relabeller(model, features, sketches, len(self.files))
+        self._relabeller = Relabeller(
+            model, without_pixels(model, features), sketches, len(self.files)
+        )
         self._undone_by: list[dict[str, str | None]] = []
         self._classes: list[str] = []
         self._relabel()

@@ -12,7 +12,7 @@ from fsl_jax.labelling.choosing import as_model
 from fsl_jax.labelling.classifier import Classifier, answerer_of, caches
 from fsl_jax.labelling.copies import copies
 from fsl_jax.labelling.embedding import IMAGES_A_CHUNK, Embedded, Progress, embed_whole
-from fsl_jax.models.head_choice import part_sizes
+from fsl_jax.models.head_choice import part_sizes, without_pixels
 from fsl_jax.models.model import Model
 from fsl_jax.settings import require_range
 
@@ -55,13 +55,14 @@ def suggest(
 def most_useful(model: Model, pool: Embedded, count: int, answerer: Answerer | None) -> list[int]:
     doubt, taken = np.ones(len(pool.names)), np.zeros(len(pool.names), bool)
     features = answerer.as_stored(pool.features) if answerer else pool.features
-    coverage = Coverage(model, features, max(MOST_COMPARED, min(2 * count, 4 * MOST_COMPARED)))
+    compared = max(MOST_COMPARED, min(2 * count, 4 * MOST_COMPARED))
+    coverage = Coverage(model, without_pixels(model, features), compared)
     covered = np.zeros(len(coverage.sample), np.float32)
     if answerer:
         parts = np.array_split(features, -(-len(features) // IMAGES_A_CHUNK))
         doubt = doubts(softmax(np.concatenate([answerer.judge.verdict(p).logits for p in parts])))
     if answerer and len(answerer.examples):
-        covered = coverage.likeness(answerer.examples.features).max(axis=0)
+        covered = coverage.likeness(without_pixels(model, answerer.examples.features)).max(axis=0)
         taken[copies(pool.sketches, answerer.examples.sketches)[:, 0]] = True
     return coverage.choose(count, covered, doubt, taken)
 

@@ -2,6 +2,7 @@
 
 from fsl_jax.methods.base import DistanceMethod, Method
 from fsl_jax.methods.functional import embed, initialise, loss, score
+from fsl_jax.methods.maml import MAML
 from fsl_jax.methods.matching import Matching
 from fsl_jax.methods.prototypical import Prototypical
 from fsl_jax.methods.relation import Relation
@@ -9,6 +10,7 @@ from fsl_jax.methods.siamese import Siamese
 from fsl_jax.methods.triplet import Triplet
 
 __all__ = [
+    "MAML",
     "DistanceMethod",
     "Matching",
     "Method",
@@ -28,4 +30,5 @@ METHODS: dict[str, type[Method]] = {
     "triplet": Triplet,
     "prototypical": Prototypical,
     "matching": Matching,
+    "maml": MAML,
 }

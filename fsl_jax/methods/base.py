@@ -45,6 +45,11 @@ class Method(nn.Module):
         check_settings(self)
         super().__post_init__()
 
+    @property
+    def adapts_encoder(self) -> bool:
+        """Whether `adapt` and `adapted_score` answer, from images, in place of `score`."""
+        return False
+
     def embed(self, images: Array, train: bool = False) -> Array:
         """Features of a batch of images."""
         if self.freeze_backbone:
@@ -56,6 +61,10 @@ class Method(nn.Module):
     ) -> Scores:
         """How well each embedded query fits each class: any real number, higher for closer."""
         raise NotImplementedError
+
+    def likeness(self, support: Array, query: Array, mask: ShotMask | None = None) -> Scores:
+        """As `score`, but for each class as if it stood alone. Pairs and strangers go by it."""
+        return self.score(support, query, mask)
 
     def objective(self, episode: Episode) -> tuple[Array, Metrics]:
         """The loss of an embedded episode, and metrics to log. By default, cross-entropy."""

@@ -89,6 +89,21 @@ def loss(
     return value, (metrics, changed.get("batch_stats", {}))
 
 
+def likeness(
+    method: Method, variables: Variables, support: Array, query: Array, mask: ShotMask | None = None
+) -> Scores:
+    return _applied(method, variables, type(method).likeness, support, query, mask)
+
+
+def adapt(method: Any, variables: Variables, images: Array, labels: Array, way: int) -> Any:
+    streams = _streams(jax.random.key(0))
+    return _applied(method, variables, type(method).adapt, images, labels, way, rngs=streams)
+
+
+def adapted_score(method: Any, variables: Variables, adapted: Any, images: Array) -> Scores:
+    return _applied(method, variables, type(method).adapted_score, adapted, images)
+
+
 def transductive_score(method: Method, variables: Variables, episode: Episode) -> Scores:
     # Dropout layers are off. The key is for any other layer that draws when it is in training.
     streams, entry = _streams(jax.random.key(0)), type(method).transductive_score

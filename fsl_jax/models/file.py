@@ -18,7 +18,7 @@ from fsl_jax.files import PathLike, digest_of, reading, write_atomically
 from fsl_jax.methods import Method
 from fsl_jax.methods.description import describe, differences, rebuild
 from fsl_jax.models.model import Model, fitted_variables, joined
-from fsl_jax.models.pretrained import PRETRAINED, load_pretrained
+from fsl_jax.models.pretrained import PRETRAINED, fast_size, load_pretrained
 
 FORMAT_VERSION = 2
 MODEL_FILE = "model.safetensors"
@@ -30,7 +30,11 @@ Own = Method | Sequence[type] | None
 
 
 def load_model(
-    source: PathLike = "omniglot", *, method: Own = None, framing: str | None = None
+    source: PathLike = "omniglot",
+    *,
+    method: Own = None,
+    framing: str | None = None,
+    fast: bool = False,
 ) -> Model:
     """Open a model. This runs no code that the file names.
 
@@ -42,15 +46,16 @@ def load_model(
         method: For a model of your own method or encoder: that method, whose class and settings
             must be the stored ones, or a list of your classes, to be built with those settings.
         framing: `crop`, `pad` or `stretch`, in place of the model's way to make a photo square.
+        fast: Give a transformer backbone smaller pictures: twice the speed, for a little accuracy.
 
     >>> load_model("omniglot").preprocessing.shape
     (32, 32, 1)
     """
     with reading(source):
         model = _find(source, method)
-    if framing is None:
-        return model
-    preprocessing = dataclasses.replace(model.preprocessing, framing=framing)
+    size, colour, usual_framing = dataclasses.astuple(model.preprocessing)
+    size = fast_size(model) if fast else size
+    preprocessing = Preprocessing(size, colour, usual_framing if framing is None else framing)
     return dataclasses.replace(model, preprocessing=preprocessing)
 
 

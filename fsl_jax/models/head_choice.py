@@ -1,13 +1,17 @@
 """Which head a request means for a model, and the features that it reads."""
 
+import math
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from fsl_jax.errors import InputError
 from fsl_jax.heads import HEADS, Head
 from fsl_jax.heads.auto.regression import Settings
-from fsl_jax.models.model import Model, embed_layers
+from fsl_jax.methods import embed
+from fsl_jax.models.model import Model, embed_layers, layers
 from fsl_jax.models.pretrained import record_of
 from fsl_jax.naming import argument
 
@@ -49,13 +53,34 @@ def head_settings(model: Model) -> Settings:
 
 
 def embed_all(model: Model, images: np.ndarray) -> np.ndarray:
-    """All that any head may read."""
-    return embed_layers(model, images) if model.is_pretrained else model.embed(images)
+    """All that any head may read: a backbone's layers, or the pixels that a method adapts on."""
+    if model.is_pretrained:
+        return embed_layers(model, images)
+    if model.method.adapts_encoder:
+        return np.hstack([images.reshape(len(images), -1) / np.float32(255), model.embed(images)])
+    return model.embed(images)
+
+
+def all_features(model: Model, images: jax.Array) -> jax.Array:
+    """The same as one JAX expression, of images in [0, 1]."""
+    if model.is_pretrained:
+        return jnp.concatenate(layers(model.method, model.variables, images), axis=1)
+    features = embed(model.method, model.variables, images)
+    if model.method.adapts_encoder:
+        return jnp.concatenate([images.reshape(len(images), -1), features], axis=1)
+    return features
 
 
 def usual_features(model: Model, features: Any) -> Any:
     """What `model.embed` gives, out of what `embed_all` gives."""
-    return features[:, -record_of(model).sizes[-1] :] if model.is_pretrained else features
+    if model.is_pretrained:
+        return features[:, -record_of(model).sizes[-1] :]
+    return without_pixels(model, features)
+
+
+def without_pixels(model: Model, features: Any) -> Any:
+    pixels = math.prod(model.preprocessing.shape)
+    return features[:, pixels:] if model.method.adapts_encoder else features
 
 
 def part_sizes(model: Model, features: np.ndarray) -> tuple[int, ...]:

@@ -21,6 +21,7 @@ from fsl_jax.errors import InputError
 from fsl_jax.kernels.switch import in_this_form
 from fsl_jax.methods import Method, embed, initialise, score
 from fsl_jax.methods.base import Variables
+from fsl_jax.methods.functional import likeness
 
 # Both keep a batch's temporaries near the size of a CPU's cache.
 PIXELS_A_BATCH = 64 * 28 * 28
@@ -59,7 +60,7 @@ class Model:
     def embed(self, images: np.ndarray, *, batch: int | None = None) -> np.ndarray:
         """Features of uint8 NHWC `images` from `preprocessing.apply`, `batch` at a time.
 
-        Any number of them takes one compilation.
+        The last batch is padded, so that a new number of them needs no new compilation.
         """
         return _on_devices(self, _embed, images, batch)
 
@@ -79,19 +80,41 @@ class Model:
             mask: (way, shot), true for the real shots of uneven classes.
             queries_a_call: Queries are scored in padded batches of at most this many.
         """
-        calls = math.ceil(queries_a_call / max(1, PAIR_VALUES_A_BATCH // support.size))
-        batch = math.ceil(queries_a_call / calls)
-        scorer = partial(_score, self.method, self.variables, *jax.device_put((support, mask)))
-        return in_batches([scorer], query, batch)
+        return scores_by(score, self, support, query, mask, queries_a_call)
 
     @cached_property
     def _copies(self) -> dict[Any, Variables]:
         return {}
 
 
+def scores_by(
+    function: Callable[..., Array],
+    model: Model,
+    support: np.ndarray,
+    query: np.ndarray,
+    mask: np.ndarray | None = None,
+    queries_a_call: int = 64,
+) -> np.ndarray:
+    """`Model.score`, with the pure `score` or `likeness`."""
+    calls = math.ceil(queries_a_call / max(1, PAIR_VALUES_A_BATCH // support.size))
+    on_device = jax.device_put((support, mask))
+    scorer = partial(_score, function, model.method, model.variables, *on_device)
+    return in_batches([scorer], query, math.ceil(queries_a_call / calls))
+
+
+def pair_scores(model: Model, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(first, second): the raw score of each pair of features, which no third one affects."""
+    return scores_by(likeness, model, second[:, None], first)
+
+
 def embed_layers(model: Model, images: np.ndarray) -> np.ndarray:
     """A pretrained backbone's summaries side by side, the last being `embed`'s features."""
     return _on_devices(model, _embed_layers, images, None)
+
+
+def embedding_devices(model: Model) -> list[Any]:
+    """A backbone's batches go to every device. A small network's are not worth a compilation."""
+    return jax.local_devices()[: MOST_COPIES if model.is_pretrained else 1]
 
 
 def layers(method: Method, variables: Variables, images: Array) -> list[Array]:
@@ -133,15 +156,14 @@ def _embed_layers(method: Method, variables: Variables, images: Array) -> Array:
     return jnp.concatenate(layers(method, variables, to_float(images)), axis=1)
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jax.jit, static_argnums=(0, 1))
 def _score(
-    method: Method, variables: Variables, support: Array, mask: Array, query: Array
+    function: Any, method: Method, variables: Variables, support: Array, mask: Array, query: Array
 ) -> Array:
-    return score(method, variables, support, query, mask)
+    return function(method, variables, support, query, mask)
 
 
 def _on_devices(model: Model, function: Any, images: np.ndarray, batch: int | None) -> np.ndarray:
-    """A backbone's batches go to every device. A small network's are not worth a compilation."""
     if images.dtype.kind == "f" and images.size and (images.min() < 0 or images.max() <= 1):
         raise InputError(
             f"images must be uint8 from 0 to 255, as preprocessing.apply gives, not {images.dtype} "
@@ -149,15 +171,19 @@ def _on_devices(model: Model, function: Any, images: np.ndarray, batch: int | No
         )
     if images.ndim != 4 or images.shape[3] > 4:
         raise InputError(f"images must be (count, height, width, channels), not {images.shape}")
-    batch = batch or max(2, PIXELS_A_BATCH // model.preprocessing.size**2)
-    weights = [model.variables]
-    if model.is_pretrained:
-        wanted = min(MOST_COPIES, math.ceil(len(images) / batch))
-        for device in jax.local_devices()[1:wanted]:
-            if device not in model._copies:
-                model._copies[device] = jax.device_put(model.variables, device)
-            weights.append(model._copies[device])
+    batch, weights = batch or _batch_for(model, len(images)), [model.variables]
+    for device in embedding_devices(model)[1 : math.ceil(len(images) / batch)]:
+        if device not in model._copies:
+            model._copies[device] = jax.device_put(model.variables, device)
+        weights.append(model._copies[device])
     return in_batches([partial(function, model.method, each) for each in weights], images, batch)
+
+
+def _batch_for(model: Model, count: int) -> int:
+    if not model.is_pretrained:
+        return max(2, PIXELS_A_BATCH // model.preprocessing.size**2)
+    best = model.method.encoder.BEST_BATCH
+    return best if count > best // 2 else 1  # padding would multiply the wait for a few photos
 
 
 def in_batches(

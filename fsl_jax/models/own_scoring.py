@@ -1,5 +1,6 @@
 """A method's own scoring, on a flat support set with classes of any size."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -8,7 +9,8 @@ import numpy as np
 
 from fsl_jax.memory import allowed_bytes, require_memory
 from fsl_jax.methods import METHODS, Method, score
-from fsl_jax.models.model import Model
+from fsl_jax.methods.fitted import FittedMethod
+from fsl_jax.models.model import Model, scores_by
 
 SMALL_BYTES = 2**25  # up to this, one padded block is simplest, and compiles once
 
@@ -44,21 +46,27 @@ def pad_classes(model: Model, features: np.ndarray, labels: np.ndarray, way: int
 
 
 def own_scores(
-    model: Model, blocks: list[Block], query: np.ndarray, without: np.ndarray | None = None
+    model: Model,
+    blocks: list[Block],
+    query: np.ndarray,
+    without: np.ndarray | None = None,
+    function: Callable[..., jax.Array] = score,
 ) -> np.ndarray:
     """Raw scores (queries, way), as if the examples numbered in `without` were not there."""
     scores = np.empty((len(query), sum(len(block.classes) for block in blocks)), np.float32)
     for classes, support, places in blocks:
         mask = (places >= 0) & ~np.isin(places, () if without is None else without)
-        scores[:, classes] = model.score(support, query, mask)
+        scores[:, classes] = scores_by(function, model, support, query, mask)
     return scores
 
 
-def traced_scores(model: Model, blocks: list[Block], query: jax.Array) -> jax.Array:
+def traced_scores(
+    model: Model, blocks: list[Block], query: jax.Array, function: Callable[..., jax.Array] = score
+) -> jax.Array:
     """The same as one JAX expression, for export."""
     method, variables = model.method, model.variables
     parts = [
-        score(method, variables, jnp.asarray(support), query, jnp.asarray(places >= 0))
+        function(method, variables, jnp.asarray(support), query, jnp.asarray(places >= 0))
         for _, support, places in blocks
     ]
     if len(parts) == 1:
@@ -68,5 +76,6 @@ def traced_scores(model: Model, blocks: list[Block], query: jax.Array) -> jax.Ar
 
 
 def _scores_classes_apart(method: Method) -> bool:
-    """Ours do, unless a sum ties each class to the largest. Nothing is known of a user's."""
-    return type(method) in METHODS.values() and getattr(method, "shot_pooling", "mean") == "mean"
+    """Most of ours do, unless a sum ties each class to the largest. A user's may not."""
+    ours = type(method) in METHODS.values() and not isinstance(method, FittedMethod)
+    return ours and getattr(method, "shot_pooling", "mean") == "mean"

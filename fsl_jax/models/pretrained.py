@@ -15,6 +15,7 @@ from fsl_jax.errors import InputError
 from fsl_jax.heads.auto.regression import Settings
 from fsl_jax.methods import Prototypical
 from fsl_jax.models.model import Model, fitted_variables
+from fsl_jax.naming import argument
 from fsl_jax.networks import BACKBONES, dinov2, resnet18, siglip
 
 WEIGHTS = "model.safetensors"
@@ -34,6 +35,7 @@ class Pretrained(NamedTuple):
     image_prefix: str = ""
     reads_names: bool = False
     head_settings: Settings = Settings()
+    fast_size: int | None = None
 
 
 # `python -m experiments.backbone_pairs` fits the calibrations, on CIFAR-FS validation classes,
@@ -57,6 +59,7 @@ PRETRAINED = {
         sizes=(384,) * 7,
         calibration=Calibration(1.060, -3.289, 0.505),
         head_settings=Settings(inner_share=0.2, temperature=11.0),
+        fast_size=154,
     ),
     "dinov2-base": Pretrained(
         repository="facebook/dinov2-base",
@@ -90,6 +93,13 @@ def record_of(model: Model) -> Pretrained:
     return PRETRAINED[str(backbone_of(model.method.encoder))]
 
 
+def fast_size(model: Model) -> int:
+    if not (size := model.is_pretrained and record_of(model).fast_size):
+        able = ", ".join(name for name, record in PRETRAINED.items() if record.fast_size)
+        raise InputError(f"{argument('fast', True)} is only for {able}")
+    return size
+
+
 def load_pretrained(source: str | Path) -> Model:
     """Cosine similarity to class means. `source` is a name, or a copy of the repository."""
     name = source if isinstance(source, str) else _identify(source)
@@ -99,8 +109,9 @@ def load_pretrained(source: str | Path) -> Model:
     path = fetch(name, WEIGHTS) if isinstance(source, str) else source / WEIGHTS
     method = Prototypical(encoder=BACKBONES[name](), distance="cosine")
     weights = record.from_torch(read_weights(path, record.image_prefix))
-    variables = {kind: {"encoder": tree} for kind, tree in weights.items()}
-    variables = fitted_variables(method, variables, PHOTO, str(path))
+    variables: Any = {"batch_stats": {}} | {kind: {"encoder": t} for kind, t in weights.items()}
+    if isinstance(source, Path):  # a pinned revision is known to fit, and the check takes a second
+        variables = fitted_variables(method, variables, PHOTO, str(path))
     return Model(method, variables, PHOTO, record.calibration, origin=origin)
 
 

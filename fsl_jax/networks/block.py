@@ -38,18 +38,44 @@ class Block(nn.Module):
             self.param("scale", nn.initializers.ones, (self.filters,)),
             self.param("bias", nn.initializers.zeros, (self.filters,)),
         )
-        mean = self.variable("batch_stats", "mean", jnp.zeros, self.filters)
-        variance = self.variable("batch_stats", "var", jnp.ones, self.filters)
-        running = None if train else Moments(mean.value, variance.value)
+        statistics = Statistics(self, self.filters)
+        running = None if train else statistics.running
         kernels = chosen()
         if partners is None:
             maps, seen = kernels.block(maps, weights, running, padding=self.padding, pool=self.pool)
         else:
             maps, seen = kernels.pair_block(maps, partners, weights, running, padding=self.padding)
-        if train and not self.is_initializing():
-            mean.value = MOMENTUM * mean.value + (1 - MOMENTUM) * seen.mean
-            variance.value = MOMENTUM * variance.value + (1 - MOMENTUM) * seen.variance
+        if train:
+            statistics.follow(seen)
         return maps
+
+
+class Norm(nn.Module):
+    """Batch norm alone, with the variables of Flax's."""
+
+    @nn.compact
+    def __call__(self, maps: Maps, train: bool) -> Maps:
+        scale = self.param("scale", nn.initializers.ones, maps.shape[-1:])
+        bias = self.param("bias", nn.initializers.zeros, maps.shape[-1:])
+        statistics = Statistics(self, maps.shape[-1])
+        maps, seen = chosen().batch_norm(maps, scale, bias, None if train else statistics.running)
+        if train:
+            statistics.follow(seen)
+        return maps
+
+
+class Statistics:
+    def __init__(self, owner: nn.Module, channels: int) -> None:
+        self._mean = owner.variable("batch_stats", "mean", jnp.zeros, channels)
+        self._variance = owner.variable("batch_stats", "var", jnp.ones, channels)
+        self._initialising = owner.is_initializing()
+        self.running = Moments(self._mean.value, self._variance.value)
+
+    def follow(self, seen: Moments) -> None:
+        if not self._initialising:
+            pairs = zip(self.running, seen, strict=True)
+            moved = (MOMENTUM * old + (1 - MOMENTUM) * new for old, new in pairs)
+            self._mean.value, self._variance.value = moved
 
 
 def require_size(images: Array, smallest: int, network: str) -> None:

@@ -18,6 +18,7 @@ class DinoV2Small(VisionTransformer):
     """
 
     WIDTH, HEADS, PATCH, GRID = 384, 6, 14, 37
+    BEST_BATCH = 2
     CLASS_TOKEN = LAYER_SCALE = True
 
     def _standardise(self, images: Array) -> Array:
@@ -30,7 +31,7 @@ class DinoV2Base(DinoV2Small):
     `load_model("dinov2-base")` has it with its pretrained weights.
     """
 
-    WIDTH, HEADS = 768, 12
+    WIDTH, HEADS, BEST_BATCH = 768, 12, 4
 
 
 def from_torch(weights: Mapping[str, np.ndarray]) -> dict[str, Any]:

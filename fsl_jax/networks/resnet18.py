@@ -1,22 +1,29 @@
 """ResNet-18 (He et al., 2016), with the layer names of timm's weights."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import unflatten_dict
-from jax import Array
+from jax import Array, lax
 
+from fsl_jax.kernels import plain
+from fsl_jax.kernels.plain import Maps
+from fsl_jax.kernels.switch import chosen
+from fsl_jax.networks.block import Norm, batch_inside, batch_outside
 from fsl_jax.networks.imagenet import standardise
 from fsl_jax.networks.pooling import max_pool
 from fsl_jax.networks.summaries import summarise
 
+FEWEST_FOR_WINOGRAD = 8  # images, to pay for transforming filters this wide
+
 
 class ResNet18(nn.Module):
     """The global average of the last maps. The pretrained batch statistics are never updated."""
+
+    BEST_BATCH = 16
 
     def __call__(self, images: Array, train: bool = False) -> Array:
         return self.layers(images)[-1]
@@ -24,25 +31,46 @@ class ResNet18(nn.Module):
     @nn.compact
     def layers(self, images: Array) -> list[Array]:
         """Two summaries of each of the last three stages, and then the usual feature."""
-        conv = partial(nn.Conv, use_bias=False, dtype=images.dtype)
-        norm = partial(nn.BatchNorm, use_running_average=True, dtype=images.dtype)
-        x = conv(64, (7, 7), strides=2, padding=3, name="conv1")(standardise(images))
-        x = nn.relu(norm(name="bn1")(x))
-        x = max_pool(jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), window=3, stride=2)
+        stem = nn.Conv(64, (7, 7), 2, 3, use_bias=False, dtype=images.dtype, name="conv1")
+        maps = self._norm("bn1", stem(standardise(images)))
+        maps = jnp.pad(maps, [(0, 0), (1, 1), (1, 1), (0, 0)])  # zeros, which the ReLU gives too
+        maps = batch_inside(nn.relu(max_pool(maps, window=3, stride=2)))
         summaries = []
         for stage, block in np.ndindex(4, 2):
             name, filters = f"layer{stage + 1}.{block}.", 64 << stage
             stride = 2 if stage and not block else 1
-            y = conv(filters, (3, 3), stride, padding=1, name=name + "conv1")(x)
-            y = nn.relu(norm(name=name + "bn1")(y))
-            y = conv(filters, (3, 3), padding=1, name=name + "conv2")(y)
+            inner = Convolution(filters, 3, stride, name=name + "conv1")(maps)
+            inner = nn.relu(self._norm(name + "bn1", inner))
+            inner = Convolution(filters, 3, 1, name=name + "conv2")(inner)
             if stride == 2:
-                x = conv(filters, (1, 1), stride, padding=0, name=name + "downsample.0")(x)
-                x = norm(name=name + "downsample.1")(x)
-            x = nn.relu(x + norm(name=name + "bn2")(y))
+                maps = Convolution(filters, 1, stride, name=name + "downsample.0")(maps)
+                maps = self._norm(name + "downsample.1", maps)
+            maps = nn.relu(maps + self._norm(name + "bn2", inner))
             if stage and block:
-                summaries += summarise(x)
-        return [*summaries, x.mean(axis=(1, 2))]
+                summaries += summarise(batch_outside(maps))
+        return [*summaries, maps.mean(axis=(0, 1))]
+
+    def _norm(self, name: str, maps: Array) -> Array:
+        return Norm(name=name)(maps, train=False)
+
+
+class Convolution(nn.Module):
+    filters: int
+    side: int
+    stride: int
+
+    @nn.compact
+    def __call__(self, maps: Maps) -> Maps:
+        shape = (self.side, self.side, maps.shape[-1], self.filters)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
+        if self.stride == 1 and maps.shape[2] >= FEWEST_FOR_WINOGRAD:
+            return chosen().convolve(maps, kernel, padding=1)
+        if self.side == 1:
+            return chosen().pointwise(
+                lax.slice(maps, (0,) * 4, maps.shape, (self.stride, self.stride, 1, 1)),
+                kernel[0, 0],
+            )
+        return plain.convolve(maps, kernel, 1, self.stride)
 
 
 def from_torch(weights: Mapping[str, np.ndarray]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The Vision Transformer (Dosovitskiy et al., 2021), which DINOv2 and SigLIP fill in."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
@@ -22,6 +23,7 @@ class VisionTransformer(Transformer):
     PATCH: ClassVar[int]
     GRID: ClassVar[int]
     CLASS_TOKEN: ClassVar[bool]
+    BEST_BATCH: ClassVar[int] = 4  # on a CPU
 
     def __call__(self, images: Array, train: bool = False) -> Array:
         return self.layers(images)[-1]
@@ -54,9 +56,8 @@ class VisionTransformer(Transformer):
 
         shape = (1, self.CLASS_TOKEN + self.GRID**2, self.WIDTH)
         positions = self.param("position_embeddings", nn.initializers.normal(0.02), shape)
-        grid = positions[0, int(self.CLASS_TOKEN) :].reshape(self.GRID, self.GRID, self.WIDTH)
-        rows, columns = (_bicubic(self.GRID, size) for size in patches.shape[1:3])
-        patches += jnp.einsum("yh,xw,hwc->yxc", rows, columns, grid).astype(dtype)[None]
+        grid = resized_positions(positions[0, int(self.CLASS_TOKEN) :], *patches.shape[1:3])
+        patches += grid.astype(dtype)[None]
         tokens = patches.reshape(len(images), -1, self.WIDTH)
         if not self.CLASS_TOKEN:
             return tokens
@@ -69,6 +70,13 @@ class VisionTransformer(Transformer):
         probe = probe.astype(tokens.dtype).repeat(len(tokens), axis=0)
         pooled = self._attention("head.", probe, tokens)
         return (pooled + self._mlp("head.", self._norm("head.layernorm", pooled)))[:, 0]
+
+
+def resized_positions(table: Any, height: int, width: int) -> Array:
+    """(height, width, channels), from a table with a row for each place of a square grid."""
+    side = math.isqrt(len(table))
+    rows, columns = _bicubic(side, height), _bicubic(side, width)
+    return jnp.einsum("yh,xw,hwc->yxc", rows, columns, table.reshape(side, side, -1))
 
 
 def _bicubic(grid: int, size: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from fsl_jax.data.image_set import ImageSet
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation.draws import draw_episodes, turned
-from fsl_jax.evaluation.scoring import episode_scores
+from fsl_jax.evaluation.scoring import LIKENESS, episode_scores
 from fsl_jax.files import write_atomically
 from fsl_jax.models.model import Model
 from fsl_jax.reports.text import printable
@@ -61,7 +61,9 @@ def episode(model: Model, images: ImageSet, task: EpisodeShape, seed: int) -> Fi
         (0.6 * (shape.shot + columns) + 0.6, 0.6 * shape.way + 1.4), layout="constrained"
     )
     axes = figure.subplots()
-    chances = model.calibration.chance(scores)
+    chances = model.calibration.chance(
+        next(episode_scores(model, images, draws, shape.shot, LIKENESS)).T
+    )
     axes.imshow(chances, cmap="Blues", vmin=0, vmax=1, extent=(0, columns, shape.way, 0))
     for (row, column), chance in np.ndenumerate(chances):
         style: dict[str, Any] = {"color": "white" if chance > 0.6 else "black", "fontsize": 9}

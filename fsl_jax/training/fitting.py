@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from fsl_jax.data.dataset import Dataset
 from fsl_jax.data.preprocessing import Preprocessing
-from fsl_jax.methods import Method
+from fsl_jax.methods import MAML, Method
 from fsl_jax.models.model import Model
 from fsl_jax.models.pretrained import backbone_of
 from fsl_jax.training.recipe import Recipe, is_fitted, marked_fitted, suggest
@@ -20,6 +20,8 @@ def fit_recipe(
 ) -> Recipe:
     if is_fitted(recipe):
         return recipe
+    if isinstance(method, MAML):  # its steps suit the way that they were trained for
+        recipe = suggest(recipe, train_way=5, train_shot=2, train_query=5, episodes_per_step=4)
     recipe = _for_sizes(recipe, training_sizes)
     if not dataset.turnable:
         recipe = suggest(recipe, orientations=1, group_share=0.0)

@@ -16,6 +16,9 @@ from fsl_jax.training.recipe import Recipe
 from fsl_jax.training.sharding import AXIS, episode_mesh
 from fsl_jax.training.update import Optimiser, TrainState, episode_keys, make_update, map_episodes
 
+# By default XLA orders a CPU's work for concurrency, which keeps far more arrays alive at once.
+LEAST_MEMORY = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+
 
 def make_step(
     method: Method,
@@ -68,4 +71,10 @@ def make_step(
         step, mesh=mesh, in_specs=everywhere, out_specs=everywhere, check_vma=False
     )
     replicated = jax.NamedSharding(mesh, everywhere)
-    return jax.jit(sharded, donate_argnums=0, in_shardings=replicated, out_shardings=replicated)
+    return jax.jit(
+        sharded,
+        donate_argnums=0,
+        in_shardings=replicated,
+        out_shardings=replicated,
+        compiler_options=LEAST_MEMORY,
+    )

@@ -10,8 +10,9 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from benchmarks.cases import Case
 from benchmarks.jax_side import make_method
 from fsl_jax.episodes import split_episode
+from fsl_jax.heads import HEADS
 from fsl_jax.methods import initialise
-from tests.helpers import assert_close, finish, start
+from tests.helpers import assert_close, clusters, finish, start, texture, unit
 
 pytestmark = pytest.mark.slow
 CASES = {
@@ -40,7 +41,11 @@ def in_jax(method, params, pixels, case):
 
 @pytest.fixture(scope="module", params=CASES)
 def ours(request):
-    case, rng = CASES[request.param], np.random.default_rng(0)
+    return problem(CASES[request.param])
+
+
+def problem(case):
+    rng = np.random.default_rng(0)
     method = make_method(case.method, plain=False)
     shape = (case.size, case.size, case.channels)
     pixels = rng.random((case.way, case.shot + case.query, *shape), np.float32)
@@ -69,7 +74,7 @@ def test_plain_jax_has_the_same_loss_and_gradients(ours):
 @pytest.mark.parametrize("factorised", [False, True])
 def test_pytorch_has_the_same_loss_and_gradients(ours, factorised):
     torch = pytest.importorskip("torch", reason="needs the bench extra")
-    from benchmarks.torch_side import Network
+    from benchmarks.torch_networks import Network
 
     def renamed(tree):
         found = {}
@@ -79,7 +84,7 @@ def test_pytorch_has_the_same_loss_and_gradients(ours, factorised):
             else:
                 place = f"dense.{2 * int(layer[0][-1])}" if layer else part
                 name = f"{place}.{kind.replace('kernel', 'weight')}"
-            found[name] = np.array(leaf.transpose(3, 2, 0, 1) if leaf.ndim == 4 else leaf.T)
+            found[name] = as_torch(leaf)
         return found
 
     case, pixels, params, loss, gradients = ours
@@ -91,6 +96,84 @@ def test_pytorch_has_the_same_loss_and_gradients(ours, factorised):
     assert_close(theirs.item(), loss)
     found = {name: parameter.grad.numpy() for name, parameter in network.named_parameters()}
     assert_close(found, renamed(gradients), 1e-2)
+
+
+def as_torch(leaf):
+    return np.array(leaf.transpose(3, 2, 0, 1) if leaf.ndim == 4 else leaf.T)
+
+
+def resnet12_name(path):
+    if path[0] == "projection":
+        return "projection.weight"
+    stage, layer, kind = f"encoder.{path[1][-1]}", path[2], path[-1]
+    number = int(layer[-1]) + layer.startswith("kernel")
+    place = f"layers.{number - 1}" if number else "shortcut"
+    return f"{stage}.{place}.{TORCH_LAYERS.get(kind, '0.weight')}"
+
+
+def maml_name(path):
+    return f"weights.{3 * int(path[1][-1]) + list(TORCH_LAYERS).index(path[2])}"
+
+
+@pytest.mark.usefixtures("optimised")
+@pytest.mark.parametrize(
+    ("method", "renamed", "implementations"),
+    [
+        ("resnet12", resnet12_name, ["torch-eager"]),
+        ("maml", maml_name, ["torch-eager", "torch-func"]),
+    ],
+)
+def test_resnet12_and_second_order_maml_match_pytorch(method, renamed, implementations):
+    torch = pytest.importorskip("torch", reason="needs the bench extra")
+    from benchmarks.torch_side import make_network
+
+    case, pixels, params, loss, gradients = problem(Case(method, 3, 2, 2, size=16, channels=3))
+    images = torch.from_numpy(pixels).flatten(0, 1).permute(0, 3, 1, 2).contiguous()
+    for implementation in implementations:
+        network = make_network(case, implementation)
+        parameters = {path: network.get_parameter(renamed(path)) for path in params}
+        for path, parameter in parameters.items():
+            parameter.data = (
+                torch.from_numpy(as_torch(params[path])).reshape(parameter.shape).contiguous()
+            )
+        theirs = network(images[None] if implementation == "torch-func" else images)
+        theirs.backward()
+        assert_close(theirs.item(), loss, 1e-3)
+        for path, parameter in parameters.items():
+            assert_close(parameter.grad.numpy().ravel(), as_torch(gradients[path]).ravel(), 5e-2)
+
+
+@pytest.mark.usefixtures("optimised")
+@pytest.mark.parametrize("name", ["resnet18", "dinov2-small"])
+def test_the_peers_give_the_same_features(pretrained, name, tmp_path):
+    pytest.importorskip("torch", reason="needs the bench extra")
+    from benchmarks import photo_weights, torch_inference
+
+    model, images = pretrained(name), np.stack([texture(n, 0, (224, 224)) for n in range(4)])
+    photo_weights.write(model, tmp_path / "weights")
+    ours = model.embed(images, batch=8 if name == "resnet18" else 2)  # Winograd's from 8
+    for runtime in ("torch", "onnxruntime"):
+        network = torch_inference.make_network(str(tmp_path / "weights"), runtime, 2)
+        assert_close(unit(network(images)), ours, 1e-3)
+
+
+@pytest.mark.parametrize("name", ["mean", "ridge", "tim"])
+def test_the_peers_heads_give_the_same_scores(name):
+    torch = pytest.importorskip("torch", reason="needs the bench extra")
+    from benchmarks import torch_inference
+
+    (support, labels, query), head = clusters([4, 4, 4]), HEADS[name]()
+    inputs = map(torch.from_numpy, (unit(support).reshape(3, 4, -1), unit(query)))
+    ours = head.score(head.fit(support, labels, 3), query)
+    assert_close(torch_inference.HEADS[name](*inputs).numpy(), ours, 2e-3)
+
+
+def test_the_inference_command_prints_the_fields_of_the_contract():
+    pytest.importorskip("torch", reason="needs the bench extra")
+    flags = ["--cases", "mean", "--rounds", 1, "--seconds", 0.01, "--json"]
+    ours, theirs = json.loads(finish(start("-m", "benchmarks.inference", *flags)))
+    assert (ours["case"], ours["implementation"]) == ("mean", "fsl-jax")
+    assert ours["ratio_to_peer"] == ours["episodes_per_second"] / theirs["episodes_per_second"]
 
 
 def test_the_command_prints_the_fields_of_the_contract_and_draws(tmp_path):

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from fsl_jax import load_model
-from fsl_jax.cli.train import parse, plan_of
+from fsl_jax.cli.train import STORED_CATALOGUE, catalogue, parse
+from fsl_jax.cli.training import plan_of
 from fsl_jax.reports.progress import Meter
 from tests.helpers import TINY, assert_identical, finish, metrics_of, start, write_glyphs
 
@@ -123,3 +124,14 @@ def test_the_paper_recipe_is_the_authors_schedule():
     assert (recipe.train_way, recipe.train_shot, recipe.train_query) == (20, 1, 10)
     assert (recipe.steps, recipe.learning_rate, recipe.clip) == (1_000_000, 1e-3, 0.5)
     assert (request.method.shot_pooling, request.method.criterion) == ("sum", "mse")
+
+
+def test_the_help_is_made_from_a_current_catalogue():
+    assert json.loads(STORED_CATALOGUE.read_text()) == catalogue(), "python -m fsl_jax.cli.train"
+
+
+@pytest.mark.slow
+def test_idle_devices_are_named_and_one_flag_uses_them(cli, drawings, tmp_path):
+    job = ["train", "relation", "--data", drawings, *TINY[:-2], "--out", tmp_path, "--overwrite"]
+    assert "on 1 of 4 cpu device(s); most are idle, and --all-devices" in cli(*job, *TINY[-2:])[2]
+    assert "on 4 of 4 cpu device(s)\n" in cli(*job, "--all-devices")[2]

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import pytest
 
 from fsl_jax.episodes import Episode
-from fsl_jax.kernels import use_plain
+from fsl_jax.kernels import plain, tiled, use_plain
 from fsl_jax.methods import Relation, initialise, loss
 from fsl_jax.networks import Conv4
 from tests.helpers import assert_close, noise
@@ -32,8 +32,20 @@ def test_second_derivatives_of_the_tuned_form_match_forward_mode_on_the_plain_on
 
     tuned = jax.jit(jax.grad(slope_along))(params)
     with use_plain():
-        plain = jax.jit(lambda p: jax.jvp(jax.grad(of_params), (p,), (direction,))[1])(params)
-    assert_close(tuned, plain, 5e-3)
+        forward = jax.jit(lambda p: jax.jvp(jax.grad(of_params), (p,), (direction,))[1])(params)
+    assert_close(tuned, forward, 5e-3)
+
+
+@pytest.mark.slow
+def test_second_derivatives_of_the_tiled_convolution():
+    def bent(form):
+        def slope(*inputs):
+            gradients = jax.grad(lambda *x: jnp.sin(form.convolve(*x, 1)).sum(), (0, 1))(*inputs)
+            return sum(jnp.sum(gradient**2) for gradient in gradients)
+
+        return jax.jit(jax.grad(slope, (0, 1)))(noise(7, 11, 2, 3), noise(3, 3, 3, 4) / 5)
+
+    assert_close(bent(tiled), bent(plain), 1e-3)
 
 
 def test_one_compiled_function_follows_the_switch_and_exports(problem):

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from fsl_jax.kernels import convolution, plain, pooling, tuned
+from fsl_jax.kernels import convolution, plain, pooling, tiled, tuned
 from fsl_jax.kernels.plain import Moments, Weights
 from tests.helpers import assert_close, noise
 
@@ -43,6 +43,25 @@ def test_the_plain_convolution_is_the_textbook_sum():
 def test_convolution(height, width, channels, padding):
     fast, slow = (partial(f.convolve, padding=padding) for f in (convolution, plain))
     assert_same(fast, slow, noise(height, width, 3, channels), noise(3, 3, channels, 8))
+
+
+@pytest.mark.parametrize(("height", "width", "padding"), [(26, 31, 1), (25, 27, 0)])
+def test_tile_by_tile_with_an_overlapping_last_tile(height, width, padding):
+    fast, slow = (partial(f.convolve, padding=padding) for f in (convolution, plain))
+    assert_same(fast, slow, noise(height, width, 2, 16), noise(3, 3, 16, 4))
+
+
+def test_a_thin_strip_and_wide_filters():
+    fast, slow = (partial(f.convolve, padding=1) for f in (tiled, plain))
+    assert_same(fast, slow, noise(3, 13, 2, 4), noise(3, 3, 4, 5))
+    assert_same(
+        partial(convolution.convolve, padding=1), slow, noise(10, 7, 2, 16), noise(3, 3, 16, 24)
+    )
+
+
+def test_pointwise_and_batch_norm():
+    assert_same(tuned.pointwise, plain.pointwise, noise(3, 4, 2, 5), noise(5, 6))
+    assert_same(tuned.batch_norm, plain.batch_norm, noise(3, 4, 2, 8), *weights(1)[1:], None)
 
 
 @pytest.mark.parametrize("size", [(4, 4), (5, 7)])

@@ -1,0 +1,131 @@
+"""MAML (Finn et al., 2017): a few gradient steps on the support set adapt the weights."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from fsl_jax.episodes import Episode
+from fsl_jax.heads.base import balancing_weights, memberships
+from fsl_jax.losses import cross_entropy_loss
+from fsl_jax.methods.base import Metrics, Scores, accuracy
+from fsl_jax.methods.fitted import FittedMethod, with_labels
+from fsl_jax.networks import PooledConv4
+from fsl_jax.networks.from_nnx import without_dropout
+from fsl_jax.pairing import ShotMask
+from fsl_jax.settings import setting
+
+UNROLLED = 5  # steps: a loop copies what the gradient keeps of each
+
+
+class Adapted(NamedTuple):
+    """The weights that give vectors, and the last layer, whose last row is its bias."""
+
+    params: Any
+    layer: Array
+
+
+class MAML(FittedMethod):
+    """MAML (Finn et al., 2017). Training differentiates through the adaptation.
+
+    The last layer starts each episode at zero, so one model serves any way, and the order of the
+    classes does not matter. Queries are normalised by running statistics, so it is inductive.
+
+    Args:
+        inner_steps: Gradient steps on the support set.
+        inner_rate: Their learning rate.
+        first_order: Drop the second derivatives.
+        adapts: `all` the weights, or only the `last` layer, which is ANIL (Raghu et al., 2020).
+    """
+
+    encoder: nn.Module = PooledConv4(32)
+    inner_steps: int = setting(5, "gradient steps on the support set", least=1, most=1000)
+    inner_rate: float = setting(0.2, "their learning rate", least=0)
+    first_order: bool = setting(False, "drop the second derivatives")
+    adapts: str = setting("all", "which layers; last is ANIL", choices=("all", "last"))
+
+    @property
+    def adapts_encoder(self) -> bool:
+        """Whether `adapt` and `adapted_score` answer, from images, in place of `score`."""
+        return self.adapts == "all"
+
+    def score(
+        self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
+    ) -> Scores:
+        """The logits when only the last layer adapts, which is all that features allow."""
+        vectors, labels = with_labels(support, mask)
+        adapted = self._descend((), lambda _: vectors, labels, len(support))
+        return _logits(adapted.layer, query)
+
+    def adapt(self, images: Array, labels: Array, way: int) -> Adapted:
+        """All the weights after the steps. Batch norm uses the statistics of `images`."""
+        params, embed = self.variables["params"], self._embedder(train=True)
+        with without_dropout():
+            return self._descend(params, lambda p: embed(p, images)[0], labels, way)
+
+    def adapted_score(self, adapted: Adapted, images: Array, train: bool = False) -> Scores:
+        """The logits of query images."""
+        vectors, changed = self._embedder(train)(adapted.params, images)
+        for name, statistics in changed.get("batch_stats", {}).items() if train else ():
+            self.put_variable("batch_stats", name, statistics)
+        return _logits(adapted.layer, vectors)
+
+    def loss(self, episode: Episode) -> tuple[Array, Metrics]:
+        """The cross-entropy of the queries under the adapted weights, and the accuracy."""
+        if self.is_initializing() or not self.adapts_encoder:
+            return super().loss(episode)
+        scores = self._of_episode(episode)
+        loss = cross_entropy_loss(scores, episode.labels)
+        return loss, {"accuracy": accuracy(scores, episode.labels)}
+
+    def transductive_score(self, episode: Episode) -> Scores:
+        """The paper's protocol: queries are normalised by their own statistics."""
+        if not self.adapts_encoder:
+            return super().transductive_score(episode)
+        with without_dropout():
+            return self._of_episode(episode)
+
+    def _of_episode(self, episode: Episode) -> Scores:
+        adapted = self.adapt(*with_labels(episode.support), len(episode.support))
+        return self.adapted_score(adapted, episode.query, train=True)
+
+    def _embedder(self, train: bool) -> Callable[[Any, Array], Any]:
+        """A pure function of the weights, which a bound module's own `embed` is not."""
+        method, variables = self.unbind()
+        streams = {"dropout": self.make_rng("dropout")} if self.has_rng("dropout") else {}
+
+        def embed(params: Any, images: Array) -> Any:
+            options: Any = {"method": type(method).embed, "rngs": streams, "mutable": "batch_stats"}
+            return method.apply({**variables, "params": params}, images, train, **options)
+
+        return embed
+
+    def _descend(
+        self, params: Any, vectors_of: Callable[[Any], Array], labels: Array, way: int
+    ) -> Adapted:
+        members = memberships(labels, way)
+        targets = members * balancing_weights(members)[:, None] / members.sum()
+
+        def support_loss(layer: Array, vectors: Array) -> Array:
+            return -jnp.sum(targets * jax.nn.log_softmax(_logits(layer, vectors)))
+
+        def descended(weights: Any, loss: Callable[[Any], Array]) -> Any:
+            slopes = jax.grad(loss)(weights)
+            slopes = jax.lax.stop_gradient(slopes) if self.first_order else slopes
+            return jax.tree.map(lambda w, slope: w - self.inner_rate * slope, weights, slopes)
+
+        def step(weights: Adapted, _: None) -> tuple[Adapted, None]:
+            return descended(weights, lambda w: support_loss(w.layer, vectors_of(w.params))), None
+
+        # No gradient passes back through zeros, so the first step moves the last layer alone.
+        vectors = vectors_of(params)
+        zeros = jnp.zeros((vectors.shape[1] + 1, way))
+        start = Adapted(params, descended(zeros, lambda layer: support_loss(layer, vectors)))
+        return jax.lax.scan(step, start, length=self.inner_steps - 1, unroll=UNROLLED)[0]
+
+
+def _logits(layer: Array, vectors: Array) -> Array:
+    return vectors @ layer[:-1] + layer[-1:]
