@@ -39,7 +39,9 @@ class MAML(nn.Module):
         vectors = embed(list(self.weights), support)
         zeros = torch.zeros(vectors.shape[1] + 1, way, device=images.device)
         start = zeros if self.mapped else zeros.requires_grad_()
-        weights = [*self.weights, *self.descended([start], lambda w: loss_of(vectors, w[0]))]
+        layer = self.descended([start], lambda w: loss_of(vectors, w[0]))[0]
+        # Views, or autograd would reach the weights through `layer` in the next step too.
+        weights = [*(w.view_as(w) for w in self.weights), layer]
         for _ in range(INNER_STEPS - 1):
             weights = self.descended(weights, lambda w: loss_of(embed(w[:-1], support), w[-1]))
         return loss_of(embed(weights[:-1], query), weights[-1])

@@ -1,6 +1,7 @@
 """Tests keep their caches in a temporary folder, and reach no host but for pretrained weights."""
 
 import os
+from contextlib import contextmanager
 from pathlib import Path
 
 import huggingface_hub.constants
@@ -16,6 +17,8 @@ from fsl_jax.networks import ResNet18
 from tests.helpers import HUB_REFUSES, TINY, write_glyphs, write_textures
 
 jax.config.update("jax_num_cpu_devices", 4)
+if jax.__version_info__ < (0, 11):  # its older code generator compiles in half the time
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
 
@@ -49,12 +52,19 @@ def _isolated(tmp_path_factory):
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
+@contextmanager
+def optimisation(enabled):
+    before = jax.config.values["jax_disable_most_optimizations"]
+    jax.config.update("jax_disable_most_optimizations", not enabled)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
+
+
 @pytest.fixture(scope="module")
 def optimised():
     """Small tests spend their time compiling, so only those that ask get optimised code."""
-    jax.config.update("jax_disable_most_optimizations", False)
-    yield
-    jax.config.update("jax_disable_most_optimizations", True)
+    with optimisation(True):
+        yield
 
 
 @pytest.fixture
@@ -87,7 +97,8 @@ def tiny_run(drawings, tmp_path_factory):
     """The folder of a finished run of a small Relation Network. Tests do not change it."""
     folder = tmp_path_factory.mktemp("tiny") / "run"
     arguments = ["train", "relation", "--data", drawings, *TINY, "--out", folder]
-    assert main(list(map(str, arguments))) == 0
+    with optimisation(False):  # whichever test asks first, it must give the same bits
+        assert main(list(map(str, arguments))) == 0
     return folder
 
 

@@ -46,7 +46,13 @@ def pointwise(maps: Maps, matrix: Float[Array, "inputs outputs"]) -> Maps:
 def max_pool(maps: Maps) -> Maps:
     rows, columns = maps.shape[0] // 2, maps.shape[1] // 2
     windows = maps[: 2 * rows, : 2 * columns].reshape(rows, 2, columns, 2, *maps.shape[2:])
-    return windows.max(axis=(1, 3))
+    return _larger_of_two(_larger_of_two(windows, axis=3), axis=1)
+
+
+def _larger_of_two(values: Array, axis: int) -> Array:
+    """`max` finds its gradient by equality, and gives NaN if XLA rounds a recomputation anew."""
+    first, second = (lax.index_in_dim(values, n, axis, keepdims=False) for n in range(2))
+    return jnp.where(second > first, second, first)
 
 
 def moments_of(maps: Maps) -> Moments:
