@@ -33,7 +33,8 @@ def looks_like_drawing(image: Image.Image) -> bool:
     off_desk = sheet > 0.6 * np.median(sheet[full])
     half_tones = ~full & off_desk & (depth > max(0.2 * strokes, 2 * grain))
     crisp = half_tones.sum() < 1.2 * full.sum()
-    return bool(strokes > max(0.12, 8 * grain) and smooth_sheet and crisp)
+    distinct = strokes > max(0.12, 8 * grain)
+    return bool(distinct and smooth_sheet and crisp and not _are_outlines(full, sheet))
 
 
 def are_drawings(samples: Iterable[Image.Image]) -> bool:
@@ -71,6 +72,14 @@ def _is_one_ink(grey: np.ndarray, plain: np.ndarray) -> bool:
         return False
     inside = ndimage.binary_erosion(~plain, iterations=max(2, max(grey.shape) // 32))
     return bool(inside.mean() < 0.02 or np.std(grey[inside]) < 4)
+
+
+def _are_outlines(marks: np.ndarray, sheet: np.ndarray) -> bool:
+    """A stroke has the same paper on both sides. An object's rim or shadow has not."""
+    from scipy import ndimage
+
+    steps = ndimage.morphological_gradient(np.log(sheet + 16), max(sheet.shape) // 12)
+    return bool(np.median(steps[marks]) > 0.35)
 
 
 def _has_colour(image: Image.Image) -> bool:

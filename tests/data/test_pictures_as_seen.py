@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageFile, PngImagePlugin
+from scipy import ndimage
 
 from experiments.paper import FAULTS, photographed
 from fsl_jax import Classifier, FewShotWarning, InputError, Preprocessing, load_model
 from fsl_jax.data.folders import find_classes
 from fsl_jax.data.images import open_image
 from fsl_jax.labelling import choose_model
-from tests.helpers import SKETCHES, texture
+from tests.helpers import SKETCHES, noise, texture
 
 MOON = Image.open(SKETCHES / "new" / "a.png").convert("L")
 pytestmark = pytest.mark.filterwarnings("error::fsl_jax.FewShotWarning")
@@ -97,6 +98,15 @@ def test_a_photo_keeps_its_tones_at_any_depth(content):
 def test_a_drawing_on_paper_is_a_drawing_with_the_same_label(classifier, seed, faults):
     photo = photographed(MOON, np.random.default_rng(seed), faults)
     assert (classifier.predict(photo)[0].label, choose_model(photo)) == ("moon", "omniglot")
+
+
+@pytest.mark.parametrize(("table", "metal"), [(80, 220), (190, 70)])
+def test_a_part_with_its_shadow_on_a_plain_table_is_a_photo(table, metal):
+    y, x = np.indices((240, 240)) - 120
+    washer = np.abs(np.hypot(x, y) - 52) < 22
+    shadow = ndimage.gaussian_filter(np.roll(washer, (5, 4), (0, 1)) * 0.6, 4)
+    grey = np.where(washer, metal + x / 5, (table + x / 15) * (1 - shadow)) + 2 * noise(240, 240)
+    assert choose_model(grey.astype(np.uint8)) == "dinov2-small"
 
 
 def test_the_awkward_files(classifier, real_data):
