@@ -129,6 +129,17 @@ def test_with_names_a_class_needs_no_image(real_data, pretrained, tmp_path):
         assert measure(classifier, queries)["accuracy"] == 1
 
 
+def test_fast_sees_smaller_pictures_and_a_saved_classifier_remembers_it(
+    real_data, cli, refusal, photos, tmp_path
+):
+    saved, job = tmp_path / "saved.safetensors", ["--support", photos / "examples", "--fast"]
+    assert cli("export", *job, "--model", "dinov2-small", "--out", saved)[0] == 0
+    classifier = Classifier.load(saved)
+    assert classifier.model.preprocessing.size == 154
+    assert measure(classifier, photos / "new")["accuracy"] == 1
+    assert "only for dinov2-small" in refusal("check", *job, "--model", "resnet18")
+
+
 def test_faces_lie_outside_the_shipped_threshold_and_cifars_test_classes_inside(real_data):
     faces = next(iter(find_classes(real_data / "photos" / "faces.zip").values()))
     tiny = next(iter(find_classes(real_data / "cifar_fs_sample.zip" / "test").values()))

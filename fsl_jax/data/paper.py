@@ -35,7 +35,7 @@ def is_uneven(grey: np.ndarray, strength: np.ndarray) -> bool:
         return True
     if two_tones and all(side.any() for side in sides):
         return False  # a clean drawing, cropped to its ink
-    wide = ndimage.binary_opening(marked, np.ones((_window(grey),) * 2))
+    wide = ndimage.grey_opening(marked, _window(grey), mode="constant")
     if np.isin(grey, (0, 255)).all():  # a scan: only a wide band along its edge is not ink
         return bool(border_of(wide).mean() > 0.15)
     if max(side.mean() for side in sides) > 0.5:  # a strip of desk
