@@ -16,6 +16,7 @@ from benchmarks.cases import (
 )
 from benchmarks.plain_jax import PlainConv4, PlainRelation
 from fsl_jax.episodes import ImageBank
+from fsl_jax.memory import release_freed_memory
 from fsl_jax.methods import MAML, Method, Prototypical, Relation, Siamese, Triplet
 from fsl_jax.networks import Conv4, PooledConv4, ResNet12
 from fsl_jax.training import Recipe, initial_state, make_step
@@ -61,7 +62,9 @@ def prepare(case: Case, implementation: str, episodes: int, precision: str) -> C
     start = initial_state(method, recipe, images.shape[2:])
     state, bank = replicate((start, bank), episode_mesh(episodes))
     updates = updates_per_call(recipe)
-    step = make_step(method, recipe, updates=updates)
+    step = make_step(method, recipe, updates=updates).lower(state, bank).compile()
+    del start
+    release_freed_memory()
 
     def advance() -> int:
         nonlocal state

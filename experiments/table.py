@@ -1,7 +1,8 @@
-"""The Omniglot table of docs/results.md: accuracy in % on the test classes, with 95% intervals."""
+"""The Omniglot or the CIFAR-FS table of docs/results.md: accuracy in % on the test classes."""
 
 from collections.abc import Iterator
 
+from experiments import cifar_table
 from fsl_jax import InputError, Model, load_model, open_dataset
 from fsl_jax.cli import runtime
 from fsl_jax.cli.main import Parser, guarded
@@ -39,13 +40,22 @@ def rows_of(model: Model, dataset: Dataset, episodes: int) -> Iterator[list[obje
 def run() -> None:
     parser = Parser("python -m experiments.table", __doc__)
     parser.add_argument("--models", nargs="+", default=SHIPPED, help=f"({' '.join(SHIPPED)})")
+    parser.add_argument(
+        "--data", default="omniglot", help="omniglot, or with --models, cifar-fs or a copy of it"
+    )
     parser.add_argument("--episodes", type=int, default=1000, help="of each task (1000)")
     options = parser.parse_args()
+    if options.data != "omniglot" and options.models == SHIPPED:
+        parser.error("the shipped models know drawings; name your runs with --models")
     runtime.configure()
-    dataset, models = open_dataset("omniglot"), {name: load_model(name) for name in options.models}
+    dataset, models = open_dataset(options.data), {n: load_model(n) for n in options.models}
+    if not {"val", "test"} <= dataset.splits.keys():
+        raise InputError(f"{options.data} needs validation and test classes of its own")
     for name, model in models.items():
         if unseen(dataset.splits["test"], model.seen_classes) != dataset.splits["test"]:
             raise InputError(f"{name} has seen some of the test classes")
+    if options.data != "omniglot":
+        return print(cifar_table.tables(models, dataset, options.episodes))
     rows: list[list[object]] = [["Model", "Task", "Inductive", "Transductive", "Published"]]
     for name, model in models.items():
         say(printable(name))

@@ -1,6 +1,6 @@
 """Turns, mirrors and random distortions of one square image, on the device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
@@ -15,12 +15,16 @@ ELASTIC_KNOTS = 4
 @dataclass(frozen=True)
 class Augmentation:
     """Each entry of the affine matrix moves by up to `affine`. `shift` and `elastic` are the
-    largest displacements, as shares of the image's side. `flip` mirrors half of the images."""
+    largest displacements, as shares of the image's side. `flip` mirrors half of the images.
+    A random `crop` cuts away up to that share of the side. `jitter` is the largest relative
+    change to brightness, contrast and saturation."""
 
     affine: float = 0.0
     shift: float = 0.0
     elastic: float = 0.0
     flip: bool = False
+    crop: float = 0.0
+    jitter: float = 0.0
 
 
 def orient(image: Shaped[Array, "s s c"], orientation: Int[Array, ""]) -> Shaped[Array, "s s c"]:
@@ -33,9 +37,22 @@ def orient(image: Shaped[Array, "s s c"], orientation: Int[Array, ""]) -> Shaped
 def augment(
     key: PRNGKeyArray, image: Float[Array, "s s c"], augmentation: Augmentation
 ) -> Float[Array, "s s c"]:
-    """Resample `image` bilinearly through a random map. Edges are extended."""
-    if augmentation == Augmentation():
-        return image
+    """Resample `image` bilinearly through a random map, and recolour it. Edges are extended."""
+    if replace(augmentation, jitter=0.0) != Augmentation():
+        image = _resampled(key, image, augmentation)
+    if augmentation.jitter:
+        image = _recoloured(jax.random.fold_in(key, 2), image, augmentation.jitter)
+    return image
+
+
+def _recoloured(key: PRNGKeyArray, image: Array, jitter: float) -> Array:
+    brightness, contrast, saturation = 1 + jitter * jax.random.uniform(key, (3,), minval=-1)
+    grey = image.mean(axis=2, keepdims=True)
+    image = grey + saturation * (image - grey)
+    return jnp.clip(brightness * (grey.mean() + contrast * (image - grey.mean())), 0, 1)
+
+
+def _resampled(key: PRNGKeyArray, image: Array, augmentation: Augmentation) -> Array:
     size = len(image)
     noise = jax.random.uniform(key, (7 + 2 * ELASTIC_KNOTS**2,), minval=-1)
     linear, shift, flip, knots = jnp.split(noise, [4, 6, 7])
@@ -46,6 +63,10 @@ def augment(
     along_rows, along_columns = matrix[:, 0, None, None], matrix[:, 1, None, None]
     source = along_rows * grid[:1] + along_columns * grid[1:]
     offset = augmentation.shift * size * shift[:, None, None]
+    if augmentation.crop:
+        amount, place = jnp.split(jax.random.uniform(jax.random.fold_in(key, 1), (3,)), [1])
+        cut = augmentation.crop * amount[0]
+        source = (1 - cut) * source + cut * (size - 1) * (place[:, None, None] - 0.5)
     source += (size - 1) / 2 + offset
     if augmentation.elastic:
         knots = augmentation.elastic * size * knots.reshape(2, ELASTIC_KNOTS, ELASTIC_KNOTS)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt8
 
 from fsl_jax.augment import Augmentation, augment, orient
+from fsl_jax.host_images import HostImages
 from fsl_jax.settings import require_range
 
 __all__ = [
@@ -132,7 +133,8 @@ def sample_with_classes(
     indices, turns = sample_indices(
         index_key, bank.counts, bank.groups, shape, orientations, group_share
     )
-    images = jnp.asarray(bank.images)[indices]
+    stored = bank.images if isinstance(bank.images, HostImages) else jnp.asarray(bank.images)
+    images = stored[indices]
     if orientations > 1:
         images = jax.vmap(jax.vmap(orient, (0, None)))(images, turns)
     if isinstance(augmentation, Augmentation):

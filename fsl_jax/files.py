@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from fsl_jax.errors import InputError
 
@@ -31,13 +31,19 @@ def _explained(failure: str) -> Iterator[None]:
 
 
 def write_atomically(path: PathLike, content: bytes) -> None:
-    path = Path(path)
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    with replacing_file(Path(path)) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing_file(path: Path, draft: Path | None = None) -> Iterator[IO[bytes]]:
+    """Under a lock, a fixed name for the `draft` lets the next try clear up after a kill."""
+    draft = draft or path.with_name(f".{uuid.uuid4().hex}.draft")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("wb") as file:
-                file.write(content)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

@@ -1,5 +1,7 @@
 """How much memory there is, and the refusal of work that needs more."""
 
+import ctypes
+import platform
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +26,12 @@ def require_memory(needed: int, what: str, advice: str, allowed: int | None = No
             f"{what} would need {size_text(needed)} of memory, and {size_text(allowed)} can be "
             f"used here; {advice}"
         )
+
+
+def release_freed_memory() -> None:
+    """The compiler leaves half a gigabyte in pieces too small for a step's buffers."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def size_text(size: float) -> str:

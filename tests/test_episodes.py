@@ -70,3 +70,22 @@ def test_a_flip_mirrors_some_images_and_leaves_the_rest():
     results = jax.vmap(lambda key: augment(key, image, Augmentation(flip=True)))(keys)
     kept, mirrored = (sum(np.allclose(r, x) for r in results) for x in (image, image[:, ::-1]))
     assert kept + mirrored == 40 and min(kept, mirrored) > 10
+
+
+def test_a_crop_is_a_square_within_the_image_and_within_its_limit():
+    places, keys = np.indices((11, 11), np.float32).T, jax.random.split(jax.random.key(0), 99)
+    crops = np.array(jax.vmap(lambda key: augment(key, places, Augmentation(crop=0.4)))(keys))
+    first, last = crops[:, 0, 0], crops[:, -1, -1]
+    assert_close(crops[:, 5, 5], (first + last) / 2)  # an extended edge would bend it
+    assert_close(*(last - first).T)
+    assert 6 <= (last - first).min() < 6.3 and first.max() > 3
+
+
+def test_jitter_changes_brightness_within_its_limit_and_never_the_hue():
+    image = np.full((4, 4, 3), [0.4, 0.3, 0.2], np.float32)
+    keys = jax.random.split(jax.random.key(0), 99)
+    results = np.array(jax.vmap(lambda key: augment(key, image, Augmentation(jitter=0.3)))(keys))
+    assert 0.27 < np.abs(results.mean(axis=(1, 2, 3)) / 0.3 - 1).max() <= 0.3
+    red, green, blue = results[:, 0, 0].T
+    assert_close(red - green, green - blue)
+    assert np.std((red - blue) / green) > 0.1

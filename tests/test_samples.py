@@ -59,6 +59,7 @@ def test_an_interrupted_run_resumes_to_the_end_that_it_had(samples, expected, cl
     assert_close(*(load_model(run).variables for run in runs), 1e-2)
 
 
+@pytest.mark.slow
 def test_a_run_of_version_1_resumes_on_pictures_that_are_now_read_otherwise(cli, tmp_path):
     samples, data = ROOT / "tests" / "samples" / "version-1", write_stripes(tmp_path / "stripes")
     shutil.copy(data / "c0" / "0.png", data / "c1" / "0.png")
@@ -66,6 +67,7 @@ def test_a_run_of_version_1_resumes_on_pictures_that_are_now_read_otherwise(cli,
     command = json.loads((samples / "expected.json").read_text())["command"]
     status, _, err = cli(*command, "--data", data, "--out", folder, "--resume")
     assert status == 0 and "the images differ" in err
+    assert cli(*command, "--data", data, "--out", folder, "--resume")[0] == 0  # its model is ours
 
 
 def test_a_labels_file_goes_on_from_its_answers(tmp_path):

@@ -1,4 +1,4 @@
-"""Measure a model on episodes of unseen classes, or with --support on labelled queries."""
+"""Measure a model on episodes of unseen classes, on labelled queries, or on a list of pairs."""
 
 import argparse
 import json
@@ -7,7 +7,8 @@ from typing import Any
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.main import Parser
-from fsl_jax.reports import text
+from fsl_jax.naming import flag
+from fsl_jax.reports import PLOT_SUFFIXES, text
 
 
 def make_parser() -> Parser:
@@ -16,11 +17,12 @@ def make_parser() -> Parser:
     add("--data", default="omniglot", help=f"{shared.DATA_HELP} (omniglot)")
     add("--splits", metavar="FILE", help=shared.SPLITS_HELP)
     add("--retrieval", action="store_true", help="add Recall@k and MAP@R over all the test images")
+    add("--pairs", type=Path, metavar="FILE.csv", help="verify these pairs: columns a, b and same")
     shared.add_support(parser, required=False)
     shared.add_answering(parser)
     shared.add_head(parser)
     add("--json", action="store_true", help="print the result as JSON")
-    add("--plot", type=Path, metavar="FILE.png", help="draw the hardest classes and the confusions")
+    add("--plot", type=Path, metavar="FILE", help="draw the confusion matrix, as .png or .pdf")
     shared.add_task(parser)
     shared.add_model(parser)
     return parser
@@ -30,7 +32,9 @@ def run(options: argparse.Namespace) -> None:
     from fsl_jax.episodes import EpisodeShape
     from fsl_jax.evaluation.draws import require_drawable
 
-    shared.require_suffix("--plot", options.plot, ".png")
+    shared.require_suffix("--plot", options.plot, *PLOT_SUFFIXES)
+    if options.pairs:
+        return _on_pairs(options)
     if options.reject_unknown and not options.support:
         make_parser().error("--reject-unknown needs --support; its missing classes are strangers")
     if options.support and (options.splits or options.retrieval):
@@ -46,6 +50,24 @@ def run(options: argparse.Namespace) -> None:
         from fsl_jax.reports import plots  # matplotlib is slow to import
 
         plots.save(plots.confusion(result), options.plot, text.headline(result))
+
+
+def _on_pairs(options: argparse.Namespace) -> None:
+    from fsl_jax.cli.opening import classifier_of, model_of
+    from fsl_jax.data.pair_lists import read_pairs
+    from fsl_jax.labelling import verify
+
+    parser = make_parser()
+    for name in (
+        *("data", "splits", "retrieval", "plot", "head", "use_names"),
+        *("transductive", "reject_unknown"),
+    ):
+        if getattr(options, name) != parser.get_default(name):
+            parser.error(f"--pairs does not go with {flag(name)}")
+    pairs = read_pairs(options.pairs)
+    judge = classifier_of(options) if options.support else model_of(options, [p.a for p in pairs])
+    result = verify(pairs, judge, cache=not options.no_cache)
+    print(json.dumps(result, indent=2) if options.json else text.pairs_line(result))
 
 
 def _on_episodes(options: argparse.Namespace) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import psutil
 from fsl_jax.cli import compiled
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+NEVER = -1
 
 
 def configure() -> None:
@@ -39,7 +40,7 @@ def cores() -> int:
 def keep_freed_memory() -> None:
     """By default glibc hands a step's large buffers back, and the next step faults them in."""
     if platform.libc_ver()[0] == "glibc":
-        for parameter, value in {M_ARENA_MAX: 1, M_MMAP_MAX: 0, M_TRIM_THRESHOLD: 2**30}.items():
+        for parameter, value in {M_ARENA_MAX: 1, M_MMAP_MAX: 0, M_TRIM_THRESHOLD: NEVER}.items():
             ctypes.CDLL(None).mallopt(parameter, value)
 
 

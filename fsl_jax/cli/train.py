@@ -42,6 +42,7 @@ def make_parser(method: str, known: dict[str, Any] | None = None) -> Parser:
     again = parser.add_mutually_exclusive_group()
     again.add_argument("--resume", action="store_true", help="go on with the run in --out")
     again.add_argument("--overwrite", action="store_true", help="replace the run in --out")
+    add("--tensorboard", type=Path, metavar="DIR", help="write the metrics as events there too")
     add("--skip-unreadable", action="store_true", help="skip and count bad images")
     shared.add_task(parser)
     add = parser.add_argument_group("comparing runs").add_argument

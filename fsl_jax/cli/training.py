@@ -18,8 +18,9 @@ from fsl_jax.methods import Method
 from fsl_jax.models.file import load_model
 from fsl_jax.reports import text
 from fsl_jax.reports.progress import Meter, say
+from fsl_jax.reports.tensorboard import event_log
 from fsl_jax.training import Plan, hosts, plan, train
-from fsl_jax.training.loop import Progress
+from fsl_jax.training.loop import LOG_STEPS, Progress
 from fsl_jax.training.planning import kind_of
 from fsl_jax.training.sharding import episode_mesh
 
@@ -31,7 +32,7 @@ def run_training(options: argparse.Namespace) -> None:
         request = plan_of(options, fewest * jax.process_count())
     name = options.method.rpartition(":")[2]
     out = options.out or _default_folder(name, reuse=options.resume or options.overwrite)
-    with Meter(request.recipe.steps, "step") as meter:
+    with Meter(request.recipe.steps, "step") as meter, event_log(options.tensorboard) as log:
         validation = ""
         announced = False
 
@@ -40,11 +41,13 @@ def run_training(options: argparse.Namespace) -> None:
             if not announced:
                 say(_announcement(name, request, out))
                 announced = True
-            if validated := progress.validation_accuracy is not None:
-                validation = f"  validation {progress.validation_accuracy:.2%}"
-            meter.update(
-                progress.step, f"loss {progress.loss:.4f}{validation}", important=validated
-            )
+            if (accuracy := progress.validation_accuracy) is not None:
+                validation = f"  validation {accuracy:.2%}"
+                log(progress.step, {"validation_accuracy": accuracy})
+            if accuracy is not None or progress.step % LOG_STEPS == 0:
+                log(progress.step, progress.metrics)
+            detail = f"loss {progress.loss:.4f}{validation}"
+            meter.update(progress.step, detail, important=accuracy is not None)
 
         outcome = train(
             **request._asdict(),

@@ -30,7 +30,7 @@ def cached(name: str, preprocessing: Preprocessing, make: Callable[[], ImageSet]
     path = cache_folder() / f"{stem}.safetensors"
     if found := _load(path):
         return found
-    with _locked(cache_folder() / f"{name}.lock"):
+    with locked(cache_folder() / f"{name}.lock"):
         if found := _load(path):
             return found
         made = make()
@@ -40,7 +40,7 @@ def cached(name: str, preprocessing: Preprocessing, make: Callable[[], ImageSet]
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
     with writing(f"{path.parent} (TFDS_DATA_DIR moves it)"):
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path):

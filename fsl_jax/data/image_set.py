@@ -1,8 +1,10 @@
 """Decoded images, sorted by class."""
 
 import math
+import mmap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +18,8 @@ from fsl_jax.naming import argument, either, if_offered
 
 if TYPE_CHECKING:
     from fsl_jax.episodes import ImageBank
+
+PART_BYTES = 2**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +67,24 @@ class ImageSet:
         chosen = [by_name[name] for name in names]
         counts = np.array([len(images) for images in chosen])
         return ImageSet(np.concatenate(chosen), tuple(names), counts, self.orientations)
+
+
+def take(images: ImageSet, indices: np.ndarray) -> np.ndarray:
+    """`images.images[indices]`. From a disk they are read, as mapped pages would stay resident."""
+    stored = images.images
+    if not (isinstance(stored, np.memmap) and isinstance(stored.base, mmap.mmap)):
+        return stored[indices]
+    taken = np.empty((indices.size, *stored.shape[1:]), stored.dtype)
+    with Path(str(stored.filename)).open("rb", buffering=0) as file:
+        for image, index in zip(taken, indices.ravel().tolist(), strict=True):
+            file.seek(stored.offset + index * image.nbytes)
+            file.readinto(image)
+    return taken.reshape(*indices.shape, *stored.shape[1:])
+
+
+def in_parts(images: ImageSet, rows: np.ndarray) -> list[np.ndarray]:
+    """`rows`, in parts whose pixels are of a size to hold in memory."""
+    return np.array_split(rows, math.ceil(len(rows) * images.images[:1].nbytes / PART_BYTES))
 
 
 def read_classes(

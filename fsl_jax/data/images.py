@@ -35,7 +35,7 @@ class UnreadableImageError(InputError):
     """One file is at fault, and may be skipped."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ImageFile:
     """A file on a disk, in an archive or in a data set, not yet opened."""
 
@@ -45,7 +45,8 @@ class ImageFile:
 
     @classmethod
     def on_disk(cls, path: PathLike) -> "ImageFile":
-        return cls(str(path), partial(_open_regular, Path(path)), Path(path))
+        place = Path(path)
+        return cls(str(path), partial(_open_regular, place), place)
 
     @classmethod
     def in_memory(cls, name: str, content: bytes) -> "ImageFile":

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from fsl_jax.data.dataset import require_episodes
-from fsl_jax.data.image_set import ImageSet
+from fsl_jax.data.image_set import ImageSet, take
 from fsl_jax.episodes import EpisodeShape, sample_indices
 from fsl_jax.memory import require_memory
 from fsl_jax.naming import argument
@@ -40,7 +40,7 @@ def draw_episodes(images: ImageSet, shape: EpisodeShape, episodes: int, seed: in
 
 
 def turned(images: ImageSet, indices: np.ndarray, turns: np.ndarray) -> np.ndarray:
-    pixels = images.images[indices]
+    pixels = take(images, indices)
     for turn in range(1, images.orientations):
         pixels[turns == turn] = np.rot90(pixels[turns == turn], turn, axes=(1, 2))
     return pixels

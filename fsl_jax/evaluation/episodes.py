@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from fsl_jax.data.dataset import Dataset, most_queries, require_episodes
-from fsl_jax.data.image_set import ImageSet
+from fsl_jax.data.image_set import ImageSet, in_parts, take
 from fsl_jax.data.images import readable
 from fsl_jax.data.kinds import SAMPLED, warn_unless_drawings
+from fsl_jax.data.on_disk import is_too_large, read_through_disk
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.evaluation import ranking
@@ -60,7 +61,7 @@ def evaluate(
     right = answers == rows  # by row, since a class can meet its own quarter turn
     classes = images.labels[draws.indices[:, :, 0]]
     truth, predicted = classes[:, rows], np.take_along_axis(classes, answers, axis=1)
-    contents = _first_copies(images)[draws.indices]
+    contents = _first_copies(images, draws.indices)
     support = contents[:, :, : shape.shot].reshape(episodes, -1)
     queries = contents[:, :, shape.shot :].reshape(episodes, -1)
     counted = _not_among_examples(contents * 8 + draws.turns, shape.shot)
@@ -107,7 +108,10 @@ def evaluate_dataset(
     task = EpisodeShape(way, shot, most_queries(sizes, shot) if query is None else query)
     require_episodes(sizes, task.way, task.shot, task.query, split="unseen")
     require_drawable(task, episodes, seed)
-    images = dataset.read(names, model.preprocessing)
+    if is_too_large(dataset, names, model.preprocessing):
+        images = read_through_disk(dataset, names, model.preprocessing)
+    else:
+        images = dataset.read(names, model.preprocessing)
     evaluation = evaluate(
         model,
         images,
@@ -122,10 +126,16 @@ def evaluate_dataset(
     return result | ({"retrieval": ranking.retrieval(model, images)} if retrieval else {})
 
 
-def _first_copies(images: ImageSet) -> np.ndarray:
-    """For each image, the index of the first with the same pixels."""
+def _first_copies(images: ImageSet, indices: np.ndarray) -> np.ndarray:
+    """For each of `indices`, the first of them that has the same pixels."""
+    drawn, places = np.unique(indices, return_inverse=True)
     firsts: dict[int, int] = {}
-    return np.array([firsts.setdefault(hash(x.tobytes()), n) for n, x in enumerate(images.images)])
+    copies = [
+        firsts.setdefault(hash(image.tobytes()), index)
+        for part in in_parts(images, drawn)
+        for index, image in zip(part, take(images, part), strict=True)
+    ]
+    return np.array(copies)[places].reshape(indices.shape)
 
 
 def _not_among_examples(contents: np.ndarray, shot: int) -> np.ndarray:

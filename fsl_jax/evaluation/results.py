@@ -3,11 +3,15 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from fsl_jax.data.dataset import Dataset
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation.statistics import Evaluation
 from fsl_jax.methods.description import describe
 from fsl_jax.models.model import Model
+
+MATRIX_CLASSES = 20
 
 
 def summarise(
@@ -50,4 +54,18 @@ def about_accuracy(evaluation: Evaluation) -> dict[str, Any]:
         "classes": len(evaluation.names),
         "most_confused": [{"true": t, "predicted": p, "count": n} for t, p, n in confused],
         "per_class": evaluation.per_class(),
+        "confusion": _confusion(evaluation),
+    }
+
+
+def _confusion(evaluation: Evaluation) -> dict[str, Any]:
+    """Of many classes, the matrix has those of the commonest mistakes."""
+    names, number = evaluation.names, {name: n for n, name in enumerate(evaluation.names)}
+    mistaken = [number[name] for *pair, _ in evaluation.most_confused(1000) for name in pair]
+    shown = sorted(list(dict.fromkeys([*mistaken, *range(len(names))]))[:MATRIX_CLASSES])
+    answers = [evaluation.predicted[evaluation.truth == label] for label in shown]
+    return {
+        "classes": [names[label] for label in shown],
+        "queries": [len(row) for row in answers],
+        "counts": [np.bincount(row, minlength=len(names))[shown].tolist() for row in answers],
     }

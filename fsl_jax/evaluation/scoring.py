@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from fsl_jax.data.image_set import ImageSet
+from fsl_jax.data.image_set import ImageSet, in_parts
 from fsl_jax.episodes import split_episode, to_float
 from fsl_jax.evaluation.draws import Draws, turned
 from fsl_jax.heads import Head
@@ -17,11 +17,12 @@ from fsl_jax.methods.base import Method, Variables
 from fsl_jax.methods.fitted import with_labels
 from fsl_jax.methods.functional import adapt, adapted_score, likeness, score, transductive_score
 from fsl_jax.models.head_choice import AUTO, OWN, embed_all, head_settings, part_sizes
-from fsl_jax.models.model import Model, scores_by
+from fsl_jax.models.model import Model, in_batches, scores_by
 
 LIKENESS = "likeness"  # in place of a head: the scores that a model's calibration is of
 FEATURE_BYTES = 2**29  # episodes are taken in groups whose embeddings fit in this
-VALUES_A_CALL = 2**21  # of the episodes that a head is mapped over at once
+VALUES_A_CALL = 2**20  # of the episodes that a head is mapped over at once
+CALLS_A_DEVICE = 20
 
 
 def episode_scores(
@@ -46,7 +47,8 @@ def episode_scores(
         for half in zip(*(np.array_split(part, 2) for part in draws), strict=True):
             yield from episode_scores(model, images, Draws(*half), shot, head, transductive, names)
         return
-    features = embed(turned(images, *np.divmod(codes, 8)))
+    parts = (turned(images, *np.divmod(part, 8)) for part in in_parts(images, codes))
+    features = np.concatenate([embed(pixels) for pixels in parts])
     places = places.reshape(draws.indices.shape)
     if isinstance(head, Head):
         yield from head_scores(head, features, places, shot)
@@ -64,16 +66,18 @@ def episode_scores(
 def head_scores(
     head: Head, features: np.ndarray, places: np.ndarray, shot: int
 ) -> Iterator[np.ndarray]:
-    """`places` are (episodes, way, shot + query) rows of `features`, which go to the device once.
+    """`places` are (episodes, way, shot + query) rows of `features`, which go to a device once.
 
     Only whole episodes pad the last call, so a head sees exactly an episode's queries.
     """
-    on_device = jax.device_put(features)
     group = min(len(places), max(1, VALUES_A_CALL // (places[0].size * features[0].size)))
-    for start in range(0, len(places), group):
-        episodes = places[start : start + group]
-        padded = np.resize(episodes, (group, *episodes.shape[1:]))
-        yield from np.asarray(_by_head(head, on_device, padded, shot))[: len(episodes)]
+    # Each device takes a compilation and a copy of the features, which few calls do not repay.
+    count = min(len(places) // (CALLS_A_DEVICE * group), FEATURE_BYTES // features.nbytes)
+    copies = [jax.device_put(features, device) for device in jax.local_devices()[: max(1, count)]]
+    workers = [partial(_by_head, head, copy, shot=shot) for copy in copies]
+    at_once = group * CALLS_A_DEVICE * len(workers)
+    for start in range(0, len(places), at_once):
+        yield from in_batches(workers, places[start : start + at_once], group)
 
 
 def _by_auto(

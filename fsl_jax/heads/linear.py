@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from fsl_jax.heads.base import Features, Head, Scores, dot, unit_rows
+from fsl_jax.heads.base import Features, Head, Scores, dot, flat
 
 
 class Layer(NamedTuple):
@@ -19,7 +19,9 @@ class Layer(NamedTuple):
 class LinearHead(Head):
     def score(self, state: Layer, query: Features) -> Scores:
         """(unit(query) − centre) @ weights + bias."""
-        return dot(unit_rows(query) - state.centre[None], state.weights) + state.bias[None]
+        rows = flat(query)  # scaled after the product, where there are fewer values
+        products = dot(rows, state.weights) / jnp.sqrt(jnp.sum(rows * rows, 1)[:, None] + 1e-12)
+        return products + (state.bias - dot(state.centre, state.weights))[None]
 
 
 def solve_regularised(matrix: Array, penalty: Array, right: Array) -> Array:

@@ -1,6 +1,7 @@
 """The definitions that the tuned kernels are tested against."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -72,6 +73,10 @@ def batch_norm(
     """No `moments` means the batch's own."""
     moments = moments or moments_of(maps)
     return normalise(maps, scale, bias, moments), moments
+
+
+def recomputed(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function
 
 
 def block(

@@ -10,8 +10,9 @@ from fsl_jax.kernels.convolution import convolve, pointwise
 from fsl_jax.kernels.first_block import first_block
 from fsl_jax.kernels.plain import Maps, Moments, Weights, normalise
 from fsl_jax.kernels.pooling import corners, largest, max_pool, moments_of, pool_with_moments
+from fsl_jax.kernels.recomputing import recomputed
 
-__all__ = ["batch_norm", "block", "convolve", "max_pool", "pair_block", "pointwise"]
+__all__ = ["batch_norm", "block", "convolve", "max_pool", "pair_block", "pointwise", "recomputed"]
 
 
 def batch_norm(

@@ -7,5 +7,15 @@ from fsl_jax.labelling.measuring import measure
 from fsl_jax.labelling.pile import Pile
 from fsl_jax.labelling.sorting import Sorter
 from fsl_jax.labelling.suggesting import suggest
+from fsl_jax.labelling.verifying import verify
 
-__all__ = ["Check", "Pile", "Sorter", "choose_model", "embed_images", "measure", "suggest"]
+__all__ = [
+    "Check",
+    "Pile",
+    "Sorter",
+    "choose_model",
+    "embed_images",
+    "measure",
+    "suggest",
+    "verify",
+]

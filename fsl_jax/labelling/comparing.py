@@ -1,7 +1,9 @@
 """Whether two images show the same class."""
 
 import warnings
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,29 +63,39 @@ def compare(
     images = [settled(a), settled(b)]
     if support is not None and not isinstance(support, Classifier):
         support = Classifier.from_examples(support, as_model(model, images), cache=cache)
-    if support is None:
-        model = as_model(model, images)
-        score, fitted = _as_shipped(model, embed_whole(model, images, False, cache).features)
-    else:
-        answerer = answerer_of(support)
-        pair = embed_whole(support.model, images, False, caches(support)).features
-        score, fitted = _refitted(support.model, answerer.as_stored(pair), answerer.examples)
-    cut = fitted if threshold is None else threshold
+    judge = as_model(model, images) if support is None else support
+    scores, fitted = score_pairs(judge, images, np.array([[0, 1]]), cache)
+    score, cut = float(scores[0]), fitted if threshold is None else threshold
     return Comparison(score >= cut, score, cut)
 
 
-def _as_shipped(model: Model, pair: np.ndarray) -> tuple[float, float]:
-    if model.is_pretrained and not is_familiar(model, pair).all():
+def score_pairs(
+    judge: Model | Classifier, images: Sequence[ImageSource], pairs: np.ndarray, cache: bool
+) -> tuple[np.ndarray, float]:
+    """The chance of "the same" for each row of two indices, and the threshold."""
+    if isinstance(judge, Classifier):
+        answerer = answerer_of(judge)
+        features = embed_whole(judge.model, images, False, caches(judge)).features
+        features = answerer.as_stored(features)
+        chances, threshold = _refitted(judge.model, answerer.examples)
+    else:
+        features = embed_whole(judge, images, False, cache).features
+        _warn_if_unfamiliar(judge, features)
+        chances, threshold = partial(_chances, judge), judge.calibration.threshold
+    return np.array([chances(features[pair])[0, 1] for pair in pairs]), threshold
+
+
+def _warn_if_unfamiliar(model: Model, features: np.ndarray) -> None:
+    if model.is_pretrained and not is_familiar(model, features).all():
         message = (
             "the score and its threshold were fitted on tiny photos of broad classes, such as "
             "animals and vehicles. These images lie outside those, so the answer may well be "
             f"wrong; give {argument('support')}, with a few classes of images like these"
         )
-        warnings.warn(message, FewShotWarning, 3)
-    return float(_chances(model, pair)[0, 1]), model.calibration.threshold
+        warnings.warn(message, FewShotWarning, 4)
 
 
-def _refitted(model: Model, pair: np.ndarray, examples: Examples) -> tuple[float, float]:
+def _refitted(model: Model, examples: Examples) -> tuple[Callable[[np.ndarray], Any], float]:
     if len(examples):
         examples = examples[fitted_rows(examples.labels, examples.distinct, MOST_EXAMPLES)]
     first, second = np.triu_indices(len(examples), 1)
@@ -94,11 +106,12 @@ def _refitted(model: Model, pair: np.ndarray, examples: Examples) -> tuple[float
             f"the support set has {same.sum()} and {(~same).sum()}; 2 classes of 3 images would do"
         )
     if model.is_pretrained:
-        metric, calibration = fit_pairs(examples.features, examples.labels, part_sizes(model, pair))
-        return float(calibration.chance(metric.likeness(pair)[0, 1])), calibration.threshold
+        sizes = part_sizes(model, examples.features)
+        metric, calibration = fit_pairs(examples.features, examples.labels, sizes)
+        return lambda pair: calibration.chance(metric.likeness(pair)), calibration.threshold
     chances = _chances(model, examples.features)[first, second]
     cut = best_threshold(*balanced(chances[same], chances[~same]))
-    return float(_chances(model, pair)[0, 1]), min(cut, 1.0)
+    return partial(_chances, model), min(cut, 1.0)
 
 
 def _chances(model: Model, features: np.ndarray) -> np.ndarray:

@@ -1,16 +1,22 @@
 """Few-shot methods, one a file."""
 
 from fsl_jax.methods.base import DistanceMethod, Method
+from fsl_jax.methods.baseline import Baseline
+from fsl_jax.methods.feat import FEAT
 from fsl_jax.methods.functional import embed, initialise, loss, score
 from fsl_jax.methods.maml import MAML
 from fsl_jax.methods.matching import Matching
 from fsl_jax.methods.prototypical import Prototypical
+from fsl_jax.methods.r2d2 import R2D2
 from fsl_jax.methods.relation import Relation
 from fsl_jax.methods.siamese import Siamese
 from fsl_jax.methods.triplet import Triplet
 
 __all__ = [
+    "FEAT",
     "MAML",
+    "R2D2",
+    "Baseline",
     "DistanceMethod",
     "Matching",
     "Method",
@@ -31,4 +37,7 @@ METHODS: dict[str, type[Method]] = {
     "prototypical": Prototypical,
     "matching": Matching,
     "maml": MAML,
+    "baseline": Baseline,
+    "r2d2": R2D2,
+    "feat": FEAT,
 }

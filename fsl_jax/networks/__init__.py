@@ -7,7 +7,8 @@ from fsl_jax.networks.conv4 import Conv4, PooledConv4
 from fsl_jax.networks.conv7 import Conv7
 from fsl_jax.networks.dinov2 import DinoV2Base, DinoV2Small
 from fsl_jax.networks.relation_module import RelationModule
-from fsl_jax.networks.resnet12 import ResNet12
+from fsl_jax.networks.resnet7 import ResNet7
+from fsl_jax.networks.resnet12 import PooledResNet12, ResNet12
 from fsl_jax.networks.resnet18 import ResNet18
 from fsl_jax.networks.siglip import SiglipBase
 from fsl_jax.networks.small_siamese import SmallSiamese
@@ -18,7 +19,9 @@ __all__ = [
     "DinoV2Base",
     "DinoV2Small",
     "PooledConv4",
+    "PooledResNet12",
     "RelationModule",
+    "ResNet7",
     "ResNet12",
     "ResNet18",
     "SiglipBase",
@@ -29,7 +32,9 @@ BACKBONES: dict[str, type] = {
     "conv4": Conv4,
     "conv4-pooled": PooledConv4,
     "conv7": Conv7,
+    "resnet7": ResNet7,
     "resnet12": ResNet12,
+    "resnet12-pooled": PooledResNet12,
     "small-siamese": SmallSiamese,
     "resnet18": ResNet18,
     "dinov2-small": DinoV2Small,

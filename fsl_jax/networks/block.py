@@ -53,15 +53,18 @@ class Block(nn.Module):
 class Norm(nn.Module):
     """Batch norm alone, with the variables of Flax's."""
 
-    @nn.compact
     def __call__(self, maps: Maps, train: bool) -> Maps:
-        scale = self.param("scale", nn.initializers.ones, maps.shape[-1:])
-        bias = self.param("bias", nn.initializers.zeros, maps.shape[-1:])
-        statistics = Statistics(self, maps.shape[-1])
+        scale, bias, statistics = self.parts(maps.shape[-1])
         maps, seen = chosen().batch_norm(maps, scale, bias, None if train else statistics.running)
         if train:
             statistics.follow(seen)
         return maps
+
+    @nn.compact
+    def parts(self, channels: int) -> tuple[Array, Array, "Statistics"]:
+        scale = self.param("scale", nn.initializers.ones, (channels,))
+        bias = self.param("bias", nn.initializers.zeros, (channels,))
+        return scale, bias, Statistics(self, channels)
 
 
 class Statistics:

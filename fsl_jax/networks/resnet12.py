@@ -1,20 +1,16 @@
 """ResNet-12 (Oreshkin et al., 2018), with the widths of Lee et al. (2019)."""
 
-import math
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
 
 import flax.linen as nn
-import jax
 from jax import Array
-from jax.ad_checkpoint import checkpoint_name
 
-from fsl_jax.kernels.plain import Maps
+from fsl_jax.kernels.plain import Maps, Moments, Weights
 from fsl_jax.kernels.switch import chosen
 from fsl_jax.networks.block import Norm, batch_inside, batch_outside, require_size
 
 LEAK = 0.1
-KEPT = "convolved"  # the gradient keeps only these maps, and computes the cheap ones again
-MOST_KEPT_VALUES = 2**24  # of one of them. A stage with larger maps keeps none.
 
 
 class ResNet12(nn.Module):
@@ -27,44 +23,74 @@ class ResNet12(nn.Module):
         require_size(images, 16, "resnet12")
         maps = batch_inside(images)
         for number, factor in enumerate((1, 2.5, 5, 10)):
-            filters = int(self.width * factor)
-            stage = _sparing(math.prod(maps.shape[:3]) * filters) if train else Stage
-            maps = stage(filters, train, name=f"Stage_{number}")(maps)
+            maps = Stage(int(self.width * factor), name=f"Stage_{number}")(maps, train)
         return batch_outside(maps)
+
+
+class PooledResNet12(ResNet12):
+    """ResNet-12 as papers use it: the mean of its maps, a vector of 10 × `width`."""
+
+    def __call__(self, images: Array, train: bool = False) -> Array:
+        return super().__call__(images, train).mean(axis=(1, 2))
 
 
 class Stage(nn.Module):
     filters: int
-    train: bool
 
     @nn.compact
-    def __call__(self, maps: Maps) -> Maps:
-        kernels = chosen()
-        shortcut = Norm(name="BatchNorm_0")(
-            Pointwise(self.filters, name="Dense_0")(maps), self.train
-        )
-        for layer in range(3):
-            shape = (3, 3, maps.shape[-1], self.filters)
-            kernel = self.param(f"kernel_{layer}", nn.initializers.he_normal(), shape)
-            maps = kernels.convolve(maps, kernel, padding=1)
-            if shape[2] > 3:  # that of the pixels is cheap too
-                maps = checkpoint_name(maps, KEPT)
-            maps = Norm(name=f"BatchNorm_{layer + 1}")(maps, self.train)
-            # The activation only rises, so it may follow the pooling, on a quarter of the values.
-            maps = kernels.max_pool(maps + shortcut) if layer == 2 else maps
-            maps = nn.leaky_relu(maps, LEAK)
+    def __call__(self, maps: Maps, train: bool) -> Maps:
+        inputs = maps.shape[-1], self.filters, self.filters
+        kernels = [Matrix(name="Dense_0")(inputs[0], self.filters)]
+        for layer, channels in enumerate(inputs):
+            shape = (3, 3, channels, self.filters)
+            kernels.append(self.param(f"kernel_{layer}", nn.initializers.he_normal(), shape))
+        norms = [Norm(name=f"BatchNorm_{layer}").parts(self.filters) for layer in range(4)]
+        weights = [
+            Weights(k, scale, bias) for k, (scale, bias, _) in zip(kernels, norms, strict=True)
+        ]
+        statistics = [each for _, _, each in norms]
+        maps, seen = _stage(weights, maps, None if train else [each.running for each in statistics])
+        for each, moments in zip(statistics, seen, strict=True) if train else ():
+            each.follow(moments)
         return maps
 
 
-class Pointwise(nn.Module):
-    filters: int
-
+class Matrix(nn.Module):
     @nn.compact
-    def __call__(self, maps: Maps) -> Maps:
-        shape = (maps.shape[-1], self.filters)
-        return chosen().pointwise(maps, self.param("kernel", nn.initializers.lecun_normal(), shape))
+    def __call__(self, inputs: int, outputs: int) -> Array:
+        return self.param("kernel", nn.initializers.lecun_normal(), (inputs, outputs))
 
 
-def _sparing(values: int) -> Any:
-    names = [KEPT] if values <= MOST_KEPT_VALUES else []
-    return nn.remat(Stage, policy=jax.checkpoint_policies.save_only_these_names(*names))
+def _stage(
+    weights: Sequence[Weights], inputs: Maps, running: Sequence[Moments] | None
+) -> tuple[Maps, list[Moments]]:
+    """Layer 0 is the shortcut. In training, only the convolutions' results are kept."""
+    kernels = chosen()
+    sparing = (lambda function: function) if running else kernels.recomputed
+
+    def normalised(layer: int, weights: Sequence[Weights], maps: Maps) -> tuple[Maps, Moments]:
+        _, scale, bias = weights[layer]
+        return kernels.batch_norm(maps, scale, bias, running[layer] if running else None)
+
+    def first(weights: Sequence[Weights], inputs: Maps) -> Maps:
+        return kernels.convolve(inputs, weights[1].kernel, padding=1)
+
+    def after(layer: int, weights: Sequence[Weights], maps: Maps) -> tuple[Maps, Moments]:
+        maps, seen = normalised(layer, weights, maps)
+        return kernels.convolve(nn.leaky_relu(maps, LEAK), weights[layer + 1].kernel, 1), seen
+
+    def last(weights: Sequence[Weights], both: tuple[Maps, Maps]) -> tuple[Maps, Moments, Moments]:
+        shortcut, of_shortcut = normalised(
+            0, weights, kernels.pointwise(both[0], weights[0].kernel)
+        )
+        maps, seen = normalised(3, weights, both[1])
+        # The activation only rises, so it may follow the pooling, on a quarter of the values.
+        return nn.leaky_relu(kernels.max_pool(maps + shortcut), LEAK), of_shortcut, seen
+
+    if inputs.shape[-1] <= 3:  # that of the pixels costs little to compute, and much to keep
+        maps, of_first = sparing(lambda w, pixels: after(1, w, first(w, pixels)))(weights, inputs)
+    else:
+        maps, of_first = sparing(partial(after, 1))(weights, sparing(first)(weights, inputs))
+    maps, of_second = sparing(partial(after, 2))(weights, maps)
+    maps, of_shortcut, of_third = sparing(last)(weights, (inputs, maps))
+    return maps, [of_shortcut, of_first, of_second, of_third]

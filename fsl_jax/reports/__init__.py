@@ -1,3 +1,5 @@
 """What is shown to the user: text, tables, plots and pages."""
 
 RUN_PLOTS = ("curves", "episode", "confusion", "embedding", "distances")
+PLOT_SUFFIXES = (".png", ".pdf")
+PDF_CREATOR = "fsl-jax"

@@ -1,13 +1,16 @@
 """The figures of a run and of an evaluation."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
 from fsl_jax.data.image_set import ImageSet
 from fsl_jax.episodes import EpisodeShape
@@ -15,35 +18,43 @@ from fsl_jax.evaluation.draws import draw_episodes, turned
 from fsl_jax.evaluation.scoring import LIKENESS, episode_scores
 from fsl_jax.files import write_atomically
 from fsl_jax.models.model import Model
+from fsl_jax.reports import PDF_CREATOR
 from fsl_jax.reports.text import printable
 
 SHOWN_CLASSES = 10
+LONGEST_NAME = 30
+LETTERS_AN_INCH = 12
 
 
 def save(figure: Figure, path: Path, caption: str) -> None:
-    figure.suptitle(printable(caption), parse_math=False, fontsize=10)
-    content = io.BytesIO()
-    with warnings.catch_warnings():
+    """As PNG or PDF, by the suffix. Publishers refuse the Type 3 fonts that are the default."""
+    lines = textwrap.fill(printable(caption), int(LETTERS_AN_INCH * figure.get_figwidth()))
+    figure.suptitle(lines, parse_math=False, fontsize=10)
+    kind, content = path.suffix[1:].lower(), io.BytesIO()
+    about = {"Creator": PDF_CREATOR, "CreationDate": None} if kind == "pdf" else None
+    with warnings.catch_warnings(), matplotlib.rc_context({"pdf.fonttype": 42}):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the bundled font has no CJK
-        figure.savefig(content, format="png", dpi=110)
+        figure.savefig(content, format=kind, dpi=110, metadata=about)
     write_atomically(path, content.getvalue())
 
 
-def learning_curves(rows: Sequence[Mapping[str, float]]) -> Figure:
+def learning_curves(
+    rows: Sequence[Mapping[str, float]], training_task: str, validation_task: str
+) -> Figure:
     figure = Figure((9, 3.4), layout="constrained")
     loss, shares = figure.subplots(1, 2)
     labels = {
-        "loss": "loss",
-        "accuracy": "accuracy on training episodes",
-        "validation_accuracy": "validation accuracy",
-        "active_triplets": "active triplets",
+        "loss": f"training, {training_task}",
+        "accuracy": f"training, {training_task}",
+        "validation_accuracy": f"validation, {validation_task}",
+        "active_triplets": "share of triplets that are active",
     }
     for name, label in labels.items():
         if points := [(row["step"], row[name]) for row in rows if name in row]:
             axes = loss if name == "loss" else shares
             axes.plot(*np.transpose(points), "o-" if len(points) < 30 else "-", label=label)
-    for axes in (loss, shares):
-        axes.set(xlabel="step")
+    for axes, quantity in ((loss, "loss"), (shares, "accuracy")):
+        axes.set(xlabel="step", ylabel=quantity)
         axes.legend()
     return figure
 
@@ -82,7 +93,10 @@ def episode(model: Model, images: ImageSet, task: EpisodeShape, seed: int) -> Fi
         left = row * shape.query + index - shape.shot if is_query else index - shape.shot - 0.2
         top = -1.1 if is_query else row
         axes.imshow(pixels[row, index], extent=(left + 0.04, left + 0.96, top + 0.96, top + 0.04))
-    axes.text(columns / 2, -1.2, "queries", ha="center")
+    for column, answer in enumerate(scores.argmax(axis=0)):
+        if answer != column // shape.query:
+            axes.add_patch(Rectangle((column, answer), 1, 1, fill=False, color="red", linewidth=2))
+    axes.text(columns / 2, -1.2, "queries (answers in bold, wrong ones in red)", ha="center")
     axes.text(-shape.shot / 2 - 0.2, -0.2, "support", ha="center")
     axes.set(xlim=(-shape.shot - 0.2, columns), ylim=(shape.way, -1.5))
     axes.set_axis_off()
@@ -94,16 +108,18 @@ def embedding(model: Model, images: ImageSet) -> Figure:
         images.names[:: max(1, len(images.names) // SHOWN_CLASSES)][:SHOWN_CLASSES]
     )
     points = model.embed(shown.images)
-    figure = Figure((6.5, 5), layout="constrained")
+    figure = Figure((8, 5), layout="constrained")
     axes = figure.subplots()
     if points.shape[1] != 2:
         left, strengths, _ = np.linalg.svd(points - points.mean(0), full_matrices=False)
         points = np.pad(left * strengths, [(0, 0), (0, 1)])[:, :2]
         axes.set(xlabel="first principal component", ylabel="second")
-    axes.scatter(points[:, 0], points[:, 1], c=shown.labels, cmap="tab10", vmin=0, vmax=9, s=14)
     for label, name in enumerate(shown.names):
-        centre = points[shown.labels == label].mean(0)
-        axes.annotate(printable(name), centre, fontsize=7, ha="center", parse_math=False)
+        x, y = points[shown.labels == label].T
+        # The space keeps a name that starts with an underscore in the legend.
+        axes.scatter(x, y, s=14, label=f" {_short(name)}")
+    for entry in figure.legend(loc="outside right center", fontsize=8).get_texts():
+        entry.set_parse_math(False)
     return figure
 
 
@@ -119,18 +135,23 @@ def distances(scores: np.ndarray, same: np.ndarray) -> Figure:
 
 
 def confusion(result: Mapping[str, Any]) -> Figure:
-    figure = Figure((12, 5), layout="constrained")
-    worst = sorted(result["per_class"].items(), key=lambda item: item[1])[:20]
-    pairs = [
-        (f"{row['true']} → {row['predicted']}", row["count"]) for row in result["most_confused"]
-    ]
-    titles = ("accuracy of the hardest classes", "most confused (true → predicted)")
-    for axes, bars, title in zip(figure.subplots(1, 2), (worst, pairs), titles, strict=True):
-        axes.barh(range(len(bars)), [value for _, value in bars])
-        names = [printable(name)[-70:] for name, _ in bars]
-        axes.set_yticks(range(len(bars)), names, fontsize=7, parse_math=False)
-        axes.set(xlabel=title)
-        axes.invert_yaxis()
+    matrix = result["confusion"]
+    names = [_short(name) for name in matrix["classes"]]
+    shares = 100 * np.array(matrix["counts"]) / np.maximum(matrix["queries"], 1)[:, None]
+    side = 4 + 0.22 * len(names)
+    figure = Figure((side + 1, side), layout="constrained")
+    axes = figure.subplots()
+    picture = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
+    figure.colorbar(picture, label="% of the true class's queries", shrink=0.7)
+    for (row, column), share in np.ndenumerate(shares):
+        if share >= 0.5:
+            colour = "white" if share > 60 else "black"
+            axes.text(column, row, f"{share:.0f}", ha="center", va="center", c=colour, size=7)
+    axes.set_xticks(range(len(names)), names, fontsize=8, parse_math=False, rotation=90)
+    axes.set_yticks(range(len(names)), names, fontsize=8, parse_math=False)
+    axes.set(xlabel="predicted", ylabel="true")
+    if len(names) < result["classes"]:
+        axes.set_title(f"the {len(names)} most confused of {result['classes']} classes", size=9)
     return figure
 
 
@@ -147,3 +168,9 @@ def reliability(curves: Mapping[str, tuple[np.ndarray, ...]]) -> Figure:
     axes.set(xlabel="stated", ylabel="share that was right", xlim=(0, 1), ylim=(0, 1))
     axes.legend()
     return figure
+
+
+def _short(name: str) -> str:
+    """Long names differ at their ends."""
+    name = printable(name)
+    return name if len(name) <= LONGEST_NAME else "…" + name[1 - LONGEST_NAME :]

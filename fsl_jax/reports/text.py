@@ -104,6 +104,14 @@ def verification_line(figures: Mapping[str, float]) -> str:
     )
 
 
+def pairs_line(result: Mapping[str, Any]) -> str:
+    return (
+        f"{result['pairs']:,} pairs, {result['same']:,} of the same class: ROC AUC "
+        f"{result['roc_auc']:.4f}, accuracy {result['accuracy']:.2%} ± {100 * result['ci95']:.2f} "
+        f"at the threshold {result['threshold']:.3f}, which was not chosen on them"
+    )
+
+
 def breakdown(result: Mapping[str, Any]) -> str:
     """Every class if there are few, else the worst. The JSON has them all."""
     ranked = sorted(result["per_class"].items(), key=lambda item: item[1])

@@ -13,6 +13,7 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 from fsl_jax.data.dataset import Dataset, require_episodes
 from fsl_jax.episodes import EpisodeShape, ImageBank
 from fsl_jax.errors import InputError
+from fsl_jax.host_images import HostImages
 from fsl_jax.memory import require_memory
 from fsl_jax.naming import argument
 from fsl_jax.training.recipe import Recipe
@@ -42,15 +43,20 @@ def require_all_episodes(sizes: Sizes, recipe: Recipe, task: EpisodeShape) -> No
 
 
 def compile_within_memory(
-    step: Any, state: TrainState, recipe: Recipe, sizes: Sizes, image_shape: tuple[int, ...]
+    step: Any,
+    state: TrainState,
+    recipe: Recipe,
+    sizes: Sizes,
+    image_shape: tuple[int, ...],
+    on_disk: HostImages | None,
 ) -> Any:
     """The compiled step, if it fits beside the data. Nothing is allocated: `state` is shapes."""
     counts = {split: sum(classes.values()) for split, classes in sizes.items()}
     by_class = jax.ShapeDtypeStruct((len(sizes["train"]),), np.int32)
-    images = jax.ShapeDtypeStruct((counts["train"], *image_shape), np.uint8)
+    images = on_disk or jax.ShapeDtypeStruct((counts["train"], *image_shape), np.uint8)
     bank = ImageBank(images, by_class, by_class)  # type: ignore[arg-type]
     devices = episode_mesh(recipe.episodes_per_step).local_devices
-    on_host = sum(counts.values()) * math.prod(image_shape)
+    on_host = 0 if on_disk else sum(counts.values()) * math.prod(image_shape)
 
     def require(on_device: int, what: str, advice: str) -> None:
         if own_memory := (devices[0].memory_stats() or {}).get("bytes_limit"):

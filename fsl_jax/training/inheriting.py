@@ -4,6 +4,7 @@ import jax
 
 from fsl_jax.data.preprocessing import Preprocessing
 from fsl_jax.errors import InputError
+from fsl_jax.methods import Baseline
 from fsl_jax.methods.base import Method, Variables
 from fsl_jax.models.model import Model, fitted_variables
 from fsl_jax.naming import argument, either
@@ -24,9 +25,11 @@ def inherit(
 ) -> Variables:
     """Take the backbone from `init`, and the layers after it too if the method is the same."""
     inherited, same_method = jax.device_get(init.variables), type(init.method) is type(method)
+    # A Baseline's features are the point of it, and its last layer is of other classes.
+    always = ("encoder", "projection") if isinstance(init.method, Baseline) else ("encoder",)
     variables = {kind: dict(parts) for kind, parts in fresh.items()}
     for kind, parts in variables.items():
         for part in parts.keys() & inherited.get(kind, {}).keys():
-            if part == "encoder" or same_method:
+            if part in always or (same_method and part != "class_weights"):
                 parts[part] = inherited[kind][part]
     return fitted_variables(method, variables, preprocessing, argument("init"))

@@ -12,6 +12,7 @@ import numpy as np
 
 from fsl_jax.episodes import ImageBank
 from fsl_jax.errors import DivergedError
+from fsl_jax.memory import release_freed_memory
 from fsl_jax.methods.base import Metrics, Variables
 from fsl_jax.naming import argument
 from fsl_jax.signals import Interrupted, handled_by
@@ -55,6 +56,7 @@ class Loop:
                 updates_per_call(self.recipe),
             )
             state, bank = from_first_host(start, mesh), replicate(bank, mesh, copy=False)
+            release_freed_memory()
             self._saved_at = time.monotonic()
             for done in range(int(to_host(state.step)) + updates, self.recipe.steps + 1, updates):
                 state, on_device = self.step(state, bank)

@@ -8,9 +8,19 @@ from typing import NamedTuple
 
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.errors import InputError
-from fsl_jax.methods import Matching, Method, Prototypical, Relation, Siamese, Triplet
+from fsl_jax.methods import (
+    FEAT,
+    R2D2,
+    Baseline,
+    Matching,
+    Method,
+    Prototypical,
+    Relation,
+    Siamese,
+    Triplet,
+)
 from fsl_jax.naming import argument
-from fsl_jax.networks import Conv7
+from fsl_jax.networks import Conv7, ResNet7
 from fsl_jax.training.recipe import Recipe, insist, preset, suggest
 
 
@@ -39,6 +49,8 @@ PAPER = insist(
     shift=0.0,
     elastic=0.0,
     flip=False,
+    crop=0.0,
+    jitter=0.0,
 )
 PAPER_QUERIES = {(5, 1): 19, (5, 5): 15, (20, 1): 10, (20, 5): 5}
 
@@ -51,6 +63,9 @@ SPECIAL: dict[tuple[type, str], Named] = {
     (Triplet, "full"): Named(Triplet(Conv7()), FULL, 32),
     (Prototypical, "full"): Named(Prototypical(Conv7(), distance="cosine"), FULL, 32),
     (Matching, "full"): Named(Matching(Conv7()), FULL, 32),
+    (Baseline, "full"): Named(Baseline(ResNet7()), FULL, 32),
+    (R2D2, "full"): Named(R2D2(ResNet7()), FULL, 32),
+    (FEAT, "full"): Named(FEAT(ResNet7()), FULL, 32),
     (Relation, "paper"): Named(Relation(joint_norm=False, shot_pooling="sum"), PAPER),
 }
 

@@ -14,6 +14,9 @@ def make_optimiser(recipe: Recipe) -> optax.GradientTransformation:
     rate = _schedule(recipe)
     if recipe.optimiser == "adam":
         rule = optax.adamw(rate, weight_decay=recipe.weight_decay, mask=_matrices)
+    elif recipe.optimiser == "sgd":
+        decay = optax.add_decayed_weights(recipe.weight_decay, _matrices)
+        rule = optax.chain(decay, optax.sgd(rate, momentum=0.9, nesterov=True))
     else:
         rule = optax.contrib.muon(
             rate,
@@ -41,6 +44,8 @@ def _schedule(recipe: Recipe) -> optax.Schedule:
     warm_up = min(int(recipe.steps * WARM_UP_SHARE), 200)
     rise = optax.linear_schedule(peak / 10, peak, warm_up)
     fall = optax.linear_schedule(peak, 0, recipe.steps - warm_up)
+    if recipe.schedule == "cosine":
+        fall = optax.cosine_decay_schedule(peak, recipe.steps - warm_up)
     return optax.join_schedules([rise, fall], [warm_up])
 
 

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from fsl_jax.data.dataset import split_classes
 from fsl_jax.data.image_set import ImageSet
-from fsl_jax.episodes import EpisodeShape
 from fsl_jax.errors import FewShotWarning
 from fsl_jax.evaluation import Evaluation, evaluate
 from fsl_jax.evaluation.pairs import score_pairs, verification
 from fsl_jax.evaluation.results import summarise
-from fsl_jax.methods import DistanceMethod
+from fsl_jax.methods import Baseline, DistanceMethod
 from fsl_jax.models.model import Model
 from fsl_jax.naming import argument
-from fsl_jax.reports import text
+from fsl_jax.reports import PLOT_SUFFIXES, text
 from fsl_jax.training.checkpoints import History
 from fsl_jax.training.planning import Plan
 
@@ -67,13 +67,13 @@ def measure(
     return Outcome(model, result, history.rows, images, evaluation, pairs)
 
 
-def draw(outcome: Outcome, task: EpisodeShape, folder: Path) -> None:
+def draw(outcome: Outcome, plan: Plan, folder: Path) -> None:
     from fsl_jax.reports import plots  # matplotlib is slow to import
 
     model, images, result = outcome.model, outcome.test_images, outcome.result
     figures = {
-        "curves": plots.learning_curves(outcome.metrics),
-        "episode": plots.episode(model, images, task, result["seed"]),
+        "curves": plots.learning_curves(outcome.metrics, *_tasks(plan)),
+        "episode": plots.episode(model, images, plan.task, result["seed"]),
         "confusion": plots.confusion(result),
     }
     if isinstance(model.method, DistanceMethod):
@@ -81,7 +81,18 @@ def draw(outcome: Outcome, task: EpisodeShape, folder: Path) -> None:
         figures["distances"] = plots.distances(*outcome.pairs)
     for name, figure in figures.items():
         classes = "" if name == "curves" else f", {result['split']} classes"
-        plots.save(figure, folder / f"{name}.png", text.subject(result) + classes)
+        for suffix in PLOT_SUFFIXES:
+            plots.save(figure, folder / (name + suffix), text.subject(result) + classes)
+
+
+def _tasks(plan: Plan) -> tuple[str, str]:
+    """Of training and of validation."""
+    training, way = plan.recipe.shape, plan.task.way
+    way = min(way, len(split_classes(plan.dataset, way, plan.split_seed)["val"]))
+    validation = f"{way}-way {plan.task.shot}-shot"
+    if isinstance(plan.method, Baseline):
+        return f"all {plan.method.classes:,} classes", validation
+    return f"{training.way}-way {training.shot}-shot", validation
 
 
 def _warn_of_failure(model: Model, images: ImageSet, evaluation: Evaluation, way: int) -> None:

@@ -12,7 +12,7 @@ from fsl_jax.data.preprocessing import Preprocessing
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.errors import InputError
 from fsl_jax.files import PathLike
-from fsl_jax.methods import METHODS, Method
+from fsl_jax.methods import METHODS, Baseline, Method, Prototypical
 from fsl_jax.models.file import load_model
 from fsl_jax.models.model import Model
 from fsl_jax.models.pretrained import PRETRAINED
@@ -20,7 +20,7 @@ from fsl_jax.naming import argument, either
 from fsl_jax.networks import BACKBONES
 from fsl_jax.networks.from_nnx import as_encoder
 from fsl_jax.settings import require_range, values_of
-from fsl_jax.training.fitting import fit_recipe
+from fsl_jax.training.fitting import fit_method, fit_recipe
 from fsl_jax.training.named_recipes import named, shaped_like
 from fsl_jax.training.recipe import Recipe, insist
 
@@ -103,6 +103,7 @@ def plan(
         asked = shaped_like(asked, task)
     sizes = data.sizes_of(splits["train"])
     fitted = fit_recipe(asked, network, data, sizes, preprocessing, start)
+    network = fit_method(network, fitted, len(sizes))
     return Plan(network, data, fitted, task, preprocessing, start, seed, split_seed)
 
 
@@ -157,6 +158,8 @@ def _method(
 ) -> Method:
     if init and type(init.method) is type(method) and not init.is_pretrained:
         method = init.method.clone(freeze_backbone=False)
+    if init and isinstance(init.method, Baseline) and isinstance(method, Prototypical):
+        method = method.clone(distance="cosine")  # Meta-Baseline (Chen et al., 2021)
     encoder = _encoder((init.method if init else method).encoder, backbone, width)
     method = dataclasses.replace(method, **{"encoder": encoder, **settings})
     if method.freeze_backbone and not init:

@@ -57,17 +57,19 @@ class Recipe:
     shift: float = setting(0.04, "largest shift, as a share of the side", least=0, most=1)
     elastic: float = setting(0.04, "largest local shift, as a share of the side", least=0, most=1)
     flip: bool = setting(False, "mirror half of the images, keeping their class")
-    optimiser: str = setting("muon", "the update rule", choices=("adam", "muon"))
+    optimiser: str = setting("muon", "the update rule", choices=("adam", "muon", "sgd"))
     learning_rate: float = setting(6e-3, "the peak learning rate", least=0)
     schedule: str = setting(
         "linear",
-        "warm up and fall to zero, or halve every 100,000 steps",
-        choices=("linear", "halving"),
+        "linear and cosine warm up and fall to zero; halving is every 100,000 steps",
+        choices=("linear", "halving", "cosine"),
     )
-    weight_decay: float = setting(0.1, "decoupled decay of the kernels", least=0)
+    weight_decay: float = setting(0.1, "decay of the kernels; decoupled, but for sgd", least=0)
     clip: float = setting(0.5, "largest gradient norm", least=1e-9)
     precision: str = setting("float32", "of the activations", choices=("float32", "bfloat16"))
     validations: int = setting(8, "times that the model is validated", least=1)
+    crop: float = setting(0.0, "largest share of the side that a crop cuts", least=0, most=0.9)
+    jitter: float = setting(0.0, "largest change of colour and brightness", least=0, most=1)
     # No field, so it is neither stored nor compared. `dataclasses.replace` still passes it on.
     _open: InitVar[Openness] = Openness({})  # noqa: RUF009 (it is never changed)
 
@@ -84,7 +86,9 @@ class Recipe:
     @property
     def augmentation(self) -> Augmentation:
         """The distortions of a training image."""
-        return Augmentation(self.affine, self.shift, self.elastic, self.flip)
+        return Augmentation(
+            self.affine, self.shift, self.elastic, self.flip, self.crop, self.jitter
+        )
 
 
 def preset(**values: Any) -> Recipe:

@@ -15,7 +15,7 @@ from fsl_jax.files import writing
 from fsl_jax.methods.description import differences
 from fsl_jax.models.file import MODEL_FILE, peek
 from fsl_jax.naming import argument
-from fsl_jax.reports import RUN_PLOTS
+from fsl_jax.reports import PDF_CREATOR, PLOT_SUFFIXES, RUN_PLOTS
 from fsl_jax.training import checkpoints, run_folder
 from fsl_jax.training.run_folder import CHECKPOINTS, METRICS, PLOTS, RESULT, RUN, SPLITS
 
@@ -105,7 +105,7 @@ def _move_up(folder: Path) -> None:
 def _written(folder: Path) -> list[Path]:
     """What a run writes, and nothing else that the user keeps beside it."""
     files = [folder / name for name in (MODEL_FILE, RESULT, METRICS, SPLITS, RUN)]
-    plots = [folder / PLOTS / f"{name}.png" for name in RUN_PLOTS]
+    plots = [folder / PLOTS / (name + suffix) for name in RUN_PLOTS for suffix in PLOT_SUFFIXES]
     saved = checkpoints.saved_in(folder / CHECKPOINTS)
     return [path for path in (*files, *plots, *saved) if path.exists()]
 
@@ -117,14 +117,15 @@ def _foreign(folder: Path) -> Path | None:
         return next((folder / name for name in names if (folder / name).exists()), None)
     if (model := folder / MODEL_FILE).exists():
         stored = peek(model) or {"origin": {}, "extra": {}}
-        same = all(stored["origin"].get(k) == run["settings"].get(k) for k in ("seed", "recipe"))
-        if stored["extra"] or not same:
+        began = {name: run["settings"].get(name) for name in ("seed", "recipe")}
+        if stored["extra"] or differences(began, stored["origin"]):
             return model
     if (result := folder / RESULT).exists() and "best_step" not in (
         run_folder.read_json(result) or ()
     ):
         return result
-    return None
+    pdfs = [path for path in _written(folder) if path.suffix == ".pdf"]  # version 1 drew none
+    return next((path for path in pdfs if PDF_CREATOR.encode() not in path.read_bytes()), None)
 
 
 def _only_pixels_differ(

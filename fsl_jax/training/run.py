@@ -9,7 +9,7 @@ from pathlib import Path
 from fsl_jax.data.dataset import Dataset, split_classes
 from fsl_jax.data.image_set import ImageSet
 from fsl_jax.data.preprocessing import Preprocessing
-from fsl_jax.episodes import Augment, EpisodeShape, ImageBank
+from fsl_jax.episodes import Augment, EpisodeShape
 from fsl_jax.evaluation import evaluate
 from fsl_jax.evaluation.draws import require_drawable
 from fsl_jax.evaluation.pairs import score_pairs
@@ -20,7 +20,7 @@ from fsl_jax.models.model import Model
 from fsl_jax.models.seen import SEEN_IMAGES, seen_images
 from fsl_jax.settings import require_range
 from fsl_jax.training import checks, hosts, outcome, replacing, run_folder
-from fsl_jax.training.fitting import fit_recipe
+from fsl_jax.training.fitting import fit_method, fit_recipe
 from fsl_jax.training.inheriting import with_backbone_of
 from fsl_jax.training.loop import Loop, Progress
 from fsl_jax.training.outcome import Outcome
@@ -94,6 +94,7 @@ def train(
             preprocessing = preprocessing or (init or dataset).preprocessing
             sizes = dataset.sizes_of(splits["train"])
             recipe = fit_recipe(recipe, method, dataset, sizes, preprocessing, init)
+            method = fit_method(method, recipe, len(sizes))
             if hosts.is_first():
                 replacing.require_usable(folder, resume=resume, overwrite=overwrite)
         plan = Plan(method, dataset, recipe, task, preprocessing, init, seed, split_seed)
@@ -109,11 +110,8 @@ def train(
                 )
 
         validate = partial(_validate, plan, ready.images["val"], episodes, evaluation_seed)
-        taught = ready.images["train"]
-        bank = ImageBank(taught.images, taught.counts, taught.groups)  # type: ignore[arg-type]
-        variables, history = Loop(ready.step, recipe, place, validate, report).run(
-            ready.start, bank
-        )
+        loop = Loop(ready.step, recipe, place, validate, report)
+        variables, history = loop.run(ready.start, ready.bank)
 
         with hosts.together():
             if not hosts.is_first():
@@ -122,7 +120,7 @@ def train(
             save_model(model, place / MODEL_FILE)
             tested = outcome.measure(model, plan, ready.images, history, episodes, evaluation_seed)
             run_folder.write_json(place / run_folder.RESULT, tested.result)
-            outcome.draw(tested, task, place / run_folder.PLOTS)
+            outcome.draw(tested, plan, place / run_folder.PLOTS)
             replacing.finish(folder, place)
             return tested
 
@@ -137,7 +135,8 @@ def _as_first_trained(plan: Plan, folder: Path) -> Plan:
     chosen_by_us = plan.preprocessing.colour == plan.dataset.preprocessing.colour and not plan.init
     if chosen_by_us and (stored.colour == "ink") != (plan.preprocessing.colour == "ink"):
         plan = plan._replace(preprocessing=stored)
-    return plan._replace(recipe=suggest(plan.recipe, **run["settings"]["recipe"]))
+    recipe = {"crop": 0.0, "jitter": 0.0} | run["settings"]["recipe"]
+    return plan._replace(recipe=suggest(plan.recipe, **recipe))
 
 
 def _validate(

@@ -35,6 +35,7 @@ def test_a_labelled_folder_gives_per_class_accuracy_confusions_and_a_plot(cli, t
     assert (status, err, result["accuracy"]) == (0, "", pytest.approx(11 / 12))
     assert result["per_class"] == {"$a^$": 1, "b": 1, "猫": 0.8}
     assert result["most_confused"] == [{"true": "猫", "predicted": "b", "count": 1}]
+    assert result["confusion"]["counts"] == [[4, 0, 0], [0, 3, 0], [0, 1, 4]]
     with Image.open(tmp_path / "plot.png") as plot:
         assert plot.width > 500
 

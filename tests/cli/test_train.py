@@ -1,12 +1,15 @@
 import json
 import shlex
+import shutil
 import sys
 
 import pytest
+from tensorboardX.proto.event_pb2 import Event
 
 from fsl_jax import load_model
 from fsl_jax.cli.train import STORED_CATALOGUE, catalogue, parse
 from fsl_jax.cli.training import plan_of
+from fsl_jax.methods import METHODS
 from fsl_jax.reports.progress import Meter
 from tests.helpers import TINY, assert_identical, finish, metrics_of, start, write_glyphs
 
@@ -26,6 +29,9 @@ def test_a_run_leaves_the_outputs_of_the_contract(tiny_run):
         "episode",
         "confusion",
     }
+    for picture in tiny_run.glob("plots/*.png"):
+        content = picture.with_suffix(".pdf").read_bytes()
+        assert content.startswith(b"%PDF") and b"/Type3" not in content
     test = json.loads((tiny_run / "splits.json").read_text())["test"]
     assert sorted(result["per_class"]) == test
     assert not set(test) & set(load_model(tiny_run).seen_classes)
@@ -45,10 +51,30 @@ def test_without_omniglot_an_experiment_trains_on_glyphs_and_says_so(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["relation", "siamese", "prototypical", "matching"])
+@pytest.mark.parametrize("method", METHODS)
 def test_each_experiment_is_its_method(method):
     out = finish(start("-m", f"experiments.{method}", "--help"))
     assert out.startswith(f"usage: fsl-jax train {method} ")
+
+
+@pytest.mark.slow
+def test_tensorboard_gets_the_logged_metrics(cli, drawings, tmp_path):
+    job = ["--data", drawings, *TINY, "--out", tmp_path / "run", "--tensorboard", tmp_path / "log"]
+    assert cli("train", "relation", *job)[0] == 0
+    records, rows = next((tmp_path / "log").iterdir()).read_bytes(), {}
+    while records:  # each is a length, its checksum, the event and its checksum
+        end = 12 + int.from_bytes(records[:8], "little")
+        event, records = Event.FromString(records[12:end]), records[end + 4 :]
+        for value in event.summary.value:
+            rows.setdefault(event.step, {"step": event.step})[value.tag] = value.simple_value
+    assert [*rows.values()] == [pytest.approx(row) for row in metrics_of(tmp_path / "run")]
+
+
+def test_a_users_own_pdf_is_never_taken_for_a_plot(refusal, tiny_run, drawings, tmp_path):
+    folder = shutil.copytree(tiny_run, tmp_path / "run")
+    (folder / "plots" / "curves.pdf").write_text("mine")
+    job = ["--data", drawings, *TINY, "--out", folder, "--overwrite"]
+    assert "curves.pdf was not made by a run" in refusal("train", "relation", *job)
 
 
 def test_a_terminal_gets_a_bar(capsys, monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 from fsl_jax import Model, Preprocessing, load_model, open_dataset, save_model
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation import evaluate
-from fsl_jax.methods import MAML, METHODS, Prototypical, Relation, Siamese, Triplet
+from fsl_jax.methods import MAML, METHODS, Baseline, Prototypical, Relation, Siamese, Triplet
 from fsl_jax.networks import Conv4
 from fsl_jax.training import Recipe, initial_state, make_step
 from tests.helpers import assert_close, assert_identical
@@ -19,6 +19,7 @@ pytestmark = [pytest.mark.usefixtures("optimised"), pytest.mark.slow]
 
 VARIANTS = {name: kind() for name, kind in METHODS.items()} | {
     "maml": MAML(inner_steps=2),
+    "baseline": Baseline(classes=8 * len(open_dataset("glyphs").splits["train"])),
     "relation-per-sample": Relation(pairing="sample"),
     "relation-softmax": Relation(criterion="softmax", shot_pooling="sum", joint_norm=False),
     "siamese-verification": Siamese(criterion="verification"),

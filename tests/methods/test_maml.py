@@ -54,7 +54,7 @@ def test_the_loss_and_its_gradient_are_those_of_a_plain_loop(settings):
 
 @pytest.mark.slow
 def test_a_run_evaluates_labels_compares_and_suggests(cli, drawings, tmp_path):
-    job = ["train", "maml", "--data", drawings, *TINY, "--inner-steps", 2, "--learning-rate", 0.01]
+    job = ["train", "maml", "--data", drawings, *TINY, "--inner-steps", 2, "--steps", 200]
     assert cli(*job, "--out", tmp_path / "run")[0] == 0
     model, result = (
         load_model(tmp_path / "run"),

@@ -6,7 +6,15 @@ import pytest
 from fsl_jax import InputError
 from fsl_jax.episodes import ImageBank
 from fsl_jax.methods import Prototypical, Relation, Siamese, Triplet, initialise
-from fsl_jax.networks import Conv4, Conv7, PooledConv4, ResNet12, SmallSiamese
+from fsl_jax.networks import (
+    Conv4,
+    Conv7,
+    PooledConv4,
+    PooledResNet12,
+    ResNet7,
+    ResNet12,
+    SmallSiamese,
+)
 from fsl_jax.networks.pooling import max_pool
 from fsl_jax.training import Recipe, initial_state, make_step
 from tests.helpers import assert_close, noise
@@ -56,6 +64,8 @@ def test_each_backbone_trains(method, shape):
         (Conv4(), (84, 84, 3), (19, 19, 64)),
         (PooledConv4(), (28, 28, 1), (64,)),
         (ResNet12(), (84, 84, 3), (5, 5, 640)),
+        (PooledResNet12(), (84, 84, 3), (640,)),
+        (ResNet7(), (32, 32, 3), (256,)),
     ],
 )
 def test_output_shapes_are_the_papers(encoder, image, output):

@@ -20,6 +20,7 @@ def job(drawings, tmp_path):
     return ["train", "relation", *TINY, "--out", tmp_path / "run", "--data", drawings]
 
 
+@pytest.mark.slow
 def test_another_seed_can_meet_the_same_classes_and_episodes(cli, job, tiny_run, tmp_path):
     assert cli(*job, "--seed", 1, "--split-seed", 0, "--evaluation-seed", 0)[0] == 0
     folders = tiny_run, tmp_path / "run"

@@ -77,6 +77,7 @@ def test_a_full_disk_is_a_clear_error_and_keeps_the_last_checkpoint(launch, left
     assert_resumes(launch, tmp_path, left_alone)
 
 
+@pytest.mark.slow
 def test_state_is_saved_by_the_clock_between_validations(cli, drawings, tmp_path, monkeypatch):
     """Each step takes four seconds by this clock, so at most seven pass without a save."""
     clock, steps = SimpleNamespace(now=0), []

@@ -120,6 +120,7 @@ def test_an_unwritable_folder_is_a_clear_error(fit, tmp_path):
         fit(Linear(), out=tmp_path / "file" / "run")
 
 
+@pytest.mark.slow
 def test_an_earlier_run_is_replaced_only_when_asked_and_other_files_stay(fit, tiny_run, tmp_path):
     folder = shutil.copytree(tiny_run, tmp_path / "run")
     (folder / "notes.txt").write_text("mine")

@@ -1,0 +1,63 @@
+"""Baseline and Baseline++ (Chen et al., 2019): ordinary classification of the training classes."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from fsl_jax.distances import pairwise_cosine, unit_length
+from fsl_jax.episodes import Episode
+from fsl_jax.errors import InputError
+from fsl_jax.losses import cross_entropy_loss
+from fsl_jax.methods.base import DistanceMethod, Metrics, Scores, accuracy
+from fsl_jax.networks.block import MOMENTUM
+from fsl_jax.pairing import ShotMask, pool_shots
+from fsl_jax.settings import setting
+
+COSINE_GAIN = 16.0
+
+
+class Baseline(DistanceMethod):
+    """A classifier of all the training classes (Chen et al., 2019), used without its last layer.
+
+    A training episode is only its batch. New classes go by the cosine to their means, on
+    standardised features, as in SimpleShot (Wang et al., 2019), or by any head.
+
+    Args:
+        last_layer: `linear`, or `cosine` for Baseline++.
+        smoothing: The share of each label that is spread over all the classes.
+        classes: The training classes, times their orientations. `train` fills it in.
+    """
+
+    last_layer: str = setting("linear", "cosine is Baseline++", choices=("linear", "cosine"))
+    smoothing: float = setting(0.1, "share of a label spread over all classes", least=0, most=1)
+    classes: int = 0
+
+    @nn.compact
+    def embed(self, images: Array, train: bool = False) -> Array:
+        """One vector for each image, standardised by the training images' statistics."""
+        norm = nn.BatchNorm(not train, momentum=MOMENTUM, use_bias=False, use_scale=False)
+        return norm(super().embed(images, train))
+
+    def score(
+        self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
+    ) -> Scores:
+        """16·cos to the mean of each class's unit vectors."""
+        means = pool_shots(unit_length(support), mask=mask)
+        return COSINE_GAIN * (1 - pairwise_cosine(query, means))
+
+    @nn.compact
+    def objective(self, episode: Episode) -> tuple[Array, Metrics]:
+        """The cross-entropy and the accuracy over all the training classes."""
+        if self.classes < 2:
+            raise InputError("Baseline needs `classes`: the training classes × their orientations")
+        vectors, classes = episode.as_batch()[0], self.dataset_classes(episode)
+        shape = (vectors.shape[1], self.classes)
+        weights = self.param("class_weights", nn.initializers.lecun_normal(), shape)
+        if self.last_layer == "cosine":
+            logits = COSINE_GAIN * (1 - pairwise_cosine(vectors, weights.T))
+        else:
+            logits = vectors @ weights
+        spread = -jnp.mean(jax.nn.log_softmax(logits))
+        loss = (1 - self.smoothing) * cross_entropy_loss(logits, classes) + self.smoothing * spread
+        return loss, {"accuracy": accuracy(logits, classes)}

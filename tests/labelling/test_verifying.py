@@ -1,0 +1,48 @@
+import itertools
+import json
+
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from fsl_jax import FewShotWarning, compare, load_model
+from fsl_jax.labelling import verify
+from tests.helpers import write_glyphs
+
+
+@pytest.fixture
+def pairs(tmp_path):
+    """One of them is listed wrongly, so that no figure is simply 1."""
+    files = sorted(write_glyphs(tmp_path, "abc", 2).glob("*/*.png"))
+    listed = [(a, b, a.parent == b.parent) for a, b in itertools.combinations(files, 2)]
+    return [*listed[:-2], (*listed[-2][:2], True), listed[-1]]
+
+
+def test_the_figures_are_those_of_comparing_each_pair(pairs):
+    model, truth = load_model("omniglot"), [same for _, _, same in pairs]
+    answers = [compare(a, b, model) for a, b, _ in pairs]
+    with pytest.warns(FewShotWarning, match="one image twice"):
+        result = verify([*pairs, (pairs[0][0], pairs[0][0], True)], model)
+    assert (result["pairs"], result["same"], result["left_out"]) == (15, 4, 1)
+    assert result["roc_auc"] == pytest.approx(roc_auc_score(truth, [a.score for a in answers]))
+    right = [answer.same == same for answer, same in zip(answers, truth, strict=True)]
+    assert result["accuracy"] == pytest.approx(sum(right) / 15)
+    assert result["ci95"] > 0.4  # six images make three separate pairs
+
+
+def test_a_spreadsheets_list_gives_the_same_and_its_mistakes_are_named(
+    pairs, cli, refusal, tmp_path
+):
+    table, rows = tmp_path / "pairs.csv", [f"{a};{b};{str(s).upper()}" for a, b, s in pairs]
+    table.write_text("\n".join(["My pairs", "", "Image 1;Image 2;Same", *rows, ";;"]))
+    status, out, _ = cli("evaluate", "--pairs", table, "--json")
+    assert (status, json.loads(out)) == (0, verify(pairs))
+    assert "15 pairs, 4 of the same class" in cli("evaluate", "--pairs", table)[1]
+    assert "does not go with --head" in refusal("evaluate", "--pairs", table, "--head", "lda")
+    for content, cause in {
+        "a,b,same\na/0.png,a/1.png,maybe": "line 2",
+        "a,b,same\na/0.png,,1": "a second image",
+        "a,b,same\na/0.png,a/1.png,1": "pairs of different ones",
+        "a,b,label\na/0.png,a/1.png,1": "one named same",
+    }.items():
+        table.write_text(content)
+        assert cause in refusal("evaluate", "--pairs", table)

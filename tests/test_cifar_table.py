@@ -1,0 +1,34 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from experiments import cifar_table
+from fsl_jax import Dataset, ImageSet, Preprocessing, load_model
+from fsl_jax.heads import HEADS, Mean
+from tests.helpers import noise
+
+
+def test_unbalanced_episodes_have_dirichlets_spread_and_right_labels():
+    images = ImageSet(np.empty((700, 0)), tuple("abcdefg"), np.full(7, 100))
+    features = np.eye(7, dtype=np.float32)[images.labels] + 0.01 * noise(700, 7)
+    result = cifar_table.unbalanced(Mean(), features, images, 1, 500)
+    sizes = [np.bincount(row, minlength=7) for row in result.truth.reshape(500, 75)]
+    variance = 75 * 0.2 * 0.8 * (75 + 10) / (1 + 10)  # of a Dirichlet-multinomial count
+    assert np.sort(sizes)[:, 2:].var() == pytest.approx(variance, rel=0.15)
+    assert result.accuracy == 1
+
+
+@pytest.mark.slow
+def test_the_table_has_the_paper_and_each_head(tiny_run, monkeypatch):
+    monkeypatch.setattr(cifar_table, "SHOTS", (1, 1))  # one compilation of each
+    monkeypatch.setattr(cifar_table, "QUERIES", 2)
+    pixels = np.random.default_rng(0).integers(0, 256, (240, 22, 22), np.uint8)
+    splits = {"val": range(2, 7), "test": range(7, 12)}
+    dataset = Dataset.from_arrays(pixels, np.arange(12).repeat(20), splits=splits)
+    model = load_model(tiny_run)
+    model = dataclasses.replace(model, preprocessing=Preprocessing(22, "grey"))
+    methods, heads = cifar_table.tables({"mine": model}, dataset, 3).split("\n\n")
+    assert "| 55.0 / 69.3 | running statistics" in methods
+    names = [line.split(" | ")[0][2:] for line in heads.splitlines()[2:]]
+    assert names == [name for name, kind in HEADS.items() for _ in range(1 + kind.transductive)]

@@ -1,0 +1,70 @@
+import os
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from fsl_jax import FewShotWarning, InputError, load_model, open_dataset
+from fsl_jax.data import on_disk
+from fsl_jax.data.image_set import take
+from tests.helpers import TINY, assert_identical, write_glyphs
+
+NAMES = ["a", "b", "c"]
+
+
+@pytest.fixture(autouse=True)
+def decoded(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "decoded"))
+    monkeypatch.setattr(on_disk, "LARGEST_SHARE", 0)
+    return tmp_path / "decoded" / "fsl_jax"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_glyphs(tmp_path / "data", NAMES, 4)
+
+
+def both_ways(folder, **options):
+    dataset = open_dataset(folder, **options)
+    from_disk = on_disk.read_through_disk(dataset, NAMES, dataset.preprocessing)
+    return from_disk, dataset.read(NAMES, dataset.preprocessing)
+
+
+@pytest.mark.slow
+def test_a_run_from_the_disk_is_the_run_from_memory(cli, drawings, tiny_run, decoded, tmp_path):
+    status, _, err = cli("train", "relation", *TINY, "--data", drawings, "--out", tmp_path / "run")
+    assert status == 0 and "decoding into" in err and len([*decoded.glob("*.pixels")]) == 3
+    assert_identical(load_model(tmp_path / "run").variables, load_model(tiny_run).variables)
+    assert (tmp_path / "run" / "run.json").read_text() == (tiny_run / "run.json").read_text()
+
+
+def test_images_are_decoded_once_and_anew_after_a_change_or_damage(folder, decoded, capsys):
+    def decodes():
+        from_disk, from_memory = both_ways(folder)
+        rows = np.array([[11, 0], [3, 3]])
+        np.testing.assert_array_equal(take(from_disk, rows), from_memory.images[rows])
+        return "decoding into" in capsys.readouterr().err
+
+    assert [decodes(), decodes()] == [True, False]
+    os.truncate(next(decoded.glob("*.pixels")), 100)
+    assert decodes()
+    shutil.copyfile(folder / "b" / "0.png", folder / "a" / "0.png")
+    assert decodes()
+
+
+def test_a_skipped_file_is_not_skipped_in_silence_the_next_time(folder, decoded):
+    (folder / "c" / "3.png").write_text("not a picture")
+    with pytest.warns(FewShotWarning, match="skipped 1"):
+        assert both_ways(folder, skip_unreadable=True)[0].counts.tolist() == [4, 4, 3]
+    dataset = open_dataset(folder)
+    with pytest.raises(InputError, match=r"3\.png"):
+        on_disk.read_through_disk(dataset, NAMES, dataset.preprocessing)
+    assert not list(decoded.glob("*.draft"))
+
+
+def test_a_disk_that_is_too_small_is_refused_before_decoding(folder, decoded, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=9))
+    with pytest.raises(InputError, match="a larger disk"):
+        both_ways(folder)
+    assert not list(decoded.glob("*.pixels"))
