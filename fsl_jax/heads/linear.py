@@ -1,9 +1,12 @@
 """The state and the scoring of every head that ends in one linear layer."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import lax
+from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float
 
 from fsl_jax.heads.base import Features, Head, Scores, dot, flat
@@ -25,5 +28,12 @@ class LinearHead(Head):
 
 
 def solve_regularised(matrix: Array, penalty: Array, right: Array) -> Array:
-    """(matrix + penalty·I)⁻¹ @ right."""
-    return jnp.linalg.solve(matrix + penalty * jnp.eye(len(matrix)), right)
+    """(matrix + penalty·I)⁻¹ @ right, for a symmetric matrix."""
+    matrix += penalty * jnp.eye(len(matrix))
+
+    def solve(_: object, right: Array) -> Array:
+        # Batched LAPACK waits for idle cores, which is for ever if each core is a busy device.
+        one_by_one = sequential_vmap(jnp.linalg.solve)
+        return lax.platform_dependent(matrix, right, cpu=one_by_one, default=jnp.linalg.solve)
+
+    return lax.custom_linear_solve(partial(dot, matrix), right, solve, symmetric=True)
