@@ -17,8 +17,9 @@ from fsl_jax.networks import ResNet18
 from tests.helpers import HUB_REFUSES, TINY, write_glyphs, write_textures
 
 jax.config.update("jax_num_cpu_devices", 4)
-if jax.__version_info__ < (0, 11):  # its older code generator compiles in half the time
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+# Tests spend their time compiling, which the lower level and the older code generator each halve.
+OLDER_GENERATOR = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1" + OLDER_GENERATOR)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
 

@@ -1,6 +1,5 @@
 """These download the backbones by name, so they run only beside the real data."""
 
-import dataclasses
 import json
 import shutil
 import socket
@@ -15,6 +14,7 @@ import pytest
 from experiments import photos as experiment
 from fsl_jax import Classifier, FewShotWarning, InputError, compare, load_model, open_dataset
 from fsl_jax.data.folders import find_classes
+from fsl_jax.data.image_set import read_classes
 from fsl_jax.episodes import EpisodeShape, to_float
 from fsl_jax.evaluation import evaluate
 from fsl_jax.evaluation.pairs import score_pairs
@@ -31,11 +31,8 @@ NAMES = list(PRETRAINED)
 def cifar(real_data, split, model, count):
     """The first `count` photos of each class."""
     dataset = open_dataset(real_data / "cifar_fs_sample.zip")
-    images = dataset.read(dataset.splits[split], model.preprocessing)
-    kept = np.arange(len(images.images)) % 100 < count
-    return dataclasses.replace(
-        images, images=images.images[kept], counts=np.full(len(images.names), count)
-    )
+    classes = {name: dataset.sources[name][:count] for name in dataset.splits[split]}
+    return read_classes(classes, model.preprocessing)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -49,14 +49,18 @@ def test_a_finished_run_gives_the_scores_that_it_gave(samples, expected):
 
 
 @pytest.mark.slow
-def test_an_interrupted_run_resumes_to_the_end_that_it_had(samples, expected, cli, tmp_path):
+def test_an_interrupted_run_resumes_to_the_end_that_it_had(
+    samples, expected, cli, refusal, tmp_path
+):
     folder = shutil.copytree(samples / "interrupted-run", tmp_path / "run")
     data = write_stripes(tmp_path / "stripes")
-    status, _, err = cli(*expected["command"], "--data", data, "--out", folder, "--resume")
+    job = [*expected["command"], "--data", data, "--out", folder, "--resume"]
+    status, _, err = cli(*job)
     assert status == 0 and "step 1/40" not in err
     runs = folder, samples / "finished-run"
     assert_close(*([row["loss"] for row in metrics_of(run)] for run in runs), 1e-2)
     assert_close(*(load_model(run).variables for run in runs), 1e-2)
+    assert "jitter was 0.0, now 0.2" in refusal(*job, "--jitter", 0.2)
 
 
 @pytest.mark.slow

@@ -142,4 +142,4 @@ def _changes(place: Path, run: Mapping[str, Any], settings: Mapping[str, Any]) -
         raise InputError(
             f"cannot resume {place}: its format version is {run['format_version']}; upgrade fsl-jax"
         )
-    return differences(run["settings"], json.loads(json.dumps(settings)))
+    return differences(run_folder.settings_of(run), json.loads(json.dumps(settings)))

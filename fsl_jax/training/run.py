@@ -135,8 +135,7 @@ def _as_first_trained(plan: Plan, folder: Path) -> Plan:
     chosen_by_us = plan.preprocessing.colour == plan.dataset.preprocessing.colour and not plan.init
     if chosen_by_us and (stored.colour == "ink") != (plan.preprocessing.colour == "ink"):
         plan = plan._replace(preprocessing=stored)
-    recipe = {"crop": 0.0, "jitter": 0.0} | run["settings"]["recipe"]
-    return plan._replace(recipe=suggest(plan.recipe, **recipe))
+    return plan._replace(recipe=suggest(plan.recipe, **run_folder.settings_of(run)["recipe"]))
 
 
 def _validate(

@@ -48,6 +48,12 @@ def read_run(folder: Path) -> dict[str, Any] | None:
     return None
 
 
+def settings_of(run: Mapping[str, Any]) -> dict[str, Any]:
+    """Version 1 had neither crops nor jitter, and so does not record that they were off."""
+    recipe = {"crop": 0.0, "jitter": 0.0} | run["settings"].get("recipe", {})
+    return {**run["settings"], "recipe": recipe}
+
+
 def read_finished(folder: Path) -> Run:
     run, result = read_run(folder), read_json(folder / RESULT)
     if not (run and isinstance(result, dict) and "best_step" in result):

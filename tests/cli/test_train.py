@@ -39,7 +39,7 @@ def test_a_run_leaves_the_outputs_of_the_contract(tiny_run):
 
 @pytest.mark.slow
 def test_without_omniglot_an_experiment_trains_on_glyphs_and_says_so(tmp_path):
-    process = start("-m", "experiments.triplet", *TINY, cwd=tmp_path)
+    process = start("-m", "experiments.triplet", *TINY, "--image-size", 28, cwd=tmp_path)
     out, err = process.communicate()
     assert process.returncode == 0, err
     assert "set FSL_JAX_OMNIGLOT" in err and "step 40/40  loss" in err and "\r" not in err
