@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -60,10 +61,15 @@ def read_classes(table: Path) -> Classes:
         warnings.warn(message, FewShotWarning, 2)
     spellings: dict[str, str] = {}
     for label in classes:
-        if (other := spellings.setdefault(label.casefold(), label)) != label:
+        if (other := spellings.setdefault(_loosely(label), label)) != label:
             message = f"{table} has both {other} and {label}, which are taken as two classes"
             warnings.warn(message, FewShotWarning, 2)
     return dict(sorted(classes.items()))
+
+
+def _loosely(label: str) -> str:
+    """Without what slips in when one name is typed twice: case, width, spaces and a full stop."""
+    return re.sub(r"[\s\0]|\.$", "", unicodedata.normalize("NFKC", label)).casefold()
 
 
 def read_rows(

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from fsl_jax import InputError
+from fsl_jax import FewShotWarning, InputError
 from fsl_jax.data.support import find_support
 from tests.helpers import write_glyphs
 
@@ -65,3 +65,9 @@ def test_a_table_corrects_a_folder_and_reaches_into_a_zip(read, tmp_path):
         "b": ["a/1.png", "b/0.png", "b/1.png"],
         "c": ["more.zip/0.png"],
     }
+
+
+@pytest.mark.parametrize("slip", ["FISH", "fish.", "fi sh", "\uff46ish", "fish\0"])
+def test_a_label_typed_in_two_ways_is_named(read, slip):
+    with pytest.warns(FewShotWarning, match="both fish and"):
+        assert len(read(f"path,label\na/0.png,fish\na/1.png,{slip}\n")) == 2
