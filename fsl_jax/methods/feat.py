@@ -14,6 +14,7 @@ from fsl_jax.pairing import ShotMask, pool_shots
 from fsl_jax.settings import setting
 
 GAIN = 16.0
+ATTENTION_SHARE = 0.1  # at full strength, its first large steps drown the features
 
 
 class FEAT(FittedMethod):
@@ -50,4 +51,4 @@ class FEAT(FittedMethod):
         vectors = unit_length(sets) * sets.shape[-1] ** 0.5
         zeros = nn.initializers.zeros
         attention = nn.MultiHeadDotProductAttention(1, out_kernel_init=zeros, name="attention")
-        return vectors + attention(vectors)
+        return vectors + ATTENTION_SHARE * attention(vectors)

@@ -41,7 +41,7 @@ def test_feat_adds_one_attention_layer_to_the_class_means():
 
     means = 2 * unit(unit(SUPPORT).mean(axis=1))
     attention = softmax(layer("query", means) @ layer("key", means).T / 2, axis=1)
-    adapted = means + layer("out", attention @ layer("value", means))
+    adapted = means + 0.1 * layer("out", attention @ layer("value", means))
     assert_close(score(method, variables, SUPPORT, QUERY), 16 * unit(QUERY) @ unit(adapted).T)
 
 
