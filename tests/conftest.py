@@ -14,6 +14,7 @@ from fsl_jax import InputError, Model, Preprocessing, load_model, save_model
 from fsl_jax.cli.main import main
 from fsl_jax.methods import Prototypical, initialise
 from fsl_jax.networks import ResNet18
+from fsl_jax.training import outcome
 from tests.helpers import HUB_REFUSES, TINY, write_glyphs, write_textures
 
 jax.config.update("jax_num_cpu_devices", 4)
@@ -51,6 +52,13 @@ def _isolated(tmp_path_factory):
     jax.config.update("jax_disable_most_optimizations", True)
     jax.config.update("jax_compilation_cache_dir", str(shared / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+@pytest.fixture(autouse=True)
+def _slow_runs_render_no_plots(request, monkeypatch):
+    """They still make their figures. Rendering takes seconds a run, and other tests cover it."""
+    if request.node.get_closest_marker("slow"):
+        monkeypatch.setattr(outcome, "PLOT_SUFFIXES", ())
 
 
 @contextmanager

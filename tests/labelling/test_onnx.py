@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from fsl_jax import Classifier, InputError
-from tests.helpers import SKETCHES, finish, python_blocks, start
+from tests.helpers import SKETCHES, finish, python_blocks, start, write_textures
 
 needs_onnx = pytest.mark.skipif(not importlib.util.find_spec("jax2onnx"), reason="the onnx extra")
 
@@ -54,7 +54,8 @@ def test_the_guides_script_gives_predicts_answers_with_no_jax(
     phone = Image.open(photos / "new" / "b" / "5.png").resize((2800, 2100))
     phone.save(tmp_path / "phone.jpg", exif=exif)
     queries = [tmp_path / "phone.jpg", photos / "new" / "c" / "5.png"]
-    job = ["--support", photos / "examples", "--model", name, *["--use-names"] * ("sig" in name)]
+    examples = write_textures(tmp_path / "examples", "abc", 3)
+    job = ["--support", examples, "--model", name, *["--use-names"] * ("sig" in name)]
     assert cli("export", *job, "--out", tmp_path / "classifier.onnx")[0] == 0
     expected = json.loads(cli("predict", *job, *queries, "--format", "json")[1])
     (script,) = python_blocks("deploying.md")

@@ -2,7 +2,13 @@ import pytest
 
 from tests.helpers import TINY, start
 
-COMMAND = "import sys; from fsl_jax.cli.main import main; sys.exit(main(sys.argv[1:]))"
+COMMAND = """
+import sys
+from fsl_jax.cli.main import main
+from fsl_jax.training import outcome
+outcome.draw = lambda *_: None  # it takes seconds, and other tests cover it
+sys.exit(main(sys.argv[1:]))
+"""
 
 
 @pytest.fixture(scope="module")
