@@ -6,7 +6,7 @@ COMMAND = """
 import sys
 from fsl_jax.cli.main import main
 from fsl_jax.training import outcome
-outcome.draw = lambda *_: None  # it takes seconds, and other tests cover it
+outcome.PLOT_SUFFIXES = ()  # rendering takes seconds, and other tests cover it
 sys.exit(main(sys.argv[1:]))
 """
 

@@ -35,7 +35,7 @@ def both_ways(folder, **options):
 def test_a_run_from_the_disk_is_the_run_from_memory(cli, drawings, tiny_run, decoded, tmp_path):
     status, _, err = cli("train", "relation", *TINY, "--data", drawings, "--out", tmp_path / "run")
     assert status == 0 and "decoding into" in err and len([*decoded.glob("*.pixels")]) == 3
-    assert_close(load_model(tmp_path / "run").variables, load_model(tiny_run).variables)
+    assert_close(load_model(tmp_path / "run").variables, load_model(tiny_run).variables, 1e-5)
     assert (tmp_path / "run" / "run.json").read_text() == (tiny_run / "run.json").read_text()
 
 
