@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -15,17 +16,30 @@ from fsl_jax.evaluation.results import about_model
 from fsl_jax.heads import HEADS, Head
 from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown, printable
+from fsl_jax.settings import values_of
 
 WAY, SHOTS, QUERIES = 5, (1, 5), 15
 CONCENTRATION = 2.0  # of the Dirichlet distribution of class sizes, as in Veilleux et al. (2021)
-# From Table 2 of Lee et al. (2019): the figures, the network, and how our method differs.
+
+
+class Published(NamedTuple):
+    """A row of Table 2 of Lee et al. (2019), and how our method always differs from it."""
+
+    figures: str
+    network: str
+    width: int | None
+    difference: str
+
+
 PUBLISHED = {
-    "relation": ("55.0 / 69.3", "conv4", "running statistics for queries"),
-    "prototypical": ("55.5 / 72.0", "conv4-pooled", ""),
-    "maml": ("58.9 / 71.5", "conv4-pooled", "running statistics; the last layer starts at zero"),
-    "r2d2": ("65.3 / 79.4", "a Conv-4 of 96 to 512 filters", "unit-length features"),
+    "relation": Published("55.0 / 69.3", "conv4", 64, "running statistics for queries"),
+    "prototypical": Published("55.5 / 72.0", "conv4-pooled", 64, ""),
+    "maml": Published(
+        "58.9 / 71.5", "conv4-pooled", 32, "running statistics; the last layer starts at zero"
+    ),
+    "r2d2": Published("65.3 / 79.4", "a Conv-4 of 96 to 512 filters", None, "unit-length features"),
 }
-BEST_PUBLISHED = ("72.6 / 84.3", "resnet12", "the published row is MetaOptNet's")
+BEST_PUBLISHED = Published("72.6 / 84.3", "resnet12", None, "the published row is MetaOptNet's")
 
 
 def tables(models: Mapping[str, Model], dataset: Dataset, episodes: int) -> str:
@@ -34,7 +48,7 @@ def tables(models: Mapping[str, Model], dataset: Dataset, episodes: int) -> str:
         say(printable(name))
         images = dataset.read(dataset.splits["test"], model.preprocessing)
         cells = [_cell(evaluate(model, images, _task(shot), episodes=episodes)) for shot in SHOTS]
-        rows.append([printable(name), *cells, *_beside_its_paper(model)])
+        rows.append([printable(name), *cells, *beside_its_paper(model)])
     best = max(models, key=lambda name: _on_validation(models[name], dataset, episodes))
     heads: list[list[object]] = [[f"Head on {printable(best)}", "Queries", "1 shot", "5 shots"]]
     heads += _rows_of_heads(models[best], dataset, episodes)
@@ -85,15 +99,20 @@ def _on_validation(model: Model, dataset: Dataset, episodes: int) -> float:
     return evaluate(model, images, _task(SHOTS[-1]), episodes=episodes).accuracy
 
 
-def _beside_its_paper(model: Model) -> tuple[str, str]:
+def beside_its_paper(model: Model) -> tuple[str, str]:
     about = about_model(model)
-    figures, network, method = PUBLISHED.get(about["method"], BEST_PUBLISHED)
-    differences = [
-        method,
-        f"{about['backbone']}, not {network}" if about["backbone"] != network else "",
-        "pretrained" if model.is_pretrained else "one model for both shots, by our recipe",
-    ]
-    return figures, "; ".join(filter(None, differences))
+    paper = PUBLISHED.get(about["method"], BEST_PUBLISHED)
+    differences = [paper.difference]
+    if about["backbone"] != paper.network:
+        differences.append(f"{about['backbone']}, not {paper.network}")
+    elif paper.width and (width := model.method.encoder.width) != paper.width:
+        differences.append(f"{width} filters, not {paper.width}")
+    usual = values_of(type(model.method)())
+    differences += [f"{k} = {v}" for k, v in values_of(model.method).items() if v != usual[k]]
+    if init := model.origin.get("init"):
+        differences.append(f"fine-tuned from {printable(str(init))}")
+    differences.append("pretrained" if model.is_pretrained else "one model for both shots")
+    return paper.figures, "; ".join(filter(None, differences))
 
 
 def _task(shot: int) -> EpisodeShape:

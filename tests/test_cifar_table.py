@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from experiments import cifar_table
-from fsl_jax import Dataset, ImageSet, Preprocessing, load_model
+from fsl_jax import Dataset, ImageSet, Model, Preprocessing, load_model
 from fsl_jax.heads import HEADS, Mean
+from fsl_jax.methods import MAML
+from fsl_jax.networks import Conv7, PooledConv4
 from tests.helpers import noise
 
 
@@ -17,6 +19,20 @@ def test_unbalanced_episodes_have_dirichlets_spread_and_right_labels():
     variance = 75 * 0.2 * 0.8 * (75 + 10) / (1 + 10)  # of a Dirichlet-multinomial count
     assert np.sort(sizes)[:, 2:].var() == pytest.approx(variance, rel=0.15)
     assert result.accuracy == 1
+
+
+@pytest.mark.parametrize(
+    ("method", "origin", "said"),
+    [
+        (MAML(), {"init": None}, []),
+        (MAML(PooledConv4(64)), {}, ["64 filters, not 32"]),
+        (MAML(Conv7(), inner_steps=3), {}, ["conv7, not conv4-pooled", "inner_steps = 3"]),
+        (MAML(), {"init": "baseline"}, ["fine-tuned from baseline"]),
+    ],
+)
+def test_a_row_owns_up_to_what_its_paper_did_not_have(method, origin, said):
+    model = Model(method, {}, Preprocessing(32, "rgb"), origin=origin)
+    assert cifar_table.beside_its_paper(model)[1].split("; ")[2:-1] == said
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from fsl_jax.data.preprocessing import Preprocessing
 from fsl_jax.errors import InputError
 from fsl_jax.methods import Baseline
 from fsl_jax.methods.base import Method, Variables
+from fsl_jax.methods.description import describe
 from fsl_jax.models.model import Model, fitted_variables
 from fsl_jax.naming import argument, either
 
@@ -18,6 +19,11 @@ def with_backbone_of(method: Method, init: Model | None) -> Method:
         return method.clone(encoder=init.method.encoder)
     advice = either(command="--backbone and --width", python="the method's encoder")
     raise InputError(f"{argument('init')} has another backbone; leave out {advice}")
+
+
+def name_of(init: Model) -> str:
+    """The published weights that it is, or the method that trained it."""
+    return init.origin.get("pretrained") or describe(init.method)["name"]
 
 
 def inherit(

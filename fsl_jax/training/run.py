@@ -21,7 +21,7 @@ from fsl_jax.models.seen import SEEN_IMAGES, seen_images
 from fsl_jax.settings import require_range
 from fsl_jax.training import checks, hosts, outcome, replacing, run_folder
 from fsl_jax.training.fitting import fit_method, fit_recipe
-from fsl_jax.training.inheriting import with_backbone_of
+from fsl_jax.training.inheriting import name_of, with_backbone_of
 from fsl_jax.training.loop import Loop, Progress
 from fsl_jax.training.outcome import Outcome
 from fsl_jax.training.planning import Plan, with_most_queries
@@ -155,6 +155,7 @@ def _calibrated_model(
     origin = run_folder.environment() | {
         "data": plan.dataset.name,
         "command": command,
+        "init": name_of(plan.init) if plan.init else None,
         "seed": plan.seed,
         "recipe": ready.settings["recipe"],
         "step": step,

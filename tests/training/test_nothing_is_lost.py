@@ -44,6 +44,7 @@ def test_a_replacement_that_fails_at_the_very_end_can_be_resumed(cli, job, folde
     assert contents(folder).items() > before.items()
     assert cli(*job, "--resume", "--init", folder)[0] == 0
     assert load_model(folder).origin["recipe"]["learning_rate"] == pytest.approx(6e-3 / 5)
+    assert load_model(folder).origin["init"] == "relation"
     assert (folder / "plots" / "mine.png").read_text() == "mine"
     assert not (folder / replacing.REPLACEMENT).exists()
 
