@@ -134,13 +134,19 @@ def sample_with_classes(
         index_key, bank.counts, bank.groups, shape, orientations, group_share
     )
     stored = bank.images if isinstance(bank.images, HostImages) else jnp.asarray(bank.images)
-    images = stored[indices]
-    if orientations > 1:
-        images = jax.vmap(jax.vmap(orient, (0, None)))(images, turns)
+    flips = isinstance(augmentation, Augmentation) and augmentation.flip
     if isinstance(augmentation, Augmentation):
         augmentation = partial(augment, augmentation=augmentation)
     keys = jax.random.split(augment_key, indices.shape)
-    images = jax.vmap(jax.vmap(augmentation))(keys, to_float(images))
+
+    def oriented(images: Array) -> Array:
+        return jax.vmap(jax.vmap(orient, (0, None)))(images, turns) if orientations > 1 else images
+
+    def distorted(images: Array) -> Array:
+        return jax.vmap(jax.vmap(augmentation))(keys, to_float(images))
+
+    # A flip after a quarter turn would give the opposite turn, which is another class.
+    images = oriented(distorted(stored[indices])) if flips else distorted(oriented(stored[indices]))
     classes = jnp.searchsorted(jnp.cumsum(bank.counts), indices[:, 0], side="right")
     return split_episode(images, shape.shot), turns * len(bank.counts) + classes
 

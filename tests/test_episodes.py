@@ -6,7 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fsl_jax.augment import Augmentation, augment, orient
-from fsl_jax.episodes import EpisodeShape, ImageBank, embed_episode, sample_episode, sample_indices
+from fsl_jax.episodes import (
+    EpisodeShape,
+    ImageBank,
+    embed_episode,
+    sample_episode,
+    sample_indices,
+    sample_with_classes,
+)
 from tests.helpers import assert_close, noise
 
 SHAPE = EpisodeShape(way=3, shot=1, query=2)
@@ -48,6 +55,21 @@ def test_all_images_of_a_class_turn_together_and_labels_name_their_row():
     assert 0.5 < episode.query.max() <= 1
     embedded = embed_episode(jax.vmap(jnp.ravel), episode)
     np.testing.assert_array_equal(embedded.support, episode.support.reshape(3, 1, 25))
+
+
+def test_a_flip_never_makes_one_turn_of_a_class_into_another():
+    pictures = np.random.default_rng(0).integers(0, 256, (4, 5, 5, 1), np.uint8)
+    bank = ImageBank(pictures.repeat(3, axis=0), jnp.full(4, 3), np.zeros(4))
+    options = {"orientations": 4, "augmentation": Augmentation(flip=True)}
+    keys = jax.random.split(jax.random.key(0), 8)
+    episodes, numbers = jax.vmap(lambda key: sample_with_classes(key, bank, SHAPE, **options))(keys)
+    seen = set()
+    for image, number in zip(episodes.support.reshape(-1, 5, 5, 1), numbers.ravel(), strict=True):
+        turn, label = divmod(int(number), 4)
+        upright, picture = np.rot90(255 * image, -turn), pictures[label]
+        sides = [np.allclose(upright, side, atol=0.01) for side in (picture, np.fliplr(picture))]
+        seen.add((turn % 2, sides.index(True)))
+    assert len(seen) == 4
 
 
 @pytest.mark.parametrize("orientation", range(8))
