@@ -42,9 +42,16 @@ def on_four_devices(bank):
 def test_four_devices_match_one(bank, on_four_devices):
     state, losses = on_four_devices
     assert len(state.step.devices()) == 4
-    single, single_losses = trained(bank, devices=1)
+    _, single_losses = trained(bank, devices=1)
     assert_close(losses, single_losses)
-    assert_close(state.variables, single.variables, 1e-2)  # Adam magnifies rounding near zero
+
+
+def test_four_devices_reach_the_weights_of_one(bank):
+    # Adam would magnify rounding near zero, and it and clipping would hide a gradient's scale.
+    recipe = dataclasses.replace(RECIPE, optimiser="sgd", learning_rate=0.1, clip=1e6)
+    shared, _ = trained(bank, 4, recipe)
+    single, _ = trained(bank, 1, recipe)
+    assert_close(shared.variables, single.variables, 1e-3)
 
 
 def test_many_updates_a_call_match_one_at_a_time(bank, on_four_devices):
