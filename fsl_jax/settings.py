@@ -34,6 +34,12 @@ def setting(
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def keyword_only(field: T) -> T:
+    """For a setting of a base class, which would otherwise shift its subclasses' arguments."""
+    field.kw_only = True  # type: ignore[attr-defined]
+    return field
+
+
 def settings_of(owner: Any) -> list[dataclasses.Field[Any]]:
     return [field for field in dataclasses.fields(owner) if "about" in field.metadata]
 

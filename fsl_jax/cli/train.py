@@ -14,7 +14,8 @@ from fsl_jax.cli.setting_flags import add_settings, flags_of
 STORED_CATALOGUE = Path(__file__).with_name("catalogue.json")
 RECIPE_HELP = (
     "a named set of the settings below. On a CPU, quick takes minutes and full up to an hour; "
-    "paper needs an accelerator. docs/results.md has each one's time and accuracy"
+    "paper needs an accelerator; cifar is for photos. "
+    "docs/results.md has each one's time and accuracy"
 )
 
 

@@ -15,7 +15,7 @@ from fsl_jax.losses import cross_entropy_loss
 from fsl_jax.networks import Conv4
 from fsl_jax.networks.from_nnx import encode, without_dropout
 from fsl_jax.pairing import ShotMask
-from fsl_jax.settings import check_settings, setting
+from fsl_jax.settings import check_settings, keyword_only, setting
 
 Metrics = dict[str, Array]
 Variables = dict[str, Any]
@@ -35,11 +35,21 @@ class Method(nn.Module):
             `nnx.bridge.to_linen`.
         freeze_backbone: Train only the layers after the encoder.
         joint_norm: One batch norm over support and queries together, and not one for each.
+        turned_views: Outside training, score the episode in this many orientations, and take the
+            mean. It helps a model that was trained with as many `orientations`.
+        mirrored_views: Outside training, average an image's features with its mirror image's.
+            It suits photos, but not writing.
     """
 
     encoder: nn.Module = Conv4()
     freeze_backbone: bool = setting(False, "train only the layers after the backbone")
     joint_norm: bool = setting(True, "one batch norm over support and queries together")
+    turned_views: int = keyword_only(
+        setting(1, "outside training, score in this many orientations", choices=(1, 2, 4, 8))
+    )
+    mirrored_views: bool = keyword_only(
+        setting(False, "outside training, average each image with its mirror image")
+    )
 
     def __post_init__(self) -> None:
         check_settings(self)

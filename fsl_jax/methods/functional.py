@@ -4,6 +4,7 @@ A method is hashable, so compile one of these with `jax.jit(embed, static_argnum
 over the method.
 """
 
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -13,6 +14,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from fsl_jax.episodes import Episode
 from fsl_jax.methods.base import EPISODE_FACTS, Method, Metrics, Scores, Variables
+from fsl_jax.methods.views import embed_views, mirror, score_views
 from fsl_jax.pairing import ShotMask
 
 
@@ -33,14 +35,15 @@ def initialise(method: Method, key: PRNGKeyArray, image_shape: tuple[int, ...]) 
 
 
 def embed(method: Method, variables: Variables, images: Array) -> Array:
-    """Features of NHWC `images` in [0, 1], under the running batch statistics.
+    """Features of NHWC `images` in [0, 1], under the running statistics, and with any views.
 
     >>> from fsl_jax.methods import Triplet
     >>> variables = jax.eval_shape(lambda: initialise(Triplet(), jax.random.key(0), (28, 28, 1)))
     >>> jax.eval_shape(lambda v: embed(Triplet(), v, jnp.zeros((3, 28, 28, 1))), variables).shape
     (3, 128)
     """
-    return _applied(method, variables, type(method).embed, images)
+    of_batch = partial(_applied, method, variables, type(method).embed)
+    return embed_views(of_batch, images, method.turned_views, method.mirrored_views)
 
 
 def score(
@@ -55,7 +58,7 @@ def score(
         query: Features from `embed`, as (queries, ...).
         mask: (way, shot), true for the real shots of uneven classes.
     """
-    return _applied(method, variables, type(method).score, support, query, mask)
+    return _over_turns(method, variables, type(method).score, support, query, mask)
 
 
 def loss(
@@ -92,22 +95,34 @@ def loss(
 def likeness(
     method: Method, variables: Variables, support: Array, query: Array, mask: ShotMask | None = None
 ) -> Scores:
-    return _applied(method, variables, type(method).likeness, support, query, mask)
+    return _over_turns(method, variables, type(method).likeness, support, query, mask)
 
 
 def adapt(method: Any, variables: Variables, images: Array, labels: Array, way: int) -> Any:
+    if method.mirrored_views:
+        images, labels = jnp.concatenate([images, mirror(images)]), jnp.tile(labels, 2)
     streams = _streams(jax.random.key(0))
     return _applied(method, variables, type(method).adapt, images, labels, way, rngs=streams)
 
 
 def adapted_score(method: Any, variables: Variables, adapted: Any, images: Array) -> Scores:
-    return _applied(method, variables, type(method).adapted_score, adapted, images)
+    of_batch = partial(_applied, method, variables, type(method).adapted_score, adapted)
+    return embed_views(of_batch, images, 1, method.mirrored_views)
 
 
 def transductive_score(method: Method, variables: Variables, episode: Episode) -> Scores:
     # Dropout layers are off. The key is for any other layer that draws when it is in training.
     streams, entry = _streams(jax.random.key(0)), type(method).transductive_score
     return _applied(method, variables, entry, episode, rngs=streams, mutable=["batch_stats"])[0]
+
+
+def _over_turns(
+    method: Method, variables: Variables, entry: Any, support: Array, query: Array, mask: Any
+) -> Scores:
+    def of_turn(support: Array, query: Array) -> Scores:
+        return _applied(method, variables, entry, support, query, mask)
+
+    return score_views(of_turn, support, query, method.turned_views)
 
 
 def _applied(method: Method, variables: Variables, entry: Any, *inputs: Any, **options: Any) -> Any:

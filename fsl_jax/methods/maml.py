@@ -9,10 +9,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from fsl_jax.episodes import Episode
+from fsl_jax.errors import InputError
 from fsl_jax.heads.base import balancing_weights, memberships
 from fsl_jax.losses import cross_entropy_loss
 from fsl_jax.methods.base import Metrics, Scores, accuracy
 from fsl_jax.methods.fitted import FittedMethod, with_labels
+from fsl_jax.naming import argument
 from fsl_jax.networks import PooledConv4
 from fsl_jax.networks.from_nnx import without_dropout
 from fsl_jax.pairing import ShotMask
@@ -39,6 +41,10 @@ class MAML(FittedMethod):
         inner_rate: Their learning rate.
         first_order: Drop the second derivatives.
         adapts: `all` the weights, or only the `last` layer, which is ANIL (Raghu et al., 2020).
+        encoder_share: The encoder's inner rate, as a share of `inner_rate`. Weights that another
+            method trained bear only small steps.
+        freeze_statistics: Batch norm keeps the running statistics that training starts with, and
+            uses them for the support set too. It is meant for `init`.
     """
 
     encoder: nn.Module = PooledConv4(32)
@@ -46,11 +52,24 @@ class MAML(FittedMethod):
     inner_rate: float = setting(0.2, "their learning rate", least=0)
     first_order: bool = setting(False, "drop the second derivatives")
     adapts: str = setting("all", "which layers; last is ANIL", choices=("all", "last"))
+    encoder_share: float = setting(1.0, "the encoder's share of the inner rate", least=0)
+    freeze_statistics: bool = setting(False, "batch norm keeps the statistics of --init")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.adapts_encoder and self.turned_views > 1:
+            raise InputError(
+                f"MAML adapts to one orientation, so has no {argument('turned_views')}"
+            )
 
     @property
     def adapts_encoder(self) -> bool:
         """Whether `adapt` and `adapted_score` answer, from images, in place of `score`."""
         return self.adapts == "all"
+
+    def embed(self, images: Array, train: bool = False) -> Array:
+        """One vector for each image."""
+        return super().embed(images, train and not self.freeze_statistics)
 
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
@@ -61,7 +80,7 @@ class MAML(FittedMethod):
         return _logits(adapted.layer, query)
 
     def adapt(self, images: Array, labels: Array, way: int) -> Adapted:
-        """All the weights after the steps. Batch norm uses the statistics of `images`."""
+        """All the weights after the steps. Unless frozen, the statistics are those of `images`."""
         params, embed = self.variables["params"], self._embedder(train=True)
         with without_dropout():
             return self._descend(params, lambda p: embed(p, images)[0], labels, way)
@@ -112,18 +131,26 @@ class MAML(FittedMethod):
         def support_loss(layer: Array, vectors: Array) -> Array:
             return -jnp.sum(targets * jax.nn.log_softmax(_logits(layer, vectors)))
 
-        def descended(weights: Any, loss: Callable[[Any], Array]) -> Any:
+        def descended(weights: Any, loss: Callable[[Any], Array], rates: Any) -> Any:
             slopes = jax.grad(loss)(weights)
             slopes = jax.lax.stop_gradient(slopes) if self.first_order else slopes
-            return jax.tree.map(lambda w, slope: w - self.inner_rate * slope, weights, slopes)
+            return jax.tree.map(moved, rates, weights, slopes)
+
+        def moved(rate: float, weights: Any, slopes: Any) -> Any:
+            return jax.tree.map(lambda w, slope: w - rate * slope, weights, slopes)
+
+        def loss_of(weights: Adapted) -> Array:
+            return support_loss(weights.layer, vectors_of(weights.params))
 
         def step(weights: Adapted, _: None) -> tuple[Adapted, None]:
-            return descended(weights, lambda w: support_loss(w.layer, vectors_of(w.params))), None
+            rates = Adapted(self.inner_rate * self.encoder_share, self.inner_rate)  # type: ignore[arg-type]
+            return descended(weights, loss_of, rates), None
 
         # No gradient passes back through zeros, so the first step moves the last layer alone.
         vectors = vectors_of(params)
         zeros = jnp.zeros((vectors.shape[1] + 1, way))
-        start = Adapted(params, descended(zeros, lambda layer: support_loss(layer, vectors)))
+        layer = descended(zeros, lambda layer: support_loss(layer, vectors), self.inner_rate)
+        start = Adapted(params, layer)
         return jax.lax.scan(step, start, length=self.inner_steps - 1, unroll=UNROLLED)[0]
 
 

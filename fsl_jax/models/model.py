@@ -181,7 +181,8 @@ def _on_devices(model: Model, function: Any, images: np.ndarray, batch: int | No
 
 def _batch_for(model: Model, count: int) -> int:
     if not model.is_pretrained:
-        return max(2, PIXELS_A_BATCH // model.preprocessing.size**2)
+        views = model.method.turned_views * (1 + model.method.mirrored_views)
+        return max(2, PIXELS_A_BATCH // (views * model.preprocessing.size**2))
     best = model.method.encoder.BEST_BATCH
     return best if count > best // 2 else 1  # padding would multiply the wait for a few photos
 

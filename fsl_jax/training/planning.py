@@ -61,7 +61,7 @@ def plan(
     Args:
         method: A method's name, or a subclass of `Method`.
         dataset: From `open_dataset`, or a function that opens it once the rest is checked.
-        recipe: `quick`, `full` or `paper`.
+        recipe: `quick`, `full`, `paper` or `cifar`.
         way: Classes of the task that is validated and reported.
         shot: Its support images a class.
         query: Its queries a class: 15, or all that the smallest class leaves.
@@ -85,6 +85,11 @@ def plan(
     asked = insist(usual.recipe, **for_recipe)
     task = EpisodeShape(way, shot, 1 if query is None else query)
     start = _initial_model(init, backbone)
+    if usual.fine_tunes and not start:
+        raise InputError(
+            f"this method's {recipe} recipe only fine-tunes: train {usual.fine_tunes} with the "
+            f"same recipe first, and give that run as {argument('init')}"
+        )
     network = _method(usual.method, for_method, start, backbone, width)
     if image_size is not None:
         require_range("image_size", image_size, 8, 1024)

@@ -49,9 +49,13 @@ def read_run(folder: Path) -> dict[str, Any] | None:
 
 
 def settings_of(run: Mapping[str, Any]) -> dict[str, Any]:
-    """Version 1 had neither crops nor jitter, and so does not record that they were off."""
-    recipe = {"crop": 0.0, "jitter": 0.0} | run["settings"].get("recipe", {})
-    return {**run["settings"], "recipe": recipe}
+    """A run that is older than a setting does not record that it trained without it."""
+    settings = dict(run["settings"])
+    settings["recipe"] = {"crop": 0.0, "jitter": 0.0} | settings.get("recipe", {})
+    if (method := settings.get("method", {})).get("name") == "maml":
+        implied = {"encoder_share": 1.0, "freeze_statistics": False}
+        settings["method"] = method | {"settings": implied | method["settings"]}
+    return settings
 
 
 def read_finished(folder: Path) -> Run:

@@ -10,7 +10,7 @@ from fsl_jax import Classifier, compare, load_model
 from fsl_jax.episodes import Episode
 from fsl_jax.labelling import embed_images, suggest
 from fsl_jax.methods import MAML, initialise, loss
-from tests.helpers import TINY, assert_close, noise, write_glyphs
+from tests.helpers import TINY, assert_close, assert_identical, noise, write_glyphs
 
 KEY, LABELS = jax.random.key(0), jnp.array([0, 1, 2, 1])
 EPISODE = Episode(noise(3, 2, 2, 2, 1), noise(4, 2, 2, 1, seed=1), LABELS)
@@ -32,12 +32,15 @@ def by_a_loop(method, kernel):
     for _ in range(method.inner_steps):
         slopes = jax.grad(mistakes)(weights, EPISODE.support, np.arange(3).repeat(2))
         slopes = jax.lax.stop_gradient(slopes) if method.first_order else slopes
-        rates = [method.inner_rate * (method.adapts == "all"), *[method.inner_rate] * 2]
+        share = method.encoder_share * (method.adapts == "all")
+        rates = [method.inner_rate * share, *[method.inner_rate] * 2]
         weights = [w - rate * slope for w, rate, slope in zip(weights, rates, slopes, strict=True)]
     return mistakes(weights, EPISODE.query, LABELS)
 
 
-@pytest.mark.parametrize("settings", [{}, {"first_order": True}, {"adapts": "last"}])
+@pytest.mark.parametrize(
+    "settings", [{}, {"first_order": True}, {"adapts": "last"}, {"encoder_share": 0.1}]
+)
 def test_the_loss_and_its_gradient_are_those_of_a_plain_loop(settings):
     method = MAML(Tanh(), inner_steps=3, inner_rate=1.0, **settings)
     variables = initialise(method, KEY, (2, 2, 1))
@@ -50,6 +53,21 @@ def test_the_loss_and_its_gradient_are_those_of_a_plain_loop(settings):
     kernel = variables["params"]["encoder"]["kernel"]
     expected = jax.jit(jax.value_and_grad(lambda kernel: by_a_loop(method, kernel)))(kernel)
     assert_close(jax.jit(jax.value_and_grad(ours))(kernel), expected)
+
+
+class Normalised(nn.Module):
+    @nn.compact
+    def __call__(self, images, train=False):
+        return Tanh()(nn.BatchNorm(not train, use_bias=False, use_scale=False, epsilon=0)(images))
+
+
+def test_frozen_statistics_serve_both_sets_and_stay_as_they_are():
+    method = MAML(Normalised(), inner_steps=3, inner_rate=1.0, freeze_statistics=True)
+    variables = initialise(method, KEY, (2, 2, 1))
+    kernel = variables["params"]["encoder"]["Tanh_0"]["kernel"]
+    value, (_, statistics) = jax.jit(loss, static_argnums=0)(method, variables, EPISODE, KEY)
+    assert_close(value, by_a_loop(method, kernel))  # a mean of 0 and a variance of 1 do nothing
+    assert_identical(statistics, variables["batch_stats"])
 
 
 @pytest.mark.slow

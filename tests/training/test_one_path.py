@@ -10,9 +10,11 @@ import pytest
 
 from fsl_jax import Dataset, InputError, Model, Preprocessing, load_model, open_dataset
 from fsl_jax.episodes import EpisodeShape
-from fsl_jax.methods import Prototypical, Relation
+from fsl_jax.methods import MAML, Prototypical, Relation
+from fsl_jax.methods.description import describe, differences
 from fsl_jax.networks import Conv4, DinoV2Small
-from fsl_jax.training import Recipe, plan, run, train
+from fsl_jax.training import Recipe, plan, run, run_folder, train
+from fsl_jax.training.named_recipes import named
 from tests.helpers import assert_identical, texture
 
 TASK = EpisodeShape(3, 2, 2)
@@ -54,6 +56,26 @@ def test_turned_photos_are_no_new_classes_unless_asked(decided, textures):
     assert (recipe.orientations, recipe.flip, recipe.train_way) == (1, True, 6)
     assert recipe == plan("relation", textures, way=3, shot=2).recipe
     assert decided(Relation(), Recipe(orientations=8)).recipe.orientations == 8
+
+
+@pytest.mark.parametrize(("name", "first"), [("maml", "prototypical"), ("r2d2", "baseline")])
+def test_a_recipe_that_only_fine_tunes_asks_for_its_start_and_keeps_its_rate(textures, name, first):
+    with pytest.raises(InputError, match=f"train {first} with the same recipe first"):
+        plan(name, textures, "cifar", way=3, shot=2)
+    start = plan(first, textures, "cifar", way=3, shot=2)
+    init = Model(start.method, {}, start.preprocessing)
+    found = plan(name, textures, "cifar", way=3, shot=2, init=init, train_shot=1)
+    assert found.method.encoder == start.method.encoder
+    assert found.recipe.learning_rate == named(type(found.method), "cifar").recipe.learning_rate
+
+
+def test_an_older_maml_run_is_known_to_have_trained_without_the_later_settings():
+    older = {"settings": {"method": {"name": "maml", "settings": {"inner_steps": 5}}}}
+    stored = run_folder.settings_of(older)["method"]
+    assert differences(stored, describe(MAML())) == []
+    assert differences(stored, describe(MAML(encoder_share=0.1))) == [
+        "settings.encoder_share was 1.0, now 0.1"
+    ]
 
 
 @pytest.mark.parametrize("origin", [{"pretrained": "as published"}, {"command": "fine-tuned"}])
