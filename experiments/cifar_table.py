@@ -19,6 +19,7 @@ from fsl_jax.reports.text import markdown, printable
 from fsl_jax.settings import values_of
 
 WAY, SHOTS, QUERIES = 5, (1, 5), 15
+CHOOSING_EPISODES = 200  # of validation classes, to find the best model
 CONCENTRATION = 2.0  # of the Dirichlet distribution of class sizes, as in Veilleux et al. (2021)
 
 
@@ -44,12 +45,14 @@ BEST_PUBLISHED = Published("72.6 / 84.3", "resnet12", None, "the published row i
 
 def tables(models: Mapping[str, Model], dataset: Dataset, episodes: int) -> str:
     rows: list[list[object]] = [["Model", "1 shot", "5 shots", "Published", "Unlike the paper"]]
+    cells = {}
     for name, model in models.items():
         say(printable(name))
         images = dataset.read(dataset.splits["test"], model.preprocessing)
-        cells = [_cell(evaluate(model, images, _task(shot), episodes=episodes)) for shot in SHOTS]
-        rows.append([printable(name), *cells, *beside_its_paper(model)])
+        cells[name] = [cell(evaluate(model, images, _task(s), episodes=episodes)) for s in SHOTS]
+        rows.append([printable(name), *cells[name], *beside_its_paper(model)])
     best = max(models, key=lambda name: _on_validation(models[name], dataset, episodes))
+    rows.append([f"Best: {printable(best)}", *cells[best], *beside(BEST_PUBLISHED, models[best])])
     heads: list[list[object]] = [[f"Head on {printable(best)}", "Queries", "1 shot", "5 shots"]]
     heads += _rows_of_heads(models[best], dataset, episodes)
     return f"{markdown(rows)}\n\n{markdown(heads)}"
@@ -88,20 +91,25 @@ def _rows_of_heads(model: Model, dataset: Dataset, episodes: int) -> Iterator[li
         say(f"  {name}")
         balanced = (evaluate(model, images, _task(s), episodes=episodes, head=name) for s in SHOTS)
         protocol = "together, balanced" if kind.transductive else "one at a time"
-        yield [name, protocol, *map(_cell, balanced)]
+        yield [name, protocol, *map(cell, balanced)]
         if kind.transductive:
             uneven = (unbalanced(kind(), features, images, shot, episodes) for shot in SHOTS)
-            yield [name, "together, unbalanced", *map(_cell, uneven)]
+            yield [name, "together, unbalanced", *map(cell, uneven)]
 
 
 def _on_validation(model: Model, dataset: Dataset, episodes: int) -> float:
     images = dataset.read(dataset.splits["val"], model.preprocessing)
-    return evaluate(model, images, _task(SHOTS[-1]), episodes=episodes).accuracy
+    return evaluate(
+        model, images, _task(SHOTS[-1]), episodes=min(episodes, CHOOSING_EPISODES)
+    ).accuracy
 
 
 def beside_its_paper(model: Model) -> tuple[str, str]:
+    return beside(PUBLISHED.get(about_model(model)["method"], BEST_PUBLISHED), model)
+
+
+def beside(paper: Published, model: Model) -> tuple[str, str]:
     about = about_model(model)
-    paper = PUBLISHED.get(about["method"], BEST_PUBLISHED)
     differences = [paper.difference]
     if about["backbone"] != paper.network:
         differences.append(f"{about['backbone']}, not {paper.network}")
@@ -119,5 +127,5 @@ def _task(shot: int) -> EpisodeShape:
     return EpisodeShape(WAY, shot, QUERIES)
 
 
-def _cell(result: Evaluation) -> str:
+def cell(result: Evaluation) -> str:
     return f"{100 * result.accuracy:.2f} ± {100 * result.ci95:.2f}"

@@ -1,8 +1,12 @@
 """The Omniglot or the CIFAR-FS table of docs/results.md: accuracy in % on the test classes."""
 
+import argparse
+import dataclasses
 from collections.abc import Iterator
+from functools import partial
 
 from experiments import cifar_table
+from experiments.remembering import Remembering
 from fsl_jax import InputError, Model, load_model, open_dataset
 from fsl_jax.cli import runtime
 from fsl_jax.cli.main import Parser, guarded
@@ -29,12 +33,24 @@ def rows_of(model: Model, dataset: Dataset, episodes: int) -> Iterator[list[obje
     published = PUBLISHED.get(about_model(model)["method"], [""] * len(TASKS))
     for task, figure in zip(TASKS, published, strict=True):
         say(f"  {task.way}-way {task.shot}-shot")
-        results = (
-            evaluate(model, images, task, episodes=episodes, transductive=transductive)
-            for transductive in (False, True)
-        )
-        cells = [f"{100 * result.accuracy:.2f} ± {100 * result.ci95:.2f}" for result in results]
-        yield [f"{task.way}-way {task.shot}-shot", *cells, figure]
+        measure = partial(evaluate, model, images, task, episodes=episodes)
+        # The transductive protocol would ignore them.
+        has_views = model.method.turned_views > 1 or model.method.mirrored_views
+        transductive = "" if has_views else cifar_table.cell(measure(transductive=True))
+        yield [
+            f"{task.way}-way {task.shot}-shot",
+            cifar_table.cell(measure()),
+            transductive,
+            figure,
+        ]
+
+
+def opened(name: str, options: argparse.Namespace) -> Model:
+    """Views need no training, and accuracy needs no new calibration."""
+    model = load_model(name)
+    views = {view: getattr(options, view) for view in ("turned_views", "mirrored_views")}
+    given = {view: value for view, value in views.items() if value is not None}
+    return Remembering.of(dataclasses.replace(model, method=model.method.clone(**given)))
 
 
 def run() -> None:
@@ -44,11 +60,16 @@ def run() -> None:
         "--data", default="omniglot", help="omniglot, or with --models, cifar-fs or a copy of it"
     )
     parser.add_argument("--episodes", type=int, default=1000, help="of each task (1000)")
+    parser.add_argument(
+        "--turned-views", type=int, metavar="N", help="in place of each model's own"
+    )
+    parser.add_argument("--mirrored-views", action=argparse.BooleanOptionalAction, help="likewise")
     options = parser.parse_args()
     if options.data != "omniglot" and options.models == SHIPPED:
         parser.error("the shipped models know drawings; name your runs with --models")
     runtime.configure()
-    dataset, models = open_dataset(options.data), {n: load_model(n) for n in options.models}
+    dataset = open_dataset(options.data)
+    models = {name: opened(name, options) for name in options.models}
     if not {"val", "test"} <= dataset.splits.keys():
         raise InputError(f"{options.data} needs validation and test classes of its own")
     for name, model in models.items():

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from experiments import cifar_table
+from experiments.remembering import Remembering
 from fsl_jax import Dataset, ImageSet, Model, Preprocessing, load_model
 from fsl_jax.heads import HEADS, Mean
 from fsl_jax.methods import MAML
 from fsl_jax.networks import Conv7, PooledConv4
-from tests.helpers import noise
+from tests.helpers import assert_close, noise
 
 
 def test_unbalanced_episodes_have_dirichlets_spread_and_right_labels():
@@ -35,6 +36,14 @@ def test_a_row_owns_up_to_what_its_paper_did_not_have(method, origin, said):
     assert cifar_table.beside_its_paper(model)[1].split("; ")[2:-1] == said
 
 
+def test_remembered_features_are_the_models_own():
+    model = load_model("omniglot")
+    remembering = Remembering.of(model)
+    images = np.random.default_rng(0).integers(0, 256, (5, 32, 32, 1), np.uint8)
+    for rows in ([0, 1], [4, 1, 4, 2], [2, 0]):
+        assert_close(remembering.embed(images[rows]), model.embed(images[rows]))
+
+
 @pytest.mark.slow
 def test_the_table_has_the_paper_and_each_head(tiny_run, monkeypatch):
     monkeypatch.setattr(cifar_table, "SHOTS", (1, 1))  # one compilation of each
@@ -45,6 +54,8 @@ def test_the_table_has_the_paper_and_each_head(tiny_run, monkeypatch):
     model = load_model(tiny_run)
     model = dataclasses.replace(model, preprocessing=Preprocessing(22, "grey"))
     methods, heads = cifar_table.tables({"mine": model}, dataset, 3).split("\n\n")
-    assert "| 55.0 / 69.3 | running statistics" in methods
+    own, best = (line.split(" | ") for line in methods.splitlines()[2:])
+    assert own[3] == "55.0 / 69.3" and own[4].startswith("running statistics")
+    assert best[:4] == ["| Best: mine", *own[1:3], "72.6 / 84.3"]
     names = [line.split(" | ")[0][2:] for line in heads.splitlines()[2:]]
     assert names == [name for name, kind in HEADS.items() for _ in range(1 + kind.transductive)]
