@@ -11,10 +11,11 @@ from PIL import Image
 from benchmarks.contender import in_new_process, peak_memory
 from fsl_jax.cli import runtime
 from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown
 
 SIZE, CLASSES, DISTINCT = 84, 608, 25  # tieredImageNet's size and classes
-STEPS, WARM_UP = 60, 10
+STEPS, WARM_UP, EPISODES = 60, 10, 20
 
 
 def write_set(folder: Path, each: int) -> Path:
@@ -47,7 +48,8 @@ def train_on(folder: Path, decoded: Path) -> tuple[float, float, int]:
         times.append(time.perf_counter())
 
     settings = plan("prototypical", open_dataset(folder), colour="rgb", steps=STEPS, validations=1)
-    train(**settings._asdict(), out=folder.with_suffix(".run"), overwrite=True, report=report)
+    out = folder.with_suffix(".run")
+    train(**settings._asdict(), out=out, episodes=EPISODES, overwrite=True, report=report)
     return times[0] - started, 1 / float(np.median(np.diff(times[WARM_UP:]))), peak_memory()
 
 
@@ -60,6 +62,7 @@ def run() -> None:
         decoded, rates = Path(scratch, "decoded"), []
         small, large = (write_set(Path(scratch, f"{n}-each"), n) for n in (DISTINCT, each))
         for folder, count in [(small, DISTINCT), (large, each), (large, each)]:
+            say(f"training on {CLASSES * count:,} images")
             wait, rate, memory = in_new_process(train_on, folder, decoded)
             rates.append(rate)
             place = "disk" if any(decoded.rglob("*.pixels")) else "memory"
