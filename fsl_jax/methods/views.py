@@ -41,5 +41,6 @@ def score_views(
 
 
 def _oriented(images: Array, orientation: int) -> Array:
+    """Unlike `augment.orient`, it takes oblong images, which a mirror or a half turn suits."""
     images = jnp.rot90(images, orientation % 4, axes=(1, 2))
     return mirror(images) if orientation >= 4 else images
