@@ -60,7 +60,7 @@ def evaluation_rates(
 
 def predict(folder: Path, classes: int, queries: int, largest: int = 1) -> tuple[float, int]:
     """Seconds and peak bytes of `fsl-jax predict` on files. One class has `largest` examples."""
-    from fsl_jax.data.glyphs import draw_character
+    from fsl_jax.data.builtin.glyphs import draw_character
 
     drawings = draw_character(0, 0)
     names = [f"support/{n}/a.png" for n in range(classes)] + [

@@ -31,7 +31,7 @@ def write_weights(name: str, path: Path) -> bool:
     """Whether the backbone has a fast form too."""
     from benchmarks import photo_weights
     from fsl_jax import load_model
-    from fsl_jax.models.pretrained import PRETRAINED
+    from fsl_jax.models.backbones import PRETRAINED
 
     photo_weights.write(load_model(name), path)
     return PRETRAINED[name].fast_size is not None

@@ -16,9 +16,9 @@ from benchmarks.cases import (
 )
 from benchmarks.plain_jax import PlainConv4, PlainRelation
 from fsl_jax.episodes import ImageBank
-from fsl_jax.memory import release_freed_memory
 from fsl_jax.methods import MAML, Method, Prototypical, Relation, Siamese, Triplet
 from fsl_jax.networks import Conv4, PooledConv4, ResNet12
+from fsl_jax.system.memory import release_freed_memory
 from fsl_jax.training import Recipe, initial_state, make_step
 from fsl_jax.training.loop import updates_per_call
 from fsl_jax.training.sharding import episode_mesh, replicate, to_host

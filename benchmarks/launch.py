@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from fsl_jax.cli.main import Parser, guarded
-from fsl_jax.data.sources import open_dataset
+from fsl_jax.data.open_dataset import open_dataset
 from fsl_jax.reports.text import markdown
 
 TARGET = 0.99  # on validation classes, so that the test classes choose nothing

@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict
 
-from fsl_jax import Model
+from fsl_jax import Encoder
 from fsl_jax.kernels.plain import EPSILON
 from fsl_jax.networks import ResNet18, SiglipBase
 from fsl_jax.networks.imagenet import DEVIATION, MEAN
@@ -16,8 +16,8 @@ from fsl_jax.networks.vit import resized_positions
 Weights = dict[str, np.ndarray]
 
 
-def write(model: Model, path: Path) -> None:
-    encoder, weights = model.method.encoder, dict[str, np.ndarray]()
+def write(model: Encoder, path: Path) -> None:
+    encoder, weights = model.network, dict[str, np.ndarray]()
     for tree in filter(None, model.variables.values()):
         weights |= {n: np.array(v) for n, v in flatten_dict(tree["encoder"], sep="/").items()}
     if isinstance(encoder, ResNet18):

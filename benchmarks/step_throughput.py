@@ -12,10 +12,10 @@ from typing import Any
 from benchmarks.cases import CASES, Case
 from benchmarks.contender import Contender, in_turns
 from fsl_jax.cli.main import Parser, guarded
-from fsl_jax.files import write_atomically
 from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown
 from fsl_jax.settings import require_range
+from fsl_jax.system.files import write_atomically
 
 JAX = ["fsl-jax", "jax-plain"]
 TORCH = [

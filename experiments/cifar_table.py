@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from fsl_jax import Model
+from fsl_jax import Encoder, Model
 from fsl_jax.data.dataset import Dataset
 from fsl_jax.data.image_set import ImageSet
 from fsl_jax.episodes import EpisodeShape
@@ -43,7 +43,7 @@ PUBLISHED = {
 BEST_PUBLISHED = Published("72.6 / 84.3", "resnet12", None, "the published row is MetaOptNet's")
 
 
-def tables(models: Mapping[str, Model], dataset: Dataset, episodes: int) -> str:
+def tables(models: Mapping[str, Encoder], dataset: Dataset, episodes: int) -> str:
     rows: list[list[object]] = [["Model", "1 shot", "5 shots", "Published", "Unlike the paper"]]
     cells = {}
     for name, model in models.items():
@@ -84,7 +84,7 @@ def _answers(head: Head, support: jax.Array, query: jax.Array) -> jax.Array:
     return head.score(head.fit(support, labels, WAY), query).argmax(axis=1)
 
 
-def _rows_of_heads(model: Model, dataset: Dataset, episodes: int) -> Iterator[list[object]]:
+def _rows_of_heads(model: Encoder, dataset: Dataset, episodes: int) -> Iterator[list[object]]:
     images = dataset.read(dataset.splits["test"], model.preprocessing)
     features = model.embed(images.images)
     for name, kind in HEADS.items():
@@ -97,29 +97,31 @@ def _rows_of_heads(model: Model, dataset: Dataset, episodes: int) -> Iterator[li
             yield [name, "together, unbalanced", *map(cell, uneven)]
 
 
-def _on_validation(model: Model, dataset: Dataset, episodes: int) -> float:
+def _on_validation(model: Encoder, dataset: Dataset, episodes: int) -> float:
     images = dataset.read(dataset.splits["val"], model.preprocessing)
     return evaluate(
         model, images, _task(SHOTS[-1]), episodes=min(episodes, CHOOSING_EPISODES)
     ).accuracy
 
 
-def beside_its_paper(model: Model) -> tuple[str, str]:
+def beside_its_paper(model: Encoder) -> tuple[str, str]:
     return beside(PUBLISHED.get(about_model(model)["method"], BEST_PUBLISHED), model)
 
 
-def beside(paper: Published, model: Model) -> tuple[str, str]:
+def beside(paper: Published, model: Encoder) -> tuple[str, str]:
     about = about_model(model)
     differences = [paper.difference]
     if about["backbone"] != paper.network:
         differences.append(f"{about['backbone']}, not {paper.network}")
-    elif paper.width and (width := model.method.encoder.width) != paper.width:
+    elif paper.width and (width := model.network.width) != paper.width:
         differences.append(f"{width} filters, not {paper.width}")
+    if not isinstance(model, Model):
+        return paper.figures, "; ".join(filter(None, [*differences, "pretrained"]))
     usual = values_of(type(model.method)())
     differences += [f"{k} = {v}" for k, v in values_of(model.method).items() if v != usual[k]]
     if init := model.origin.get("init"):
         differences.append(f"fine-tuned from {printable(str(init))}")
-    differences.append("pretrained" if model.is_pretrained else "one model for both shots")
+    differences.append("one model for both shots")
     return paper.figures, "; ".join(filter(None, differences))
 
 

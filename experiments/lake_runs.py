@@ -6,24 +6,24 @@ import statistics
 
 import numpy as np
 
-from fsl_jax import Classifier, InputError, Model, load_model, open_dataset
+from fsl_jax import Classifier, Encoder, InputError, load_model, open_dataset
 from fsl_jax.cli import runtime
 from fsl_jax.cli.main import Parser, guarded
-from fsl_jax.data.lake_runs import Trial, read_runs
-from fsl_jax.data.omniglot import background_split
+from fsl_jax.data.builtin.lake_runs import Trial, read_runs
+from fsl_jax.data.builtin.omniglot import background_split
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation import evaluate
 
 PUBLISHED = "Bayesian Program Learning 3.3%, people 4.5%, Koch's Siamese network 8.0%"
 
 
-def error_of(model: Model, trials: list[Trial]) -> float:
+def error_of(model: Encoder, trials: list[Trial]) -> float:
     classifier = Classifier.from_examples({t.example.name: t.example for t in trials}, model)
     answers = classifier.predict([trial.query for trial in trials])
     return statistics.fmean(a.label != t.example.name for a, t in zip(answers, trials, strict=True))
 
 
-def error_within_alphabets(model: Model, episodes: int = 100) -> float:
+def error_within_alphabets(model: Encoder, episodes: int = 100) -> float:
     """On random upright episodes of each evaluation alphabet, with any drawers."""
     dataset = open_dataset("omniglot-background")
     images = dataset.read(dataset.splits["test"], model.preprocessing)

@@ -10,11 +10,11 @@ from PIL import Image, ImageFilter
 from fsl_jax import load_model
 from fsl_jax.cli import runtime
 from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.data.builtin.omniglot import standard_split
+from fsl_jax.data.builtin.omniglot_archives import find_archives
 from fsl_jax.data.image_set import read_classes
-from fsl_jax.data.images import open_image
-from fsl_jax.data.kinds import looks_like_drawing
-from fsl_jax.data.omniglot import standard_split
-from fsl_jax.data.omniglot_archives import find_archives
+from fsl_jax.data.images.drawings import looks_like_drawing
+from fsl_jax.data.images.reading import open_image
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation import evaluate
 from fsl_jax.reports.text import markdown

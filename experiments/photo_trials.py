@@ -1,25 +1,28 @@
 """The trials behind `experiments.photos`. Each gives figures in fractions of 1, for one draw."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import log_softmax, softmax
 
-from fsl_jax import Model
-from fsl_jax.calibration import log_softmax, roc_auc, softmax
-from fsl_jax.data.folders import find_classes
-from fsl_jax.heads import Logistic
-from fsl_jax.heads.auto.regression import Settings
-from fsl_jax.labelling.answering import Answerer, Request
-from fsl_jax.labelling.embedding import Embedded, embed_whole
-from fsl_jax.labelling.examples import Examples
-from fsl_jax.labelling.pair_metric import fit_pairs
-from fsl_jax.labelling.suggesting import most_useful
-from fsl_jax.models.head_choice import AUTO, OWN, part_sizes, usual_features
-from fsl_jax.models.names import embed_names
-from fsl_jax.models.pretrained import record_of
+from fsl_jax import Classifier, Encoder
+from fsl_jax.calibration import roc_auc
+from fsl_jax.classify.classifier import fitted_classifier, request_of
+from fsl_jax.classify.embedding import Embedded, embed_whole
+from fsl_jax.classify.examples import Examples
+from fsl_jax.classify.pair_metric import fit_pairs
+from fsl_jax.classify.predictions import predictions_of
+from fsl_jax.data.sources.support import find_support
+from fsl_jax.heads import Auto, Logistic
+from fsl_jax.heads.base import state_of, verdict_of
+from fsl_jax.labelling.suggestions import most_useful
+from fsl_jax.models.backbones import record_of
+from fsl_jax.models.class_names import embed_names
+from fsl_jax.models.head_choice import AUTO
 
 MEANS, LOGISTIC = "class means", "logistic regression"
 RATE = 0.1
@@ -37,19 +40,27 @@ class Answers(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class PhotoSet:
     name: str
-    model: Model
+    model: Encoder
     classes: list[str]
     labels: np.ndarray
     images: Embedded
     names: np.ndarray | None
 
     @classmethod
-    def read(cls, path: Path, model: Model) -> "PhotoSet":
-        classes = find_classes(path)
+    def read(cls, path: Path, model: Encoder) -> "PhotoSet":
+        classes = find_support(path)
         labels = np.arange(len(classes)).repeat([len(files) for files in classes.values()])
-        images = embed_whole(model, [f for files in classes.values() for f in files], False, True)
-        names = embed_names(model, list(classes)) if record_of(model).reads_names else None
+        images = embed_whole(model, [f for files in classes.values() for f in files])
+        names = (
+            embed_names(model, list(classes))
+            if (record := record_of(model)) and record.reads_names
+            else None
+        )
         return cls(path.stem, model, list(classes), labels, images, names)
+
+    @property
+    def shipped(self) -> Auto:
+        return record.head if (record := record_of(self.model)) else Auto()
 
     def draw(self, rng: np.random.Generator, shot: int, classes: Sequence[int] = ()) -> np.ndarray:
         """The rows of `shot` random examples of each class."""
@@ -60,41 +71,44 @@ class PhotoSet:
     def others(self, rows: np.ndarray) -> np.ndarray:
         return np.setdiff1d(np.arange(len(self.labels)), rows)
 
-    def answerer(
-        self, rows: np.ndarray, settings: Settings, head: str = AUTO, use_names: bool = False
-    ) -> Answerer:
+    def classifier(self, rows: np.ndarray, settings: Auto, use_names: bool = False) -> Classifier:
         """Its classes are the numbers of the set's, as text."""
-        rows = rows[np.argsort(self.labels[rows], kind="stable")]
         present, labels = np.unique(self.labels[rows], return_inverse=True)
-        examples = Examples(labels, *(part[rows] for part in self.images[1:]))
+        examples = Examples(tuple(map(str, present)), labels, self.images[rows])
         names = self.names[present] if use_names and self.names is not None else None
-        chosen = {MEANS: OWN, LOGISTIC: Logistic()}.get(head, head)
-        return Answerer(self.model, list(map(str, present)), examples, chosen, names, settings)  # type: ignore[arg-type]
+        return fitted_classifier(self.model, settings, examples, names, cache=True)
 
-    def ask(self, answerer: Answerer, rows: np.ndarray, request: Request | None = None) -> Answers:
-        """The baselines state what their users would read: the shipped score, or a softmax."""
-        features, classes = self.images.features[rows], np.array(answerer.classes, int)
-        if answerer.head == AUTO:
-            found = answerer.answer(features, request or Request())
-            right = np.array([int(p.top[0][0]) for p in found]) == self.labels[rows]
-            confidence, score = np.array([(p.confidence, p.score) for p in found]).T
-            return Answers(right, confidence, score, np.array([p.label is None for p in found]))
-        usual = usual_features(self.model, features)
-        if isinstance(answerer.head, Logistic):
-            chances = softmax(np.asarray(answerer.head.score(answerer.state, usual), float))
+    def ask(self, classifier: Classifier, rows: np.ndarray, **options: Any) -> Answers:
+        """With no digests, a repeat of an example is answered by the head like any other image."""
+        queries = dataclasses.replace(self.images[rows], digests=np.zeros(len(rows), int))
+        request = request_of(classifier, **options)
+        found = predictions_of(classifier, queries, request)
+        right = np.array([int(p.top[0][0]) for p in found]) == self.labels[rows]
+        confidence, score = np.array([(p.confidence, p.score) for p in found]).T
+        return Answers(right, confidence, score, np.array([p.label is None for p in found]))
+
+    def answers(self, head: str, examples: np.ndarray, settings: Auto, **options: Any) -> Answers:
+        """For all other images. The baselines state what their users would read, uncalibrated."""
+        rows = self.others(examples)
+        if head == AUTO:
+            return self.ask(self.classifier(examples, settings), rows, **options)
+        classes, labels = np.unique(self.labels[examples], return_inverse=True)
+        known, asked = (self.images.features.vector[each] for each in (examples, rows))
+        if head == LOGISTIC:
+            state = state_of(Logistic(), known, labels, len(classes))
+            chances = softmax(verdict_of(Logistic(), state, asked).scores.astype(float), axis=1)
         else:
-            members = np.eye(len(classes))[answerer.examples.labels]
-            sums = members.T @ usual_features(self.model, answerer.examples.features)
-            chances = self.model.calibration.chance(self.model.score(sums[:, None], usual))
+            sums = np.eye(len(classes))[labels].T @ known
+            chances = self.model.calibration.chance(self.model.score(sums[:, None], asked))
         right, best = classes[chances.argmax(axis=1)] == self.labels[rows], chances.max(axis=1)
-        return Answers(right, best, best, np.zeros(len(rows), bool))
+        return Answers(right, best, best, np.full(len(rows), np.nan))
 
 
-def likelihood(photos: PhotoSet, rows: np.ndarray, settings: Settings, use_names: bool) -> float:
+def likelihood(photos: PhotoSet, rows: np.ndarray, settings: Auto, use_names: bool) -> float:
     """What settings are chosen by: it rewards being right and being honest together."""
-    queries, judge = photos.others(rows), photos.answerer(rows, settings, AUTO, use_names).judge
-    logits = judge.verdict(photos.images.features[queries]).logits
-    return float(log_softmax(logits)[np.arange(len(queries)), photos.labels[queries]].mean())
+    queries, fitted = photos.others(rows), photos.classifier(rows, settings, use_names).fitted
+    logits = fitted.verdict(photos.images.features[queries]).scores
+    return float(log_softmax(logits, 1)[np.arange(len(queries)), photos.labels[queries]].mean())
 
 
 def uneven_pool(photos: PhotoSet, rng: np.random.Generator, examples: np.ndarray) -> np.ndarray:
@@ -108,15 +122,13 @@ def uneven_pool(photos: PhotoSet, rng: np.random.Generator, examples: np.ndarray
 
 
 def strangers(
-    photos: PhotoSet, rng: np.random.Generator, settings: Settings, head: str
+    photos: PhotoSet, rng: np.random.Generator, settings: Auto, head: str
 ) -> tuple[float, float, float]:
     """With half of the classes known: ROC AUC, and the known and strangers that are rejected."""
     known_classes = rng.permutation(len(photos.classes))[: len(photos.classes) // 2]
     rows = photos.draw(rng, 5, known_classes.tolist())
-    queries, request = photos.others(rows), Request(reject_unknown=RATE)
-    answers = photos.ask(photos.answerer(rows, settings, head), queries, request)
-    known = np.isin(photos.labels[queries], known_classes)
-    rejected = answers.rejected if head == AUTO else np.full(len(queries), np.nan)
+    answers = photos.answers(head, rows, settings, reject_unknown=RATE)
+    known, rejected = np.isin(photos.labels[photos.others(rows)], known_classes), answers.rejected
     return roc_auc(answers.belonging, known), rejected[known].mean(), rejected[~known].mean()
 
 
@@ -126,11 +138,11 @@ def pairs(photos: PhotoSet, rng: np.random.Generator, head: str) -> float:
     rows, asked = photos.draw(rng, 5, taught.tolist()), ~np.isin(photos.labels, taught)
     model, features = photos.model, photos.images.features
     if head == AUTO:
-        sizes = part_sizes(model, features)
-        metric, calibration = fit_pairs(features[rows], photos.labels[rows], sizes)
-        scores = metric.likeness(features[asked])
+        metric, calibration = fit_pairs(features[rows], photos.labels[rows])
+        directions = metric.directions(features[asked])
+        scores = directions @ directions.T
     else:
-        usual, calibration = usual_features(model, features[asked]), model.calibration
+        usual, calibration = features.vector[asked], model.calibration
         scores = model.score(usual[:, None], usual)
     first, second = np.triu_indices(asked.sum(), 1)
     same = photos.labels[asked][first] == photos.labels[asked][second]
@@ -138,17 +150,16 @@ def pairs(photos: PhotoSet, rng: np.random.Generator, head: str) -> float:
     return float(said[same].mean() + 1 - said[~same].mean()) / 2
 
 
-def pool_right(photos: PhotoSet, rows: np.ndarray, settings: Settings, head: str) -> float:
+def pool_right(photos: PhotoSet, rows: np.ndarray, settings: Auto, head: str) -> float:
     """The share of the whole set that ends up right, once `rows` are labelled."""
-    answerer, request = photos.answerer(rows, settings, head), Request(transductive=True)
-    wrong = ~photos.ask(answerer, photos.others(rows), request).right
+    wrong = ~photos.answers(head, rows, settings, transductive=True).right
     return 1 - wrong.sum() / len(photos.labels)
 
 
-def suggested(photos: PhotoSet, settings: Settings, rounds: int) -> np.ndarray:
+def suggested(photos: PhotoSet, settings: Auto, rounds: int) -> np.ndarray:
     """4 labels a class, starting from none."""
     rows, count = np.empty(0, int), 4 * len(photos.classes) // rounds
     for _ in range(rounds):
-        answerer = photos.answerer(rows, settings) if len(rows) else None
-        rows = np.append(rows, most_useful(photos.model, photos.images, count, answerer))
+        classifier = photos.classifier(rows, settings) if len(rows) else None
+        rows = np.append(rows, most_useful(photos.images, count, classifier))
     return rows

@@ -8,7 +8,6 @@ import dataclasses
 import functools
 import itertools
 import json
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,44 +16,49 @@ import numpy as np
 
 from experiments import photo_trials as trials
 from experiments.photo_trials import LOGISTIC, MEANS, Answers, PhotoSet
-from fsl_jax import FewShotWarning, InputError, load_model
+from fsl_jax import InputError, load_model
 from fsl_jax.calibration import calibration_error, roc_auc
 from fsl_jax.cli import runtime
 from fsl_jax.cli.main import Parser, guarded
-from fsl_jax.files import reading
-from fsl_jax.heads.auto.regression import Settings
-from fsl_jax.labelling.answering import Request
-from fsl_jax.models.head_choice import AUTO, head_settings
-from fsl_jax.models.pretrained import PRETRAINED
+from fsl_jax.heads import Auto
+from fsl_jax.models.backbones import PRETRAINED
+from fsl_jax.models.head_choice import AUTO
 from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown, printable
 from fsl_jax.settings import require_range
+from fsl_jax.system.files import reading
+from fsl_jax.system.outputs import PLOT, require_free
 
 HEADS, SHOTS = (AUTO, MEANS, LOGISTIC), (1, 2, 5)
 SHARPNESSES, INNER_SHARES, TEMPERATURES = (0.1, 0.25), (0.2, 0.35, 0.5), (8, 11, 15, 20)
-GRID = [Settings(*each) for each in itertools.product(SHARPNESSES, INNER_SHARES, TEMPERATURES)]
+GRID = [Auto(*each) for each in itertools.product(SHARPNESSES, INNER_SHARES, TEMPERATURES)]
 NAME_WEIGHTS = (0.1, 0.2, 0.4, 0.8)
 CHOOSING_DRAWS = 3
 
 Figure = tuple[str, str, float]  # its name, the head, the value
 
 
-def chosen_without_each(sets: Sequence[PhotoSet]) -> list[Settings]:
-    def merits(photos: PhotoSet, options: Sequence[Settings], use_names: bool) -> list[float]:
+def summary_of(settings: Auto) -> str:
+    chosen = ("sharpness", "inner_share", "temperature", "name_weights")
+    return ", ".join(f"{name} {getattr(settings, name)}" for name in chosen)
+
+
+def chosen_without_each(sets: Sequence[PhotoSet]) -> list[Auto]:
+    def merits(photos: PhotoSet, options: Sequence[Auto], use_names: bool) -> list[float]:
         rng = np.random.default_rng(1)
         draws = [photos.draw(rng, shot) for shot in SHOTS * CHOOSING_DRAWS]
         return [sum(trials.likelihood(photos, r, s, use_names) for r in draws) for s in options]
 
     if len(sets) == 1:
-        return [head_settings(sets[0].model)]
+        return [sets[0].shipped]
     table = np.array([merits(photos, GRID, False) for photos in sets])
     harms = np.array([_harms(photos) for photos in sets])
 
-    def best(counted: np.ndarray) -> Settings:
-        """Of those that leave the fewest sets under class means at one shot, the likeliest."""
+    def best(counted: np.ndarray) -> Auto:
+        """Of those that fall least short of class means at one shot, the likeliest."""
         return GRID[np.lexsort((-table[counted].sum(axis=0), harms[counted].sum(axis=0)))[0]]
 
-    say(f"best on all the sets: {best(np.ones(len(sets), bool))}")
+    say(f"best on all the sets: {summary_of(best(np.ones(len(sets), bool)))}")
     chosen = [best(np.arange(len(sets)) != number) for number in range(len(sets))]
     for number, settings in enumerate(chosen if sets[0].names is not None else ()):
         options = [dataclasses.replace(settings, name_weights=(w, 0.0)) for w in NAME_WEIGHTS]
@@ -63,26 +67,26 @@ def chosen_without_each(sets: Sequence[PhotoSet]) -> list[Settings]:
     return chosen
 
 
-def _harms(photos: PhotoSet) -> list[bool]:
+def _harms(photos: PhotoSet) -> list[float]:
     @functools.cache
-    def accuracy(settings: Settings, head: str) -> float:
+    def accuracy(head: str, *fields: float) -> float:
+        settings = Auto(*fields)  # type: ignore[arg-type]
         return answers_of(photos, settings, head, 1, 10 * CHOOSING_DRAWS, seed=1).right.mean()
 
     # The temperature changes no label.
-    alike = [dataclasses.replace(settings, temperature=TEMPERATURES[0]) for settings in GRID]
-    return [accuracy(settings, AUTO) < accuracy(GRID[0], MEANS) for settings in alike]
+    return [max(0, accuracy(MEANS) - accuracy(AUTO, s.sharpness, s.inner_share)) for s in GRID]
 
 
 def answers_of(
-    photos: PhotoSet, settings: Settings, head: str, shot: int, draws: int, seed: int = 0
+    photos: PhotoSet, settings: Auto, head: str, shot: int, draws: int, seed: int = 0
 ) -> Answers:
     rng = np.random.default_rng(seed)
     supports = [photos.draw(rng, shot) for _ in range(draws)]
-    found = [photos.ask(photos.answerer(r, settings, head), photos.others(r)) for r in supports]
+    found = [photos.answers(head, rows, settings) for rows in supports]
     return Answers(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def pooled_figures(photos: PhotoSet, settings: Settings, draws: int) -> Iterator[Figure]:
+def pooled_figures(photos: PhotoSet, settings: Auto, draws: int) -> Iterator[Figure]:
     for shot, head in itertools.product(SHOTS, HEADS):
         right, confidence, *_ = answers_of(photos, settings, head, shot, draws)
         yield f"Accuracy, {shot}-shot", head, right.mean()
@@ -91,19 +95,19 @@ def pooled_figures(photos: PhotoSet, settings: Settings, draws: int) -> Iterator
             yield "AUROC of confidence, 5-shot", head, roc_auc(confidence, right)
 
 
-def drawn_figures(photos: PhotoSet, settings: Settings, seed: int) -> Iterator[Figure]:
+def drawn_figures(photos: PhotoSet, settings: Auto, seed: int) -> Iterator[Figure]:
     rng = np.random.default_rng(seed)
-    rows, together = photos.draw(rng, 1), Request(transductive=True)
-    answerer, uneven = photos.answerer(rows, settings), trials.uneven_pool(photos, rng, rows)
-    for name, pool, request in [
-        ("Transductive, 1-shot", photos.others(rows), together),
-        ("Classes 10 to 1, inductive", uneven, None),
-        ("Classes 10 to 1, transductive", uneven, together),
+    rows = photos.draw(rng, 1)
+    classifier, uneven = photos.classifier(rows, settings), trials.uneven_pool(photos, rng, rows)
+    for name, pool, together in [
+        ("Transductive, 1-shot", photos.others(rows), True),
+        ("Classes 10 to 1, inductive", uneven, False),
+        ("Classes 10 to 1, transductive", uneven, True),
     ]:
-        yield name, AUTO, photos.ask(answerer, pool, request).right.mean()
+        yield name, AUTO, photos.ask(classifier, pool, transductive=together).right.mean()
     for shot in (1, 5) if photos.names is not None else ():
         rows = photos.draw(rng, shot)
-        named = photos.ask(photos.answerer(rows, settings, use_names=True), photos.others(rows))
+        named = photos.ask(photos.classifier(rows, settings, use_names=True), photos.others(rows))
         yield f"With names, {shot}-shot", AUTO, named.right.mean()
     for head in HEADS:
         names = ("Strangers: AUROC", "At the rate 0.1: known rejected", "Strangers rejected")
@@ -123,7 +127,7 @@ def drawn_figures(photos: PhotoSet, settings: Settings, seed: int) -> Iterator[F
     )
 
 
-def figures_of(photos: PhotoSet, settings: Settings, draws: int) -> Iterator[Figure]:
+def figures_of(photos: PhotoSet, settings: Auto, draws: int) -> Iterator[Figure]:
     yield from pooled_figures(photos, settings, draws)
     for seed in range(draws):
         yield from drawn_figures(photos, settings, seed)
@@ -137,7 +141,7 @@ def figures_of(photos: PhotoSet, settings: Settings, draws: int) -> Iterator[Fig
 
 
 def draw_reliability(
-    sets: Sequence[PhotoSet], chosen: Sequence[Settings], draws: int, path: Path
+    sets: Sequence[PhotoSet], chosen: Sequence[Auto], draws: int, path: Path
 ) -> None:
     from fsl_jax.reports import plots
 
@@ -175,13 +179,13 @@ def run() -> None:
     add("--plot", type=Path, metavar="FILE.png", help="the first model's reliability diagram")
     add("--json", action="store_true", help="print the figures as JSON")
     options = parser.parse_args()
+    require_free(options.plot, PLOT)
     require_range("draws", options.draws, 1)
     with reading(options.folder):
         paths = sorted(p for p in options.folder.iterdir() if p.is_dir() or p.suffix == ".zip")
     if not paths:
         raise InputError(f"{options.folder} holds no folder or zip of classes")
     runtime.configure()
-    warnings.filterwarnings("ignore", ".* cropped to their middle", FewShotWarning)
 
     everything = {}
     for name in options.models:
@@ -191,12 +195,10 @@ def run() -> None:
         for photos in sets:
             if len(photos.classes) < 4 or np.bincount(photos.labels).min() < 9:
                 raise InputError(f"{photos.name} needs 4 classes or more, of 9 images or more")
-        chosen = (
-            [head_settings(model)] * len(sets) if options.shipped else chosen_without_each(sets)
-        )
+        chosen = [sets[0].shipped] * len(sets) if options.shipped else chosen_without_each(sets)
         results: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
         for photos, settings in zip(sets, chosen, strict=True):
-            say(printable(f"{photos.name}: {settings}"))
+            say(printable(f"{photos.name}: {summary_of(settings)}"))
             values = defaultdict(list)
             for figure, head, value in figures_of(photos, settings, options.draws):
                 values[figure, head].append(value)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from experiments import cifar_table
-from experiments.remembering import Remembering
-from fsl_jax import InputError, Model, load_model, open_dataset
+from experiments.remembering import remembering
+from fsl_jax import Encoder, InputError, Model, load_model, open_dataset
 from fsl_jax.cli import runtime
 from fsl_jax.cli.main import Parser, guarded
 from fsl_jax.data.dataset import Dataset, unseen
@@ -28,14 +28,15 @@ PUBLISHED = {
 }
 
 
-def rows_of(model: Model, dataset: Dataset, episodes: int) -> Iterator[list[object]]:
+def rows_of(model: Encoder, dataset: Dataset, episodes: int) -> Iterator[list[object]]:
     images = dataset.read(dataset.splits["test"], model.preprocessing)
     published = PUBLISHED.get(about_model(model)["method"], [""] * len(TASKS))
     for task, figure in zip(TASKS, published, strict=True):
         say(f"  {task.way}-way {task.shot}-shot")
         measure = partial(evaluate, model, images, task, episodes=episodes)
         # The transductive protocol would ignore them.
-        has_views = model.method.turned_views > 1 or model.method.mirrored_views
+        settings = model.description["settings"]
+        has_views = settings.get("turned_views", 1) > 1 or settings.get("mirrored_views")
         transductive = "" if has_views else cifar_table.cell(measure(transductive=True))
         yield [
             f"{task.way}-way {task.shot}-shot",
@@ -45,12 +46,16 @@ def rows_of(model: Model, dataset: Dataset, episodes: int) -> Iterator[list[obje
         ]
 
 
-def opened(name: str, options: argparse.Namespace) -> Model:
+def opened(name: str, options: argparse.Namespace) -> Encoder:
     """Views need no training, and accuracy needs no new calibration."""
     model = load_model(name)
     views = {view: getattr(options, view) for view in ("turned_views", "mirrored_views")}
     given = {view: value for view, value in views.items() if value is not None}
-    return Remembering.of(dataclasses.replace(model, method=model.method.clone(**given)))
+    if isinstance(model, Model):
+        model = dataclasses.replace(model, method=model.method.clone(**given))
+    elif given:
+        raise InputError(f"views are a setting of trained models, and {name} is a backbone")
+    return remembering(model)
 
 
 def run() -> None:

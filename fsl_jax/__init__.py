@@ -6,27 +6,38 @@ from typing import TYPE_CHECKING, Any
 from fsl_jax.errors import DivergedError, FewShotWarning, InputError
 
 if TYPE_CHECKING:
+    from fsl_jax.classify.classifier import Classifier
+    from fsl_jax.classify.compare import compare
+    from fsl_jax.classify.inspector import Inspection, Inspector
+    from fsl_jax.classify.predictions import Prediction
+    from fsl_jax.classify.rejection import Rejection
     from fsl_jax.data.dataset import Dataset
     from fsl_jax.data.image_set import ImageSet
-    from fsl_jax.data.preprocessing import Preprocessing
-    from fsl_jax.data.sources import open_dataset
-    from fsl_jax.labelling.classifier import Classifier
-    from fsl_jax.labelling.comparing import compare
-    from fsl_jax.labelling.predictions import Prediction
+    from fsl_jax.data.images.preprocessing import Preprocessing
+    from fsl_jax.data.open_dataset import open_dataset
+    from fsl_jax.features import Features
+    from fsl_jax.models.backbones import Backbone
+    from fsl_jax.models.encoder import Encoder
     from fsl_jax.models.file import load_model, save_model
     from fsl_jax.models.model import Model
 
 __version__ = "0.1.0"
 __all__ = [
+    "Backbone",
     "Classifier",
     "Dataset",
     "DivergedError",
+    "Encoder",
+    "Features",
     "FewShotWarning",
     "ImageSet",
     "InputError",
+    "Inspection",
+    "Inspector",
     "Model",
     "Prediction",
     "Preprocessing",
+    "Rejection",
     "compare",
     "load_model",
     "open_dataset",
@@ -35,20 +46,26 @@ __all__ = [
 
 # Imported on first use, so that `fsl-jax --help` does not wait for JAX.
 _HOMES = {
-    "Classifier": "labelling.classifier",
+    "Backbone": "models.backbones",
+    "Encoder": "models.encoder",
+    "Features": "features",
+    "Rejection": "classify.rejection",
+    "Classifier": "classify.classifier",
     "Dataset": "data.dataset",
     "ImageSet": "data.image_set",
+    "Inspection": "classify.inspector",
+    "Inspector": "classify.inspector",
     "Model": "models.model",
-    "Prediction": "labelling.predictions",
-    "Preprocessing": "data.preprocessing",
-    "compare": "labelling.comparing",
+    "Prediction": "classify.predictions",
+    "Preprocessing": "data.images.preprocessing",
+    "compare": "classify.compare",
     "load_model": "models.file",
-    "open_dataset": "data.sources",
+    "open_dataset": "data.open_dataset",
     "save_model": "models.file",
 }
 _MODULES = (
     *("augment", "distances", "episodes", "evaluation", "heads", "kernels", "labelling"),
-    *("losses", "methods", "mining", "networks", "pairing", "settings", "training"),
+    *("losses", "methods", "mining", "networks", "pairing", "patches", "settings", "training"),
 )
 
 

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit, log_expit, log_softmax, logsumexp, softmax
 
 TEMPERATURE_SPREAD = 0.3  # of its logarithm, before any example is seen
 DEVIATIONS = np.linspace(-12, 6, 37)
 # Normal above, and heavy-tailed below: a few examples can prove doubt, but not certainty.
 PRIOR = np.where(DEVIATIONS > 0, -(DEVIATIONS**2) / 2, -2 * np.log1p(DEVIATIONS**2 / 3))
+MOST_SCORES = 10**6  # that a temperature is fitted on
 
 
 @dataclass(frozen=True)
@@ -22,21 +24,25 @@ class Calibration:
     threshold: float = 0.5
 
     def chance(self, scores: np.ndarray) -> np.ndarray:
-        return np.exp(-np.logaddexp(0, -(self.slope * np.asarray(scores, float) + self.offset)))
+        return expit(self.slope * np.asarray(scores, float) + self.offset)
 
 
 def fit_calibration(scores: np.ndarray, same: np.ndarray) -> Calibration:
     """Platt scaling (1999) on balanced pairs, then the most accurate threshold."""
+    from scipy.optimize import minimize  # slow to import
+
     scores = np.asarray(scores, float)
     centre, spread = scores.mean(), scores.std() + 1e-12
     inputs = np.stack([(scores - centre) / spread, np.ones_like(scores)], axis=1)
     # Soft targets keep the slope finite when the pairs separate perfectly.
     targets = np.where(same, 1 - 1 / (same.sum() + 2), 1 / ((~same).sum() + 2))
-    weights = np.zeros(2)
-    for _ in range(30):  # Newton's method
-        chance = Calibration().chance(inputs @ weights)
-        curvature = (inputs.T * chance * (1 - chance)) @ inputs + 1e-6 * np.eye(2)
-        weights -= np.linalg.solve(curvature, inputs.T @ (chance - targets))
+
+    def loss_and_slope(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = inputs @ weights
+        loss = -np.mean(targets * log_expit(logits) + (1 - targets) * log_expit(-logits))
+        return loss, inputs.T @ (expit(logits) - targets) / len(logits)
+
+    weights = minimize(loss_and_slope, np.zeros(2), jac=True, tol=1e-9).x
     slope = float(max(weights[0], 1e-6) / spread)  # a better score never means a lower chance
     offset = float(weights[1] - slope * centre)
     threshold = Calibration(slope, offset).chance(np.array(best_threshold(scores, same)))
@@ -60,15 +66,6 @@ def roc_auc(scores: np.ndarray, same: np.ndarray) -> float:
     return float(np.mean(below + up_to) / 2 / len(different))
 
 
-def softmax(logits: np.ndarray) -> np.ndarray:
-    return np.exp(log_softmax(logits))
-
-
-def log_softmax(logits: np.ndarray) -> np.ndarray:
-    shifted = logits - logits.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
-
-
 def fit_temperature(scores: np.ndarray, labels: np.ndarray, usual: float) -> tuple[float, float]:
     """The factor that makes softmax(scores) the chance of being right, and the log evidence.
 
@@ -77,11 +74,12 @@ def fit_temperature(scores: np.ndarray, labels: np.ndarray, usual: float) -> tup
     """
     if not len(labels):
         return usual, 0.0
-    factors = usual * np.exp(TEMPERATURE_SPREAD * DEVIATIONS)
-    own = np.arange(len(labels)), labels
-    likelihoods = np.array([log_softmax(factor * scores)[own].sum() for factor in factors])
+    step = max(1, scores.size // MOST_SCORES)
+    scores, labels = np.asarray(scores[::step], float), labels[::step]
+    factors, own = usual * np.exp(TEMPERATURE_SPREAD * DEVIATIONS), (np.arange(len(labels)), labels)
+    likelihoods = np.array([log_softmax(factor * scores, axis=1)[own].sum() for factor in factors])
     posterior = likelihoods + PRIOR
-    return float(np.exp(softmax(posterior) @ np.log(factors))), np.logaddexp.reduce(posterior)
+    return float(np.exp(softmax(posterior) @ np.log(factors))), float(logsumexp(posterior))
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10) -> float:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt8
 
 from fsl_jax.augment import Augmentation, augment, orient
-from fsl_jax.host_images import HostImages
 from fsl_jax.settings import require_range
 
 __all__ = [
@@ -37,6 +37,21 @@ class EpisodeShape:
         require_range("way", self.way, 2)
         require_range("shot", self.shot, 1)
         require_range("query", self.query, 1)
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class HostImages:
+    """In the place of a bank's array: the compiled step calls back for the images that it drew."""
+
+    take: Callable[[np.ndarray], np.ndarray]
+    image_shape: tuple[int, ...]
+
+    def __getitem__(self, indices: Array) -> Array:
+        taken = jax.ShapeDtypeStruct((*indices.shape, *self.image_shape), np.uint8)
+        return jax.pure_callback(
+            lambda rows: self.take(np.asarray(rows)), taken, indices, vmap_method="expand_dims"
+        )
 
 
 class ImageBank(NamedTuple):

@@ -1,6 +1,8 @@
 """What the user is told when something is wrong."""
 
-from fsl_jax.naming import argument
+import importlib.util
+
+from fsl_jax.system.naming import argument
 
 
 class InputError(ValueError):
@@ -28,3 +30,8 @@ def some_of(names: list[str], most: int = 10) -> str:
     """
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    if not importlib.util.find_spec(module):
+        raise InputError(f'{purpose} needs an extra; in a clone: pip install ".[{extra}]"')

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from fsl_jax.errors import InputError
-from fsl_jax.naming import argument
+from fsl_jax.system.naming import argument
 
 __all__ = ["setting"]
 
@@ -34,12 +34,6 @@ def setting(
     return dataclasses.field(default=default, metadata=metadata)
 
 
-def keyword_only(field: T) -> T:
-    """For a setting of a base class, which would otherwise shift its subclasses' arguments."""
-    field.kw_only = True  # type: ignore[attr-defined]
-    return field
-
-
 def settings_of(owner: Any) -> list[dataclasses.Field[Any]]:
     return [field for field in dataclasses.fields(owner) if "about" in field.metadata]
 
@@ -51,6 +45,8 @@ def values_of(owner: Any) -> dict[str, Any]:
 def check_settings(owner: Any) -> None:
     for field in settings_of(owner):
         value, limits = getattr(owner, field.name), field.metadata
+        if value is None and field.default is None:  # left open
+            continue
         if limits["choices"] and value not in limits["choices"]:
             choices = ", ".join(map(str, limits["choices"]))
             raise InputError(f"{argument(field.name)} must be one of {choices}, not {value}")

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from fsl_jax import InputError, Model, Preprocessing, load_model, save_model
+from fsl_jax import Backbone, InputError, Preprocessing, load_model, save_model
 from fsl_jax.cli.main import main
-from fsl_jax.methods import Prototypical, initialise
+from fsl_jax.models.backbones import published_shapes
 from fsl_jax.networks import ResNet18
 from fsl_jax.training import outcome
 from tests.helpers import HUB_REFUSES, TINY, write_glyphs, write_textures
@@ -143,7 +143,7 @@ def strict():
 @pytest.fixture(scope="session")
 def backbone(tmp_path_factory):
     """The file of a stand-in for a photo backbone: ResNet-18's random weights, on 32 pixels."""
-    method, rng = Prototypical(ResNet18(), distance="cosine"), np.random.default_rng(0)
+    small, rng = Preprocessing(32, "rgb"), np.random.default_rng(0)
 
     def fill(path, leaf):
         if leaf.ndim > 1:
@@ -152,10 +152,10 @@ def backbone(tmp_path_factory):
             )
         return np.full(leaf.shape, path[-1].key in ("scale", "var"), np.float32)
 
-    shapes = jax.eval_shape(lambda: initialise(method, jax.random.key(0), (32, 32, 3)))
+    shapes = published_shapes(ResNet18(), small)
     variables, origin = jax.tree.map_with_path(fill, shapes), {"pretrained": "a stand-in"}
     path = tmp_path_factory.mktemp("backbone") / "model.safetensors"
-    save_model(Model(method, variables, Preprocessing(32, "rgb"), origin=origin), path)
+    save_model(Backbone(ResNet18(), variables, small, origin=origin), path)
     return path
 
 

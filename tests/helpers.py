@@ -9,7 +9,8 @@ import jax
 import numpy as np
 from PIL import Image
 
-from fsl_jax.data.glyphs import draw_character
+from fsl_jax import Encoder
+from fsl_jax.data.builtin.glyphs import draw_character
 
 ROOT = Path(__file__).parent.parent
 SKETCHES = ROOT / "docs" / "sketches"
@@ -113,3 +114,15 @@ def write_textures(folder, names, count, first=0):
 def python_blocks(page, language="python"):
     text = (ROOT / page if page[0].isupper() else ROOT / "docs" / page).read_text(encoding="utf-8")
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def count_embedded(monkeypatch):
+    """A list that gets the number of images of each pass through a network."""
+    counts, features = [], Encoder.features
+
+    def counting(model, images, *names, **options):
+        counts.append(len(images))
+        return features(model, images, *names, **options)
+
+    monkeypatch.setattr(Encoder, "features", counting)
+    return counts

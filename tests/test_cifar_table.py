@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from experiments import cifar_table
-from experiments.remembering import Remembering
+from experiments.remembering import remembering
 from fsl_jax import Dataset, ImageSet, Model, Preprocessing, load_model
 from fsl_jax.heads import HEADS, Mean
 from fsl_jax.methods import MAML
@@ -38,10 +38,10 @@ def test_a_row_owns_up_to_what_its_paper_did_not_have(method, origin, said):
 
 def test_remembered_features_are_the_models_own():
     model = load_model("omniglot")
-    remembering = Remembering.of(model)
+    again = remembering(model)
     images = np.random.default_rng(0).integers(0, 256, (5, 32, 32, 1), np.uint8)
     for rows in ([0, 1], [4, 1, 4, 2], [2, 0]):
-        assert_close(remembering.embed(images[rows]), model.embed(images[rows]))
+        assert_close(again.embed(images[rows]), model.embed(images[rows]))
 
 
 @pytest.mark.slow

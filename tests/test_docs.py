@@ -12,7 +12,7 @@ from tests.helpers import ROOT, python_blocks
 
 pytestmark = pytest.mark.usefixtures("optimised")
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def blocks(language):
@@ -32,8 +32,12 @@ def run_page(name):
 
 
 @pytest.mark.slow
-def test_the_readmes_loop_learns():
+def test_the_readme_labels_photos_and_its_loop_learns(pretrained, photos, capsys):
+    pretrained("dinov2-small")
+    shutil.copytree(photos, "photos")
     losses = run_page("README.md")["losses"]
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert len(rows) == 24 and all(f"/{label}/" in path for path, label, _ in rows)
     assert sum(losses[-20:]) < 0.75 * sum(losses[:20])
 
 
@@ -56,13 +60,8 @@ def test_the_api_pages_example_evaluates():
 
 
 def test_no_python_example_goes_untested():
-    tested = {
-        "README.md",
-        "extending.md",
-        "own-images.md",
-        "api.md",
-        "deploying.md",
-    }  # see test_onnx
+    tested = {"README.md", "extending.md", "own-images.md", "api.md"}
+    tested |= {"deploying.md", "parts.md"}  # by test_onnx and test_inspector
     assert {name for name, found in blocks("python").items() if found} == tested
 
 

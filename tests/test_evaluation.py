@@ -11,7 +11,7 @@ from fsl_jax.evaluation.pairs import score_pairs
 from fsl_jax.evaluation.statistics import over_images
 from fsl_jax.heads import HEADS, SoftKMeans
 from fsl_jax.models import own_scoring
-from tests.helpers import assert_close, noise
+from tests.helpers import assert_close, count_embedded, noise
 
 SHAPE = EpisodeShape(way=4, shot=2, query=3)
 
@@ -43,10 +43,9 @@ def test_matches_a_loop_that_embeds_each_episode_anew(model, images, feature_byt
 
 
 def test_each_image_is_embedded_once(model, images, monkeypatch):
-    counts, embed = [], type(model).embed
-    monkeypatch.setattr(type(model), "embed", lambda m, x: counts.append(len(x)) or embed(m, x))
+    counts = count_embedded(monkeypatch)
     evaluate(model, images, SHAPE, episodes=200)
-    assert sum(counts) == 1 + 4 * len(images.images)  # one more measures a feature's size
+    assert sum(counts) == 4 * len(images.images)
 
 
 def test_only_the_transductive_protocol_lets_queries_affect_one_another(model, images):
@@ -56,8 +55,7 @@ def test_only_the_transductive_protocol_lets_queries_affect_one_another(model, i
 
     def first_query(transductive):
         episodes = (
-            scoring.episode_scores(model, images, d, 2, "model", transductive)
-            for d in (draws, other)
+            scoring.episode_scores(model, images, d, 2, None, transductive) for d in (draws, other)
         )
         return [next(scores)[0] for scores in episodes]
 
@@ -98,7 +96,7 @@ def test_a_transductive_head_sees_an_episodes_queries_and_says_so(model, images)
 
 @pytest.mark.parametrize("name", ["ridge", "soft-kmeans"])
 def test_a_head_matches_a_loop_over_episodes(model, images, name, monkeypatch):
-    monkeypatch.setattr(scoring, "VALUES_A_CALL", 10_000)  # the last call is padded
+    monkeypatch.setattr(scoring, "BYTES_A_CALL", 40_000)  # the last call is padded
     upright, head, right = dataclasses.replace(images, orientations=1), HEADS[name](), []
     features = model.embed(images.images)
     for rows in draw_episodes(upright, SHAPE, 7, seed=0).indices:
@@ -153,7 +151,8 @@ def test_one_huge_class_pads_no_other(monkeypatch):
         np.arange(40).repeat([1] * 20 + [500] + [1] * 19),
     )
     features, query = noise(len(labels), 128), noise(3, 128, seed=1)
-    blocks = own_scoring.pad_classes(model, features, labels, 40)
+    head = own_scoring.OwnScoring(model)
+    blocks = head.fit(features, labels, 40)
     assert sum(block.support.nbytes for block in blocks) < 2 * features.nbytes
     expected = [model.score(features[labels == n][None], query)[:, 0] for n in range(40)]
-    assert_close(own_scoring.own_scores(model, blocks, query), np.transpose(expected))
+    assert_close(head.score(blocks, query), np.transpose(expected))

@@ -2,11 +2,13 @@
 
 import ast
 
+import fsl_jax
+from fsl_jax.methods import METHODS
 from tests.helpers import ROOT, finish, start
 
 ROOMS = [
-    *("", "heads", "kernels", "networks", "methods", "data", "models", "evaluation"),
-    *("labelling", "reports", "training", "web", "cli"),
+    *("", "heads", "migrations", "kernels", "networks", "methods", "data", "models", "evaluation"),
+    *("classify", "labelling", "reports", "training", "web", "cli"),
 ]
 
 
@@ -20,7 +22,8 @@ def imports():
 
 def test_imports_point_one_way_and_take_no_private_name():
     def room(parts):
-        return ROOMS.index(parts[1]) if parts[1] in ROOMS else 0
+        name = parts[1].removesuffix(".py")
+        return ROOMS.index(name) if name in ROOMS else 0
 
     found = list(imports())
     assert len(found) > 100
@@ -28,11 +31,24 @@ def test_imports_point_one_way_and_take_no_private_name():
     assert [b for _, b in found if b[-1].startswith("_") and b[-1] != "__version__"] == []
 
 
+def test_the_commands_and_the_page_decide_nothing_through_private_names():
+    deciding = ("classify", "labelling", "heads")
+    used = {b[-1] for a, b in imports() if a[1] in ("cli", "web") and b[1] in deciding}
+    assert len(used) > 5 and used <= {*fsl_jax.__all__, *fsl_jax.labelling.__all__}
+
+
+def test_generic_code_knows_no_particular_method():
+    generic = ("training", "evaluation", "models", "classify", "labelling", "reports")
+    ours = {kind.__name__ for kind in METHODS.values()}
+    named = {a[-1] for a, b in imports() if a[1] in generic and b[-1] in ours}
+    assert named == {"named_recipes.py"}
+
+
 def test_data_needs_no_jax_and_a_researcher_pays_nothing_for_labelling():
     program = """
-import sys, fsl_jax.data.sources, fsl_jax.data.support
+import sys, fsl_jax.data.open_dataset, fsl_jax.data.sources.support
 print("jax" in sys.modules)
 import fsl_jax.training, fsl_jax.evaluation, fsl_jax.heads
-print({"fsl_jax.labelling", "sqlite3", "flask", "tokenizers"} & set(sys.modules))
+print({"fsl_jax.classify", "fsl_jax.labelling", "sqlite3", "flask"} & set(sys.modules))
 """
     assert finish(start("-c", program)) == "False\nset()\n"

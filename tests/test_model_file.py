@@ -61,7 +61,7 @@ def test_a_newer_format_says_to_upgrade(tiny_run, path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(model_file, "FORMAT_VERSION", model_file.FORMAT_VERSION + 1)
         save_model(load_model(tiny_run), path)
-    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
+    with pytest.raises(InputError, match=r"format version 4.*upgrade"):
         load_model(path)
 
 
@@ -88,8 +88,9 @@ def test_a_full_disk_leaves_the_old_file_and_no_draft(tiny_run, path, monkeypatc
     def full(_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    path.write_bytes(b"old")
+    old = (tiny_run / path.name).read_bytes()
+    path.write_bytes(old)
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(InputError, match=r"cannot write .*No space left"):
         save_model(load_model(tiny_run), path)
-    assert [file.read_bytes() for file in path.parent.iterdir()] == [b"old"]
+    assert [file.read_bytes() for file in path.parent.iterdir()] == [old]

@@ -4,7 +4,6 @@ import json
 import shutil
 import socket
 import sys
-import warnings
 from pathlib import Path
 
 import jax
@@ -12,15 +11,17 @@ import numpy as np
 import pytest
 
 from experiments import photos as experiment
-from fsl_jax import Classifier, FewShotWarning, InputError, compare, load_model, open_dataset
-from fsl_jax.data.folders import find_classes
+from fsl_jax import Classifier, InputError, load_model, open_dataset
+from fsl_jax.calibration import fit_calibration
 from fsl_jax.data.image_set import read_classes
+from fsl_jax.data.sources.support import find_support
 from fsl_jax.episodes import EpisodeShape, to_float
 from fsl_jax.evaluation import evaluate
 from fsl_jax.evaluation.pairs import score_pairs
+from fsl_jax.heads import Auto
 from fsl_jax.labelling import choose_model, measure
-from fsl_jax.models import names
-from fsl_jax.models.pretrained import PRETRAINED, WEIGHTS, fetch
+from fsl_jax.models import class_names as names
+from fsl_jax.models.backbones import PRETRAINED, WEIGHTS, fetch
 from tests.helpers import assert_close, assert_identical
 
 pytestmark = [pytest.mark.usefixtures("optimised"), pytest.mark.slow]
@@ -40,7 +41,7 @@ def test_embeddings_match_pytorchs(real_data, pretrained, name):
     model, files = pretrained(name), ("backbone_reference.npz", "larger_backbones_reference.npz")
     reference = {key: value for file in files for key, value in np.load(real_data / file).items()}
     weights = {kind: tree.get("encoder", {}) for kind, tree in model.variables.items()}
-    found = jax.jit(model.method.encoder.apply)(weights, to_float(reference["images"]))
+    found = jax.jit(model.network.apply)(weights, to_float(reference["images"]))
     assert_close(list(found), list(reference[name.replace("-", "_")]), 1e-3)
 
 
@@ -56,7 +57,7 @@ def test_photos_are_labelled_with_no_training(real_data, name, least):
 def test_the_stored_calibration_fits_validation_classes(real_data, pretrained, name):
     model = pretrained(name)
     scores, same = score_pairs(model, cifar(real_data, "val", model, 4))
-    refitted = model.method.calibrate(scores, same)
+    refitted = fit_calibration(scores, same)
     assert np.abs(refitted.chance(scores) - model.calibration.chance(scores)).mean() < 0.09
     assert refitted.threshold == pytest.approx(model.calibration.threshold, abs=0.15)
 
@@ -77,11 +78,17 @@ def test_a_pretrained_backbone_is_frozen_or_fine_tuned(
     before, after = (load_model(m).variables["params"]["encoder"] for m in (name, tmp_path))
     change = max(jax.tree.leaves(jax.tree.map(lambda a, b: abs(a - b).max(), before, after)))
     assert change == 0 if frozen else 0 < change < 1e-3
+    classifier = Classifier.from_examples(drawings, tmp_path)
+    assert isinstance(classifier.head, Auto) == frozen
 
 
 @pytest.mark.parametrize(
     ("config", "cause"),
-    [({"model_type": "bert"}, "holds none of the backbones"), ({"model_type": "dinov2"}, "read")],
+    [
+        ({"model_type": "bert"}, "holds none of the backbones"),
+        ({"model_type": "dinov2"}, "read"),
+        ({"model_type": "siglip", "text_config": {"vocab_size": 256000}}, "SigLIP 2"),
+    ],
 )
 def test_a_folder_without_a_known_backbone_is_refused(tmp_path, config, cause):
     Path(tmp_path, "config.json").write_text(json.dumps(config))
@@ -96,6 +103,9 @@ def test_a_failed_download_says_how_to_supply_the_weights(monkeypatch):
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(InputError, match=r"cannot download timm/.* name a folder"):
+        load_model("resnet18")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(InputError, match="HF_HUB_OFFLINE is set"):
         load_model("resnet18")
 
 
@@ -116,7 +126,7 @@ def test_siglips_text_side_matches_pytorchs(real_data, pretrained):
 
 
 def test_with_names_a_class_needs_no_image(real_data, pretrained, tmp_path):
-    clothes = find_classes(real_data / "photos" / "clothing.zip")
+    clothes = find_support(real_data / "photos" / "clothing.zip")
     support = {"hat": [], "shoes": clothes["shoes"][5:7], "pants": clothes["pants"][5:6]}
     queries = {name: clothes[name][:3] for name in support}
     mixed = Classifier.from_examples(support, pretrained("siglip-base"), use_names=True)
@@ -137,19 +147,37 @@ def test_fast_sees_smaller_pictures_and_a_saved_classifier_remembers_it(
     assert "only for dinov2-small" in refusal("check", *job, "--model", "resnet18")
 
 
-def test_faces_lie_outside_the_shipped_threshold_and_cifars_test_classes_inside(real_data):
-    faces = next(iter(find_classes(real_data / "photos" / "faces.zip").values()))
-    tiny = next(iter(find_classes(real_data / "cifar_fs_sample.zip" / "test").values()))
-    with pytest.warns(FewShotWarning, match="lie outside"):
-        compare(*faces[:2], "dinov2-small")
-    with warnings.catch_warnings(action="error"):
-        compare(*tiny[:2], "dinov2-small")
-
-
 def test_auto_takes_each_photo_set_for_photos(real_data):
     sets = sorted((real_data / "photos").iterdir())
     assert [choose_model(images) for images in sets] == ["dinov2-small"] * 6
-    assert choose_model(find_classes(sets[-1])["inclusion"]) == "dinov2-small"
+    assert choose_model(find_support(sets[-1])["inclusion"]) == "dinov2-small"
+
+
+@pytest.mark.parametrize(
+    "place", ["catalogue.zip/examples", "plankton_splits.zip/val", "signatures.zip/val"]
+)
+def test_auto_takes_marks_on_white_that_are_no_symbols_for_photos(real_data, place):
+    images = [each for group in find_support(real_data / place).values() for each in group]
+    for start in range(0, len(images) - 4, len(images) // 6):
+        assert choose_model(images[start : start + 60 : 6]) == "dinov2-small"
+
+
+@pytest.mark.filterwarnings("ignore::fsl_jax.FewShotWarning")
+@pytest.mark.parametrize(
+    ("case", "support"),
+    [
+        ("accents", "labels.csv"),
+        ("alpha", "ex"),
+        ("ids", "data"),
+        ("metadata", "data"),
+        ("missing", "labels.csv"),
+        ("splits", "export"),
+    ],
+)
+def test_data_as_it_comes_is_labelled_right(real_data, tmp_path, case, support):
+    shutil.unpack_archive(real_data / "awkward" / "layouts.zip", tmp_path)
+    result = measure(Classifier.from_examples(tmp_path / case / support), tmp_path / case / "q")
+    assert result["accuracy"] > 0.8 and not result["left_out"]
 
 
 def test_the_photo_experiment_beats_its_baselines_on_two_sets(

@@ -16,7 +16,9 @@ from tests.helpers import ROOT, finish, start
 MODULES = [
     *("", ".augment", ".distances", ".episodes", ".evaluation", ".losses", ".methods", ".mining"),
     *(".networks", ".pairing", ".settings", ".training", ".heads", ".kernels", ".labelling"),
+    ".patches",
 ]
+MADE_FOR_YOU = ("Backbone", "Classifier", "Inspector")  # the docs show no constructor
 
 
 def signature(function):
@@ -34,6 +36,12 @@ def signature(function):
     return str(inspect.Signature(kept)).replace("Ellipsis", "...")
 
 
+def is_own(kind, member):
+    """A public method that the class does not merely fill in for a public base."""
+    bases = [base for base in kind.__mro__[1:] if base.__module__.startswith(("fsl_jax", "flax"))]
+    return member[0] != "_" and not any(hasattr(base, member) for base in bases)
+
+
 def python_lines():
     for module in (import_module("fsl_jax" + suffix) for suffix in MODULES):
         for name in module.__all__:
@@ -42,11 +50,14 @@ def python_lines():
                 yield f"{path} {{{','.join(value)}}}"
                 continue
             built = not inspect.isclass(value) or dataclasses.is_dataclass(value)
-            built = built or hasattr(value, "_fields") or ".labelling" in path
+            built = (
+                built or hasattr(value, "_fields") or (".labelling" in path and "Error" not in name)
+            )
+            built = built and name not in MADE_FOR_YOU
             yield path + (signature(value) if built else "")
             for member in vars(value) if inspect.isclass(value) else ():
                 function = getattr(value, member, None)
-                if inspect.isroutine(function) and member[0] != "_" and member != "setup":
+                if callable(function) and is_own(value, member):
                     yield f"{path}.{member}{signature(function)}"
 
 
@@ -74,10 +85,9 @@ def test_the_public_names_signatures_and_flags_are_the_pinned_ones():
     assert [*python_lines(), *command_lines()] == pinned
 
 
-def test_the_manual_lists_every_public_name():
+def test_the_manual_lists_every_public_name_and_method():
     words = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text(encoding="utf-8")))
-    for suffix in MODULES:
-        assert set(import_module("fsl_jax" + suffix).__all__) - words == set()
+    assert {re.match(r"[\w.]+", line)[0].split(".")[-1] for line in python_lines()} - words == set()
 
 
 def test_importing_changes_no_global_setting_and_needs_no_other_framework():

@@ -2,17 +2,19 @@
 
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from PIL import Image
 
-from fsl_jax import Classifier, load_model
+from fsl_jax import Classifier, Inspector, load_model
 from fsl_jax.labelling import Pile
-from tests.helpers import ROOT, SKETCHES, assert_close, metrics_of
+from tests.helpers import ROOT, SKETCHES, assert_close, metrics_of, texture
 
 
-@pytest.fixture(params=["version-1", "version-2"])
+@pytest.fixture(params=["version-1", "version-2", "version-3"])
 def samples(request):
     return ROOT / "tests" / "samples" / request.param
 
@@ -74,8 +76,51 @@ def test_a_run_of_version_1_resumes_on_pictures_that_are_now_read_otherwise(cli,
     assert cli(*command, "--data", data, "--out", folder, "--resume")[0] == 0  # its model is ours
 
 
-def test_a_labels_file_goes_on_from_its_answers(tmp_path):
-    shutil.copy(ROOT / "tests" / "samples" / "version-2" / "labels.csv", tmp_path)
+@pytest.mark.parametrize("samples", ["version-2", "version-3"], indirect=True)
+def test_a_labels_file_goes_on_from_its_answers(samples, tmp_path):
+    shutil.copy(samples / "labels.csv", tmp_path)
     with Pile(shutil.copytree(SKETCHES / "new", tmp_path / "new"), tmp_path / "labels.csv") as pile:
         answers = [pile.entry(number)[2:4] for number in (0, 1, 4)]
     assert answers == [("moon", "user"), ("=fish, 魚", "user"), ("", "user")]
+
+
+@pytest.mark.parametrize("samples", ["version-3"], indirect=True)
+def test_fitted_heads_and_an_inspector_answer_as_they_did(samples, expected):
+    for name, rows in expected["heads"].items():
+        found = Classifier.load(samples / "heads" / f"{name}.safetensors").predict(SKETCHES / "new")
+        assert [[each.label, each.confidence, each.score] for each in found] == [
+            pytest.approx(row, abs=2e-3) for row in rows
+        ]
+    found = Inspector.load(samples / "inspector.safetensors").inspect(SKETCHES / "new")
+    assert [list(each[1:3]) for each in found] == [
+        pytest.approx(row, abs=2e-3) for row in expected["inspector"]
+    ]
+
+
+HEADS = ROOT / "tests" / "samples" / "version-2" / "heads"
+
+
+def assert_answers(name, predictions):
+    expected = json.loads((HEADS / "expected.json").read_text())[name]
+    found = [[each.label, each.confidence, each.score] for each in predictions]
+    assert found == [[label, *map(partial(pytest.approx, abs=2e-3), n)] for label, *n in expected]
+
+
+@pytest.mark.parametrize("name", ["ridge", "tim", "maml"])
+def test_a_head_of_version_2_answers_as_it_did_and_after_saving_again(name, tmp_path):
+    classifier = Classifier.load(HEADS / f"{name}.safetensors")
+    assert_answers(name, classifier.predict(SKETCHES / "new"))
+    classifier.save(tmp_path / "again.safetensors")
+    assert_answers(name, Classifier.load(tmp_path / "again.safetensors").predict(SKETCHES / "new"))
+
+
+def test_a_backbones_classifier_of_version_2_answers_as_it_did(backbone, tmp_path):
+    """The sample lacks the stand-in's weights for their size. Its checksum covers them."""
+    with safetensors.safe_open(HEADS / "backbone-without-weights.safetensors", "np") as file:
+        header, extras = file.metadata(), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    path = tmp_path / "whole.safetensors"
+    safetensors.numpy.save_file(safetensors.numpy.load_file(backbone) | extras, path, header)
+    classifier, queries = Classifier.load(path), [texture(kind, 9) for kind in range(5)]
+    assert_answers("backbone", classifier.predict(queries))
+    assert_answers("backbone, transductive", classifier.predict(queries, transductive=True))
+    assert classifier.with_examples({"d": texture(3, 0)}).predict(queries[3])[0].label == "d"

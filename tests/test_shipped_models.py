@@ -5,7 +5,7 @@ import pytest
 
 from experiments import lake_runs, table
 from fsl_jax import load_model, open_dataset
-from fsl_jax.data.omniglot import background_split, standard_split
+from fsl_jax.data.builtin.omniglot import background_split, standard_split
 from fsl_jax.evaluation import evaluate
 from fsl_jax.models.file import BUNDLED
 from tests.helpers import ROOT

@@ -28,9 +28,9 @@ def make_parser() -> Parser:
 
 
 def run(options: argparse.Namespace) -> None:
-    from fsl_jax.cli.opening import classifier_of
-    from fsl_jax.data.support import saved_classifier
-    from fsl_jax.models.pretrained import downloaded
+    from fsl_jax.cli.model_flags import classifier_of
+    from fsl_jax.data.sources.support import saved_classifier
+    from fsl_jax.labelling import pending_download
 
     saved, chosen_by_us = saved_classifier(options.support), options.model == "auto"
     if saved and options.compare is not None:
@@ -38,8 +38,8 @@ def run(options: argparse.Namespace) -> None:
     classifier = classifier_of(options)
     others = options.compare or COMPARED
     if options.compare is None:
-        for_photos = chosen_by_us and classifier.model.is_pretrained and not saved
-        others = [name for name in COMPARED if for_photos and downloaded(name)]
+        for_photos = chosen_by_us and options.model in COMPARED and not saved
+        others = [name for name in COMPARED if for_photos and not pending_download(name)]
     checks = {options.model: classifier.check()}
     for name in others:
         if name not in checks:

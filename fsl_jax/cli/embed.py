@@ -6,8 +6,8 @@ from pathlib import Path
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.main import Parser
-from fsl_jax.files import write_atomically
 from fsl_jax.reports.text import printable
+from fsl_jax.system.outputs import FEATURES, require_free, write_output
 
 
 def make_parser() -> Parser:
@@ -21,12 +21,13 @@ def make_parser() -> Parser:
 def run(options: argparse.Namespace) -> None:
     import numpy as np
 
-    from fsl_jax.cli.opening import model_of
-    from fsl_jax.data.folders import find_images
+    from fsl_jax.cli.model_flags import model_of
+    from fsl_jax.data.sources.folders import find_images
     from fsl_jax.labelling import embed_images
     from fsl_jax.reports.progress import Meter, say
 
     shared.require_suffix("--out", options.out, ".npz")
+    require_free(options.out, FEATURES)
     skip, cache = options.skip_unreadable, not options.no_cache
     files = find_images(options.inputs, skip)
     model = model_of(options, files)
@@ -34,6 +35,6 @@ def run(options: argparse.Namespace) -> None:
         features, paths = embed_images(
             files, model, skip_unreadable=skip, cache=cache, progress=meter.update
         )
-    np.savez(content := io.BytesIO(), features=features, paths=np.array(paths))
-    write_atomically(options.out, content.getvalue())
+    np.savez(content := io.BytesIO(), features=features, paths=np.array(paths), model=options.model)
+    write_output(options.out, FEATURES, content.getvalue())
     say(printable(f"{len(paths):,} rows of {features.shape[1]:,} features are in {options.out}"))

@@ -1,14 +1,18 @@
-"""Measure a model on episodes of unseen classes, on labelled queries, or on a list of pairs."""
+"""Measure a model on episodes of unseen classes, on labelled queries, on pairs, or on defects."""
 
 import argparse
 import json
+import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.main import Parser
-from fsl_jax.naming import flag
+from fsl_jax.errors import InputError
 from fsl_jax.reports import PLOT_SUFFIXES, text
+from fsl_jax.system.naming import flag
+from fsl_jax.system.outputs import INSPECTOR, PLOT, is_ours, require_free
 
 
 def make_parser() -> Parser:
@@ -20,10 +24,11 @@ def make_parser() -> Parser:
     add("--pairs", type=Path, metavar="FILE.csv", help="verify these pairs: columns a, b and same")
     shared.add_support(parser, required=False)
     shared.add_answering(parser)
+    shared.add_false_alarms(parser)
     shared.add_head(parser)
     add("--json", action="store_true", help="print the result as JSON")
     add("--plot", type=Path, metavar="FILE", help="draw the confusion matrix, as .png or .pdf")
-    shared.add_task(parser)
+    shared.add_task(parser, "of the episodes (0)")
     shared.add_model(parser)
     return parser
 
@@ -33,8 +38,13 @@ def run(options: argparse.Namespace) -> None:
     from fsl_jax.evaluation.draws import require_drawable
 
     shared.require_suffix("--plot", options.plot, *PLOT_SUFFIXES)
+    require_free(options.plot, PLOT)
     if options.pairs:
         return _on_pairs(options)
+    if (good := _good_examples(options)) is not None:
+        return _on_defects(options, good)
+    if options.false_alarms is not None:
+        make_parser().error("--false-alarms needs good examples, and --data with a folder `good`")
     if options.reject_unknown and not options.support:
         make_parser().error("--reject-unknown needs --support; its missing classes are strangers")
     if options.support and (options.splits or options.retrieval):
@@ -53,32 +63,64 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _on_pairs(options: argparse.Namespace) -> None:
-    from fsl_jax.cli.opening import classifier_of, model_of
-    from fsl_jax.data.pair_lists import read_pairs
+    from fsl_jax.cli.model_flags import classifier_of, model_of
+    from fsl_jax.data.sources.pair_lists import read_pairs
     from fsl_jax.labelling import verify
 
-    parser = make_parser()
-    for name in (
-        *("data", "splits", "retrieval", "plot", "head", "use_names"),
-        *("transductive", "reject_unknown"),
-    ):
-        if getattr(options, name) != parser.get_default(name):
-            parser.error(f"--pairs does not go with {flag(name)}")
+    _refuse_with("--pairs", options, "data", "splits", "retrieval", "plot", "head", "false_alarms")
     pairs = read_pairs(options.pairs)
     judge = classifier_of(options) if options.support else model_of(options, [p.a for p in pairs])
     result = verify(pairs, judge, cache=not options.no_cache)
     print(json.dumps(result, indent=2) if options.json else text.pairs_line(result))
 
 
+def _good_examples(options: argparse.Namespace) -> list[Any] | None:
+    """None unless this is an inspection: `--data` has `good`, and the examples are of one kind."""
+    from fsl_jax.data.images.reading import is_image
+    from fsl_jax.data.sources.folders import find_images
+    from fsl_jax.data.sources.inspection_sets import read_inspection_set
+    from fsl_jax.data.sources.support import saved_classifier
+
+    with warnings.catch_warnings(action="ignore"), suppress(InputError):  # they are read again
+        if not (found := read_inspection_set(Path(options.data), options.skip_unreadable)):
+            return None
+        if saved := saved_classifier(options.support or []):
+            return [] if is_ours(saved, INSPECTOR) else None
+        good = find_images(options.support, True) if options.support else found.examples
+        one_folder = len({Path(file.name).parent for file in good}) == 1
+        return good if one_folder and all(map(is_image, good)) else None
+    return None
+
+
+def _on_defects(options: argparse.Namespace, good: list[Any]) -> None:
+    from fsl_jax.cli.model_flags import inspector_of
+    from fsl_jax.labelling import measure_inspector
+
+    _refuse_with("inspection", options, "splits", "retrieval", "plot", "head", "fast", "framing")
+    inspector = inspector_of(options, good)
+    result = measure_inspector(inspector, options.data, skip_unreadable=options.skip_unreadable)
+    print(json.dumps(result, indent=2) if options.json else text.inspection_report(result))
+
+
+def _refuse_with(task: str, options: argparse.Namespace, *names: str) -> None:
+    parser = make_parser()
+    for name in (*names, "use_names", "transductive", "reject_unknown"):
+        if getattr(options, name) != parser.get_default(name):
+            parser.error(f"{task} does not go with {flag(name)}")
+
+
 def _on_episodes(options: argparse.Namespace) -> dict[str, Any]:
-    from fsl_jax.cli.opening import model_of
-    from fsl_jax.data.sources import open_dataset
+    from fsl_jax.cli.model_flags import model_of
+    from fsl_jax.data.open_dataset import open_dataset
     from fsl_jax.evaluation import evaluate_dataset
 
     dataset = open_dataset(
-        options.data, skip_unreadable=options.skip_unreadable, splits=options.splits
+        options.data,
+        skip_unreadable=options.skip_unreadable,
+        splits=options.splits,
+        leaf_classes=options.leaf_classes,
     )
-    model = model_of(options, [files[0] for files in dataset.sources.values()])
+    model = model_of(options, dataset.sources)
     protocol = (
         "way",
         "shot",
@@ -94,15 +136,15 @@ def _on_episodes(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _against_support(options: argparse.Namespace) -> dict[str, Any]:
-    from fsl_jax.cli.opening import classifier_of
-    from fsl_jax.data.support import find_support
+    from fsl_jax.cli.model_flags import classifier_of
+    from fsl_jax.data.sources.support import find_support
     from fsl_jax.labelling import measure
 
-    rate, queries = shared.rate_of(options), find_support(options.data, options.skip_unreadable)
+    shared.settle_rate(options)
+    queries = find_support(options.data, options.skip_unreadable, leaf_classes=options.leaf_classes)
     result = measure(
         classifier_of(options),
         queries,
-        reject_unknown=rate,
         transductive=options.transductive,
         skip_unreadable=options.skip_unreadable,
     )

@@ -1,16 +1,22 @@
 """Label a pile of images on a page in the browser, the most useful first. Ctrl-C ends it."""
 
 import argparse
-import importlib.util
 import time
-import webbrowser
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.main import Parser
-from fsl_jax.errors import InputError
+from fsl_jax.errors import InputError, require_extra
 from fsl_jax.reports.text import printable
+
+if TYPE_CHECKING:
+    from fsl_jax.data.images.reading import ImageFile
+    from fsl_jax.labelling import Pile
+    from fsl_jax.web.work import Work
+
+SECONDS_TO_TELL = 3  # for an open page to learn why the command ends
 
 
 def make_parser() -> Parser:
@@ -32,42 +38,54 @@ def make_parser() -> Parser:
 
 
 def run(options: argparse.Namespace) -> None:
-    if not importlib.util.find_spec("flask"):
-        raise InputError('the page needs an extra; in a clone: pip install ".[web]"')
-    from fsl_jax.cli.opening import classifier_of, model_of
-    from fsl_jax.data.folders import find_images
-    from fsl_jax.labelling import Pile
-    from fsl_jax.reports.progress import Meter, say
-    from fsl_jax.web.app import Work
-    from fsl_jax.web.server import serving
+    require_extra("flask", "web", "the page")
+    from fsl_jax.data.sources.folders import find_images
+    from fsl_jax.reports.progress import say
+    from fsl_jax.web.server import serving, shown_in_browser
+    from fsl_jax.web.work import Work
 
     shared.require_suffix("--labels", options.labels, ".csv")
     files = find_images(options.pool, options.skip_unreadable)
-    work = Work(labels=printable(str(options.labels)))
-    with serving(work, options.port) as address:
+    work = Work(labels=printable(str(options.labels)), total=len(files))
+    with ExitStack() as running:
+        address = running.enter_context(serving(work, options.port))
         print(address, flush=True)
         if not options.no_browser:
-            webbrowser.open(address)
-        classifier = classifier_of(options) if options.support else None
-        model = classifier.model if classifier else model_of(options, files)
-        work.model, work.total = printable(options.model), len(files)
-        with Meter(len(files), "image", quiet_at_first=True) as meter:
-
-            def progress(done: int) -> None:
-                work.done = done
-                meter.update(done)
-
-            pile = Pile(
-                files,
-                options.labels,
-                classifier,
-                model=model,
-                skip_unreadable=options.skip_unreadable,
-                cache=not options.no_cache,
-                progress=progress,
-            )
-        with pile, suppress(KeyboardInterrupt):
-            work.pile = pile
-            say(f"ready; each answer is saved in {work.labels}. Ctrl-C ends it")
+            running.enter_context(shown_in_browser(address))
+        try:
+            work.pile = running.enter_context(_pile_of(options, files, work))
+        except InputError as error:
+            work.failure = printable(str(error))
+            work.failure_seen.wait(SECONDS_TO_TELL)
+            time.sleep(0.1)  # for that reply to leave
+            raise
+        say(f"ready; each answer is saved in {work.labels}. Ctrl-C ends it")
+        with suppress(KeyboardInterrupt):
             while True:
                 time.sleep(1)
+
+
+def _pile_of(options: argparse.Namespace, files: "list[ImageFile]", work: "Work") -> "Pile":
+    from fsl_jax.cli.model_flags import classifier_of, model_of
+    from fsl_jax.labelling import Pile
+    from fsl_jax.reports.progress import Meter
+
+    classifier = classifier_of(options) if options.support else None
+    model = classifier.model if classifier else model_of(options, files)
+    work.model = printable(options.model)
+    with Meter(len(files), "image", quiet_at_first=True) as meter:
+
+        def progress(done: int) -> None:
+            work.done = done
+            meter.update(done)
+
+        return Pile(
+            files,
+            options.labels,
+            classifier,
+            model=model,
+            skip_unreadable=options.skip_unreadable,
+            cache=not options.no_cache,
+            progress=progress,
+            patient=False,
+        )

@@ -10,11 +10,11 @@ from importlib import import_module
 from typing import NoReturn
 
 from fsl_jax import __version__
-from fsl_jax.cli import compiled, runtime
+from fsl_jax.cli import compilation_cache, runtime
 from fsl_jax.errors import DivergedError, FewShotWarning, InputError
-from fsl_jax.naming import as_command
 from fsl_jax.reports.text import printable
-from fsl_jax.signals import handled_by, interrupt, signal_of
+from fsl_jax.system.naming import as_command
+from fsl_jax.system.signals import handled_by, interrupt, signal_of
 
 COMMANDS = {
     "predict": "label images from a few examples of each class",
@@ -22,6 +22,7 @@ COMMANDS = {
     "suggest": "name the images most worth labelling next",
     "label": "label a pile of images on a page in the browser",
     "compare": "say whether two images show the same class",
+    "inspect": "find defects, from good examples alone",
     "embed": "write images' features for other tools",
     "export": "save a classifier, or write it as ONNX",
     "train": "train a method, and test it on unseen classes",
@@ -60,7 +61,7 @@ def guarded(command: Callable[[], None]) -> int:
     told: set[str] = set()
 
     def warn(message: Warning | str, *_: object, **__: object) -> None:
-        if str(message) not in told and not compiled.mend(str(message)):
+        if str(message) not in told and not compilation_cache.mend(str(message)):
             _tell("warning", message)
         told.add(str(message))
 

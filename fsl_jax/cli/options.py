@@ -10,10 +10,12 @@ SPLITS_HELP = "a JSON, a CSV or a folder of text files that lists each split's c
 IMAGES_HELP = "images, or folders or zips of them"
 HEADS = (
     *("auto", "model", "mean", "nearest", "ridge", "lda", "logistic"),
-    *("soft-kmeans", "tim", "graph"),
+    *("soft-kmeans", "tim", "graph", "parts"),
 )
-FRAMINGS = ("crop", "pad", "stretch")
-USUAL_RATE = 0.05
+FRAMINGS = ("auto", "crop", "pad", "stretch")
+USUAL = "usual"  # a bare --reject-unknown
+FRAMING_HELP = "how a photo becomes square; auto crops it, or stretches one that is long (auto)"
+LEAVES_HELP = "of nested folders, each innermost one is a class, and not each outermost"
 OWN_CLASS = "package.module:Class"
 
 
@@ -37,7 +39,8 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     )
     add("--method", metavar=OWN_CLASS, help="your own method, if the model was made with it")
     add("--backbone", metavar=OWN_CLASS, help="your own encoder, likewise")
-    add("--framing", choices=FRAMINGS, help="how a photo becomes square (crop)")
+    add("--framing", choices=FRAMINGS, help=FRAMING_HELP)
+    add("--leaf-classes", action="store_true", help=LEAVES_HELP)
     add(
         "--fast", action="store_true", help="smaller pictures: twice the speed, a little less right"
     )
@@ -52,7 +55,7 @@ def add_head(parser: argparse.ArgumentParser) -> None:
         metavar="HEAD",
         help="auto (the default) is fitted to the examples for a photo backbone, and is `model`, "
         f"the method's own scoring, for a trained one. Or {', '.join(HEADS[2:])}; "
-        "the last three are transductive",
+        "soft-kmeans, tim and graph are transductive, and parts finds an example in a scene",
     )
     parser.add_argument(
         "--use-names",
@@ -61,39 +64,53 @@ def add_head(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_answering(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--transductive", action="store_true", help="let the queries affect one another")
-    add(
+def add_rejection(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--reject-unknown",
         nargs="?",
-        const=str(USUAL_RATE),
+        const=USUAL,
         metavar="RATE",
-        help=f"turn strangers away, and at most this share of known images ({USUAL_RATE})",
+        help="turn strangers away, at the price of this share of known images (0.05, or the "
+        "lowest that the examples allow)",
     )
 
 
-def rate_of(options: argparse.Namespace) -> float | None:
+def add_false_alarms(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--false-alarms",
+        type=float,
+        metavar="RATE",
+        help="the share of good images that inspection may flag; 0.05 takes 19 examples (0.05)",
+    )
+
+
+def add_answering(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--transductive", action="store_true", help="let the queries affect one another"
+    )
+    add_rejection(parser)
+
+
+def settle_rate(options: argparse.Namespace) -> None:
     """`--reject-unknown new/` gives the flag a query, which goes back to the others."""
-    if (typed := options.reject_unknown) is None:
-        return None
+    if (typed := options.reject_unknown) in (None, USUAL):
+        return
     try:
-        return float(typed)
+        options.reject_unknown = float(typed)
     except ValueError:
         if "queries" not in options or not Path(typed).exists():
-            message = f"--reject-unknown takes a share such as {USUAL_RATE}, not {typed}"
-            raise InputError(message) from None
-    options.queries.insert(0, typed)
-    return USUAL_RATE
+            raise InputError(f"--reject-unknown takes a share such as 0.05, not {typed}") from None
+        options.queries.insert(0, typed)
+        options.reject_unknown = USUAL
 
 
-def add_task(parser: argparse.ArgumentParser) -> None:
+def add_task(parser: argparse.ArgumentParser, seed_help: str) -> None:
     task = parser.add_argument_group("the task that is reported")
     task.add_argument("--way", type=int, default=5, help="classes of an episode (5)")
     task.add_argument("--shot", type=int, default=5, help="support images a class (5)")
     task.add_argument("--query", type=int, help="queries a class (15, or all that are left)")
     task.add_argument("--episodes", type=int, default=1000, help="test episodes (1000)")
-    task.add_argument("--seed", type=int, default=0, help="of all random choices (0)")
+    task.add_argument("--seed", type=int, default=0, help=seed_help)
 
 
 def require_suffix(flag: str, path: Path | None, *suffixes: str) -> None:

@@ -1,10 +1,25 @@
 """Label images from a few examples of each class. No training is needed."""
 
 import argparse
+import os
+import warnings
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.main import Parser
+from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.reports import text
+from fsl_jax.settings import require_range
+from fsl_jax.system.outputs import REPORT, require_free, write_output
+
+if TYPE_CHECKING:
+    from fsl_jax.data.images.reading import ImageFile
+    from fsl_jax.labelling import Sorter
+    from fsl_jax.web.report import Row
+
+NEAREST_SHOWN = 3
 
 
 def make_parser() -> Parser:
@@ -25,12 +40,100 @@ def make_parser() -> Parser:
 
 
 def run(options: argparse.Namespace) -> None:
-    from fsl_jax.cli.predicting import predict
-
-    options.reject_unknown = shared.rate_of(options)
+    shared.settle_rate(options)
     if not options.queries:
         make_parser().error("the following arguments are required: QUERY")
     if options.link and not options.sort_into:
         make_parser().error("--link goes with --sort-into")
     shared.require_suffix("--report", options.report, ".html", ".htm")
-    predict(options)
+    require_free(options.report, REPORT)
+    _require_apart(options.sort_into, options.support)
+    require_range("top_k", options.top_k, 1)
+    require_range("reject_below", options.reject_below, 0, 1)
+    _predict(options)
+
+
+def _predict(options: argparse.Namespace) -> None:
+    """Whatever stops it, the rows, the copies and the report so far are kept."""
+    from fsl_jax.cli.model_flags import classifier_of, warn_of_examples
+    from fsl_jax.cli.rows import RowWriter
+    from fsl_jax.data.sources.folders import find_images
+    from fsl_jax.labelling import Sorter
+    from fsl_jax.reports.progress import Meter, say
+    from fsl_jax.web.report import Row
+
+    files = find_images(options.queries, options.skip_unreadable)
+    classifier = classifier_of(options)
+    classifier.predict([], transductive=options.transductive)  # refuses before anything is written
+    warn_of_examples(classifier)
+    if options.transductive or classifier.head.transductive:
+        say("note: transductive, so each answer depends on the other queries")
+
+    sorter, rows, done = None, list[Row](), 0
+    with ExitStack() as ending:
+        if options.sort_into:
+            sorter = Sorter(options.sort_into, classifier.classes, link=options.link)
+            files = _unsorted(files, sorter)
+            ending.callback(lambda: say(_counts(sorter)))
+        if options.report:
+            ending.callback(_write_report, options, rows, len(files))
+        by_path = {file.name: file for file in files}
+        writer = RowWriter(options.format, list(by_path), classifier.classes, options.top_k)
+        ending.enter_context(writer)
+        answers = classifier.stream(
+            files,
+            top_k=max(options.top_k, 2),  # the report shows the runner-up
+            reject_below=options.reject_below,
+            transductive=options.transductive,
+            skip_unreadable=options.skip_unreadable,
+            nearest=NEAREST_SHOWN if options.report else 0,
+            progress=ending.enter_context(Meter(len(files), "image", quiet_at_first=True)).update,
+        )
+        for path, prediction in ending.enter_context(closing(answers)):
+            if options.report:
+                rows.append(Row(by_path[path], prediction))
+            writer.write(path, prediction)
+            if sorter:
+                sorter.add(by_path[path], prediction.label)
+            done += 1
+    if not done:
+        raise InputError("none of the queries could be read")
+
+
+def _require_apart(sorted_into: Path | None, support: list[str]) -> None:
+    for place in support if sorted_into else ():
+        if Path(os.path.realpath(str(sorted_into))).is_relative_to(os.path.realpath(place)):
+            raise InputError(
+                f"--sort-into lies in {place}, where the model's guesses would become examples; "
+                "choose a folder outside it"
+            )
+
+
+def _unsorted(files: "list[ImageFile]", sorter: "Sorter") -> "list[ImageFile]":
+    """What an earlier call sorted into a sub-folder of the queries is not sorted again."""
+    folders = {folder.resolve() for folder in sorter.folders.values()}
+    kept = [file for file in files if Path(file.name).parent.resolve() not in folders]
+    if not kept:
+        raise InputError("all the queries lie in the labels' folders; choose another --sort-into")
+    if len(kept) < len(files):
+        message = f"{len(files) - len(kept)} queries are left out, being sorted already"
+        warnings.warn(message, FewShotWarning, 1)
+    return kept
+
+
+def _write_report(options: argparse.Namespace, rows: "list[Row]", total: int) -> None:
+    from fsl_jax.web.report import render
+
+    if rows:
+        write_output(
+            options.report, REPORT, render(rows, options.model, total - len(rows)).encode()
+        )
+
+
+def _counts(sorter: "Sorter") -> str:
+    rows = [
+        (text.NONE_OF_THESE if label is None else label, sorter.counts[label], folder)
+        for label, folder in sorter.folders.items()
+        if label is not None or sorter.counts[None]
+    ]
+    return text.table([("label", "images", "folder"), *rows])

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import psutil
 
-from fsl_jax.cli import compiled
+from fsl_jax.cli import compilation_cache
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 NEVER = -1
@@ -23,7 +23,7 @@ def configure() -> None:
         logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # it reports the same writes
     import jax
 
-    compiled.turn_on()
+    compilation_cache.turn_on()
 
     # XLA spreads one small operation over cores poorly, so each core gets episodes of its own.
     in_xla_flags = "device_count" in os.environ.get("XLA_FLAGS", "")

@@ -6,7 +6,7 @@ import json
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.main import Parser
 from fsl_jax.reports.text import printable
-from fsl_jax.spreadsheets import as_csv
+from fsl_jax.system.spreadsheets import as_csv
 
 
 def make_parser() -> Parser:
@@ -26,8 +26,8 @@ def make_parser() -> Parser:
 
 
 def run(options: argparse.Namespace) -> None:
-    from fsl_jax.cli.opening import classifier_of, model_of
-    from fsl_jax.data.folders import find_images
+    from fsl_jax.cli.model_flags import classifier_of, model_of
+    from fsl_jax.data.sources.folders import find_images
     from fsl_jax.labelling import suggest
     from fsl_jax.reports.progress import Meter
     from fsl_jax.settings import require_range

@@ -1,7 +1,7 @@
 """Make one table of finished runs. Those that differ only in their seeds share a row.
 
 The last column is the difference from the first row, with a 95% interval over paired episodes. It
-is empty unless both met the same episodes: give them one --split-seed and --evaluation-seed.
+is empty unless both met the same episodes: they need one --split-seed and --evaluation-seed.
 """
 
 import argparse

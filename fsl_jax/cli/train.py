@@ -37,18 +37,18 @@ def make_parser(method: str, known: dict[str, Any] | None = None) -> Parser:
         choices=("ink", "grey", "rgb"),
         help="ink is for drawings (chosen from the data)",
     )
-    add("--framing", choices=shared.FRAMINGS, help="how a photo becomes square (crop)")
+    add("--framing", choices=shared.FRAMINGS, help=shared.FRAMING_HELP)
+    add("--leaf-classes", action="store_true", help=shared.LEAVES_HELP)
     add("--init", metavar="MODEL", help="start from this model's weights")
     add("--out", type=Path, help="the run's folder (runs/METHOD, numbered if that is taken)")
-    again = parser.add_mutually_exclusive_group()
-    again.add_argument("--resume", action="store_true", help="go on with the run in --out")
-    again.add_argument("--overwrite", action="store_true", help="replace the run in --out")
+    add("--resume", action="store_true", help="go on with the run in --out")
+    add("--overwrite", action="store_true", help="replace the run in --out")
     add("--tensorboard", type=Path, metavar="DIR", help="write the metrics as events there too")
     add("--skip-unreadable", action="store_true", help="skip and count bad images")
-    shared.add_task(parser)
+    shared.add_task(parser, "of the weights and the training episodes (0)")
     add = parser.add_argument_group("comparing runs").add_argument
-    add("--split-seed", type=int, metavar="N", help="of the split into classes (--seed)")
-    add("--evaluation-seed", type=int, metavar="N", help="of the episodes that measure (--seed)")
+    add("--split-seed", type=int, metavar="N", help="of the split into classes (0)")
+    add("--evaluation-seed", type=int, metavar="N", help="of the episodes that measure (0)")
     add("--no-test", action="store_true", help="leave the test classes unread, as in a sweep")
     add = parser.add_argument_group("several devices and hosts").add_argument
     add("--all-devices", action="store_true", help="an episode a step for each core or GPU")
@@ -74,7 +74,7 @@ def parse(arguments: list[str]) -> tuple[Parser, argparse.Namespace]:
 
 
 def run(options: argparse.Namespace) -> None:
-    from fsl_jax.cli.training import run_training
+    from fsl_jax.cli.train_run import run_training
 
     run_training(options)
 
@@ -83,13 +83,14 @@ def catalogue() -> dict[str, Any]:
     """The names and the flags that come from the library's classes."""
     from fsl_jax.methods import METHODS
     from fsl_jax.networks import BACKBONES
-    from fsl_jax.training.named_recipes import QUICK, RECIPES, named
+    from fsl_jax.training import Recipe
+    from fsl_jax.training.named_recipes import RECIPES, named
 
     methods = {name: flags_of(named(kind, "quick").method) for name, kind in METHODS.items()}
     return {
         "backbones": [*BACKBONES],
         "recipes": [*RECIPES],
-        "recipe": flags_of(QUICK),
+        "recipe": flags_of(Recipe().filled()),
         "methods": methods,
     }
 
@@ -97,7 +98,7 @@ def catalogue() -> dict[str, Any]:
 def _flags_of_method(method: str, known: dict[str, Any]) -> list[Any]:
     if method in known["methods"]:
         return known["methods"][method]
-    from fsl_jax.cli.training import typed_kind
+    from fsl_jax.cli.train_run import typed_kind
 
     return flags_of(typed_kind(method)())
 

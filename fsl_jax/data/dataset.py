@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fsl_jax.data.image_set import ImageSet, read_classes
-from fsl_jax.data.images import ImageSource, readable, settled
-from fsl_jax.data.kinds import suggest_preprocessing
-from fsl_jax.data.preprocessing import Preprocessing
+from fsl_jax.data.images.drawings import suggest_preprocessing
+from fsl_jax.data.images.preprocessing import Preprocessing
+from fsl_jax.data.images.reading import ImageSource, readable, settled
 from fsl_jax.errors import InputError
-from fsl_jax.naming import argument, either
+from fsl_jax.system.naming import argument, either
 
 SHARES = {"test": 0.2, "val": 0.16}  # as in miniImageNet
 DEFAULT_QUERIES = 15

@@ -4,22 +4,22 @@ import math
 import mmap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fsl_jax.data.complaints import Complaints, prepare
-from fsl_jax.data.images import ImageSource, UnreadableImageError, name_of, open_image
-from fsl_jax.data.preprocessing import Preprocessing
+from fsl_jax.data.images.faults import Complaints, prepare
+from fsl_jax.data.images.preprocessing import Preprocessing
+from fsl_jax.data.images.reading import ImageSource, UnreadableImageError, name_of, open_image
 from fsl_jax.errors import InputError
-from fsl_jax.memory import allowed_bytes, require_memory
-from fsl_jax.naming import argument, either, if_offered
+from fsl_jax.system.memory import allowed_bytes, require_memory
+from fsl_jax.system.naming import argument, either, if_offered
 
 if TYPE_CHECKING:
     from fsl_jax.episodes import ImageBank
 
 PART_BYTES = 2**26
+IMAGES_MAPPED = 32  # at once: the system maps far more than each one's own pages
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +70,16 @@ class ImageSet:
 
 
 def take(images: ImageSet, indices: np.ndarray) -> np.ndarray:
-    """`images.images[indices]`. From a disk they are read, as mapped pages would stay resident."""
+    """`images.images[indices]`. Pages that were read from a disk are handed back at once."""
     stored = images.images
-    if not (isinstance(stored, np.memmap) and isinstance(stored.base, mmap.mmap)):
+    if not (isinstance(stored.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED")):
         return stored[indices]
     taken = np.empty((indices.size, *stored.shape[1:]), stored.dtype)
-    with Path(str(stored.filename)).open("rb", buffering=0) as file:
-        for image, index in zip(taken, indices.ravel().tolist(), strict=True):
-            file.seek(stored.offset + index * image.nbytes)
-            file.readinto(image)
+    for start in range(0, indices.size, IMAGES_MAPPED):
+        taken[start : start + IMAGES_MAPPED] = stored[
+            indices.ravel()[start : start + IMAGES_MAPPED]
+        ]
+        stored.base.madvise(mmap.MADV_DONTNEED)
     return taken.reshape(*indices.shape, *stored.shape[1:])
 
 

@@ -10,18 +10,20 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from fsl_jax.data import cache
+from fsl_jax.data import decoded_cache
 from fsl_jax.data.dataset import Dataset
 from fsl_jax.data.image_set import ImageSet
-from fsl_jax.data.images import ImageFile, ImageSource, UnreadableImageError, content_digest
-from fsl_jax.data.preprocessing import Preprocessing
+from fsl_jax.data.images.preprocessing import Preprocessing
+from fsl_jax.data.images.reading import ImageFile, ImageSource, UnreadableImageError, content_digest
 from fsl_jax.errors import InputError
-from fsl_jax.files import digest_of, replacing_file, write_atomically
-from fsl_jax.memory import allowed_bytes, size_text
-from fsl_jax.naming import argument
+from fsl_jax.system.files import PRIVATE, cache_limit, digest_of, replacing_file, write_atomically
+from fsl_jax.system.memory import allowed_bytes, size_text
+from fsl_jax.system.naming import argument
 
 # Of the memory. Held there, the images would be copied to each device, beside the train step.
 LARGEST_SHARE = 1 / 8
+
+_in_use: set[Path] = set()
 
 
 def is_too_large(dataset: Dataset, names: Sequence[str], preprocessing: Preprocessing) -> bool:
@@ -36,14 +38,17 @@ def read_through_disk(
 ) -> ImageSet:
     """As `dataset.read`. A change to any file has these classes decoded anew."""
     key = digest_of(ascii(part).encode() for part in _identity(dataset, names, preprocessing))
-    path = cache.cache_folder() / f"decoded-{key[:16]}.pixels"
-    with cache.locked(path.with_suffix(".lock")):
+    path = decoded_cache.cache_folder() / f"decoded-{key[:16]}.pixels"
+    with decoded_cache.locked(path.with_suffix(".lock")):
+        _in_use.add(path)
         if found := _load(path, names, preprocessing):
+            path.touch()
             return found
+        _drop_oldest(path.parent, cache_limit() - _decoded_bytes(dataset, names, preprocessing))
         _require_space(_decoded_bytes(dataset, names, preprocessing), path.parent)
         counts, total = [], sum(dataset.sizes_of(names).values())
         bar = tqdm(desc=f"decoding into {path}", total=total, unit="image", mininterval=2)
-        with bar, replacing_file(path, draft=path.with_suffix(".draft")) as file:
+        with bar, replacing_file(path, mode=PRIVATE) as file:
             for name in names:
                 images = dataset.read([name], preprocessing).images
                 file.write(images.tobytes())
@@ -54,6 +59,17 @@ def read_through_disk(
         return _mapped(path, names, counts, preprocessing)
 
 
+def _drop_oldest(folder: Path, room: int) -> None:
+    """Another run that has mapped one of them reads on undisturbed."""
+    with suppress(OSError):
+        newest_first = sorted(folder.glob("decoded-*.pixels"), key=lambda p: -p.stat().st_mtime)
+        for path in newest_first:
+            room -= path.stat().st_size
+            if room < 0 and path not in _in_use:
+                path.unlink()
+                path.with_suffix(".json").unlink(missing_ok=True)
+
+
 def _decoded_bytes(dataset: Dataset, names: Sequence[str], preprocessing: Preprocessing) -> int:
     return sum(dataset.sizes_of(names).values()) * math.prod(preprocessing.shape)
 
@@ -61,7 +77,7 @@ def _decoded_bytes(dataset: Dataset, names: Sequence[str], preprocessing: Prepro
 def _identity(
     dataset: Dataset, names: Sequence[str], preprocessing: Preprocessing
 ) -> Iterator[object]:
-    yield cache.VERSION, preprocessing
+    yield decoded_cache.VERSION, preprocessing
     for name in names:
         yield name, [_stamp(source) for source in dataset.sources[name]]
 

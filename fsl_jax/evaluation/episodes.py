@@ -8,8 +8,8 @@ import numpy as np
 
 from fsl_jax.data.dataset import Dataset, most_queries, require_episodes
 from fsl_jax.data.image_set import ImageSet, in_parts, take
-from fsl_jax.data.images import readable
-from fsl_jax.data.kinds import SAMPLED, warn_unless_drawings
+from fsl_jax.data.images.drawings import SAMPLED, warn_unless_drawings
+from fsl_jax.data.images.reading import readable
 from fsl_jax.data.on_disk import is_too_large, read_through_disk
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.errors import FewShotWarning, InputError
@@ -19,14 +19,14 @@ from fsl_jax.evaluation.results import summarise
 from fsl_jax.evaluation.scoring import episode_scores
 from fsl_jax.evaluation.statistics import Evaluation, over_images
 from fsl_jax.heads import Head
+from fsl_jax.models.class_names import embed_names, require_reader
+from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.head_choice import choose_head, head_name, is_transductive
-from fsl_jax.models.model import Model
-from fsl_jax.models.names import embed_names, require_reader
-from fsl_jax.models.seen import unseen_classes
+from fsl_jax.models.seen_classes import unseen_classes
 
 
 def evaluate(
-    model: Model,
+    model: Encoder,
     images: ImageSet,
     shape: EpisodeShape,
     *,
@@ -47,13 +47,16 @@ def evaluate(
         transductive: Let an episode's queries affect one another: for a trained model through
             the batch statistics, as in the Relation Network's paper, and for a pretrained
             backbone by teaching one another.
-        head: `auto`, `model` for the method's own scoring, a name in `heads.HEADS`, or a `Head`.
+        head: `auto` for the model's default, `model` for its own scoring,
+            a name in `heads.HEADS`, or a `Head`.
         use_names: Add what the class names say, with a backbone that reads text.
     """
     chosen = choose_head(model, head)
     transductive = is_transductive(chosen, transductive)
     draws = draw_episodes(images, shape, episodes, seed)
-    names = embed_names(model, images.names, chosen) if use_names else None
+    if use_names:
+        require_reader(model, chosen)
+    names = embed_names(model, images.names) if use_names else None
     scores = episode_scores(model, images, draws, shape.shot, chosen, transductive, names)
     answers = np.array([each.argmax(axis=1) for each in scores])
 
@@ -78,7 +81,7 @@ def evaluate(
 
 
 def evaluate_dataset(
-    model: Model,
+    model: Encoder,
     dataset: Dataset,
     *,
     way: int = 5,

@@ -6,13 +6,13 @@ import numpy as np
 
 from fsl_jax.data.image_set import ImageSet
 from fsl_jax.errors import InputError
-from fsl_jax.models.model import Model, pair_scores
+from fsl_jax.models.encoder import Encoder
 
 QUERIES_AT_ONCE = 256
 
 
 def retrieval(
-    model: Model, images: ImageSet, *, ks: Sequence[int] = (1, 2, 4, 8)
+    model: Encoder, images: ImageSet, *, ks: Sequence[int] = (1, 2, 4, 8)
 ) -> dict[str, float]:
     """`recall@k` for each k, and `map@r` (Musgrave et al., 2020), by the method's own scores.
 
@@ -31,7 +31,7 @@ def retrieval(
     depth = min(max(relevant.max(), *ks), len(labels) - 1)
     ranks, figures = np.arange(1, depth + 1), []
     for rows in np.array_split(queries, -(-len(queries) // QUERIES_AT_ONCE)):
-        scores = pair_scores(model, features[rows], features)
+        scores = model.likeness(features[:, None], features[rows])
         scores[np.arange(len(rows)), rows] = -np.inf
         hits = labels[np.argsort(-scores, axis=1, kind="stable")[:, :depth]] == labels[rows, None]
         precisions = hits * hits.cumsum(axis=1) / ranks * (ranks <= relevant[rows, None])

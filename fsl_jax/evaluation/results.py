@@ -8,14 +8,13 @@ import numpy as np
 from fsl_jax.data.dataset import Dataset
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation.statistics import Evaluation
-from fsl_jax.methods.description import describe
-from fsl_jax.models.model import Model
+from fsl_jax.models.encoder import Encoder
 
 MATRIX_CLASSES = 20
 
 
 def summarise(
-    model: Model,
+    model: Encoder,
     dataset: Dataset,
     evaluation: Evaluation,
     task: EpisodeShape,
@@ -37,8 +36,8 @@ def summarise(
     }
 
 
-def about_model(model: Model) -> dict[str, Any]:
-    description = describe(model.method)
+def about_model(model: Encoder) -> dict[str, Any]:
+    description = model.description
     return {"method": description["name"], "backbone": description["encoder"]["name"]}
 
 

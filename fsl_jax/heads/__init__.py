@@ -1,11 +1,13 @@
 """Heads: `fit` a support set's features, then `score` queries. One head a file."""
 
-from fsl_jax.heads.base import Head
+from fsl_jax.heads.auto.head import Auto
+from fsl_jax.heads.base import Head, Prior, Verdict
 from fsl_jax.heads.graph import Graph
 from fsl_jax.heads.lda import LDA
 from fsl_jax.heads.logistic import Logistic
 from fsl_jax.heads.mean import Mean
 from fsl_jax.heads.nearest import Nearest
+from fsl_jax.heads.parts import Parts
 from fsl_jax.heads.ridge import Ridge
 from fsl_jax.heads.soft_kmeans import SoftKMeans
 from fsl_jax.heads.tim import TIM
@@ -14,13 +16,17 @@ __all__ = [
     "HEADS",
     "LDA",
     "TIM",
+    "Auto",
     "Graph",
     "Head",
     "Logistic",
     "Mean",
     "Nearest",
+    "Parts",
+    "Prior",
     "Ridge",
     "SoftKMeans",
+    "Verdict",
 ]
 
 HEADS: dict[str, type[Head]] = {

@@ -1,28 +1,79 @@
-"""What a head is, and the algebra that several of them share."""
+"""What a head is, and the one way to run any of them."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
-from fsl_jax.distances import unit_length
+from fsl_jax.batches import in_batches
+from fsl_jax.calibration import Calibration
+from fsl_jax.features import VECTOR, Features, concatenated
 from fsl_jax.settings import check_settings
 
-Features = Float[Array, "n *feature"]
+Rows = Float[Array, "n *feature"]
 Labels = Int[Array, " n"]
 Scores = Float[Array, "queries way"]
+
+FOLDS = 10
+QUERIES_A_CALL, UNCOMPILED_QUERIES_A_CALL = 64, 256
+# In units of the gap between examples' scores for their own class and for the others.
+USUAL_TEMPERATURE, USUAL_SLOPE, USUAL_MIDDLE = 9.0, 8.0, 0.35
+
+
+class Verdict(NamedTuple):
+    """What a head says of queries. Each array is (queries, way).
+
+    Attributes:
+        scores: Higher for closer. Their softmax, once tempered, is the confidence.
+        likeness: It falls far from a class's examples, so it can tell a stranger.
+        ranking: What orders the classes, if the scores do not.
+    """
+
+    scores: Any
+    likeness: Any
+    ranking: Any = None
+
+
+class HeldOut(NamedTuple):
+    """The examples in `rows`, each judged by a fit that it had no part in."""
+
+    rows: np.ndarray
+    verdict: Verdict
+
+
+class Prior(NamedTuple):
+    """What a head's numbers usually mean, before any example is held out.
+
+    Attributes:
+        temperature: The factor from scores to logits.
+        scale: From a likeness to the chance of "the same class".
+        settled: Whether the scale rests on more evidence than a support set can give.
+    """
+
+    temperature: float
+    scale: Calibration
+    settled: bool = False
 
 
 @dataclass(frozen=True)
 class Head:
-    """An immutable way to score queries against a support set: two pure functions.
+    """An immutable way to score queries against a support set. It defines `fit` and `score`.
 
-    Both work under `jit` (with `way` static), `vmap` and, where the head is smooth, `grad`.
-    A `transductive` head lets the queries affect one another, so it must get all of them in one
-    call, and no padding.
+    If it is `compiled`, both are pure functions that work under `jit` (with `way` static), `vmap`
+    and, where the head is smooth, `grad`. Otherwise they take NumPy arrays of any shapes.
 
+    Attributes:
+        reads: The names of the `Features` that it needs. A head that reads only `vector` is given
+            that array, and any other is given `Features`.
+        transductive: Whether the queries affect one another. It then gets all of them in one call.
+        teachable: Whether the queries may teach one another afterwards, if the user asks for that.
+        shortfall: A held-out example has one classmate fewer than a query has. This is what its
+            likeness lacks for that, in standard deviations, times the examples a class.
+
+    >>> import jax.numpy as jnp
     >>> from fsl_jax.heads import Ridge
     >>> head, support = Ridge(), jnp.array([[1.0, 0.0], [0.9, 0.1], [0.0, 1.0]])
     >>> state = head.fit(support, jnp.array([0, 0, 1]), way=2)
@@ -30,12 +81,16 @@ class Head:
     [1]
     """
 
+    reads: ClassVar[tuple[str, ...]] = (VECTOR,)
+    compiled: ClassVar[bool] = True
     transductive: ClassVar[bool] = False
+    teachable: ClassVar[bool] = False
+    shortfall: ClassVar[float] = 0.0
 
     def __post_init__(self) -> None:
         check_settings(self)
 
-    def fit(self, features: Features, labels: Labels, way: int) -> Any:
+    def fit(self, features: Any, labels: Any, way: int) -> Any:
         """A pytree of all that `score` needs to know about the support set.
 
         Args:
@@ -46,39 +101,105 @@ class Head:
         """
         raise NotImplementedError
 
-    def score(self, state: Any, query: Features) -> Scores:
+    def score(self, state: Any, query: Any) -> Any:
         """How well each query fits each class, higher for closer. An empty class gets −inf."""
         raise NotImplementedError
 
+    def judge(self, state: Any, query: Any) -> Verdict:
+        """The scores, and the likeness that strangers are told by. By default they are one."""
+        scores = self.score(state, query)
+        return Verdict(scores, scores)
 
-def dot(a: Array, b: Array) -> Array:
-    """Accelerators would round the factors, and a solver magnifies that."""
-    return jnp.matmul(a, b, precision="highest")
+    def fit_held_out(
+        self, features: Any, labels: np.ndarray, way: int, most: int
+    ) -> tuple[Any, HeldOut]:
+        """The state, and answers for the examples whose class has another, or `most` of them.
+
+        By default, folds are left out in turn. Each takes examples from every class at once.
+        """
+        state = state_of(self, features, labels, way)
+        testable = np.flatnonzero(np.bincount(labels)[labels] > 1)
+        folds = ranks_in_class(labels[testable]) % FOLDS
+        rows, verdicts = list[int](), [Verdict(np.empty((0, way)), np.empty((0, way)))]
+        for fold in np.unique(folds):
+            if len(left := testable[folds == fold][: most - len(rows)]):
+                without = self.state_without(state, features, labels, way, left)
+                verdicts.append(verdict_of(self, without, features[left])._replace(ranking=None))
+                rows += left.tolist()
+        order = np.argsort(rows)
+        scores, likeness, _ = concatenated(verdicts)
+        return state, HeldOut(np.array(rows, int)[order], Verdict(scores[order], likeness[order]))
+
+    def state_without(
+        self, state: Any, features: Any, labels: np.ndarray, way: int, rows: np.ndarray
+    ) -> Any:
+        """The state, had the examples in `rows` not been there. By default it is fitted anew."""
+        kept = np.setdiff1d(np.arange(len(labels)), rows)
+        return state_of(self, features[kept], labels[kept], way)
+
+    def prior(self, state: Any, features: Any, labels: np.ndarray) -> Prior:
+        """By default, the examples' own scores show the units that this head works in."""
+        some = np.arange(len(labels))[:: max(1, len(labels) // UNCOMPILED_QUERIES_A_CALL)]
+        scores, likeness, _ = verdict_of(self, state, features[some])
+        own = np.arange(scores.shape[1])[None] == labels[some, None]
+
+        def floor_and_gap(values: np.ndarray) -> tuple[float, float]:
+            others = values[~own & np.isfinite(values)]
+            floor = float(others.mean()) if others.size else 0.0
+            return floor, max(float(values[own].mean()) - floor, 1e-6)
+
+        floor, gap = floor_and_gap(likeness)
+        scale = Calibration(USUAL_SLOPE / gap, -USUAL_SLOPE * (floor / gap + USUAL_MIDDLE))
+        return Prior(USUAL_TEMPERATURE / floor_and_gap(scores)[1], scale)
+
+    def for_classes(self, classes: np.ndarray) -> "Head":
+        """The head for only these of its classes. Most know of none until they are fitted."""
+        return self
+
+    def part_weights(self, state: Any) -> np.ndarray | None:
+        """How much each of the layers, and then the vector, says of what is alike, if it knows."""
+        return None
 
 
-def flat(features: Features) -> Array:
-    return jnp.asarray(features, jnp.float32).reshape(len(features), -1)
+def input_of(head: Head, features: Features) -> Any:
+    return features.vector if head.reads == (VECTOR,) else features.only(head.reads)
 
 
-def unit_rows(features: Features) -> Array:
-    return unit_length(flat(features))
+def state_of(head: Head, features: Any, labels: np.ndarray, way: int) -> Any:
+    return (_compiled_fit if head.compiled else type(head).fit)(head, features, labels, way)
 
 
-def memberships(labels: Labels, way: int) -> Float[Array, "n way"]:
-    return jax.nn.one_hot(labels, way, dtype=jnp.float32)
+def verdict_of(head: Head, state: Any, query: Any) -> Verdict:
+    """In batches, so that neither memory nor compilation grows with the queries."""
+    judge, size = partial(head.judge, state), UNCOMPILED_QUERIES_A_CALL
+    if head.compiled:
+        with jax.ensure_compile_time_eval():  # so that an export holds it as constants
+            judge, size = partial(_compiled_judge, head, jax.device_put(state)), QUERIES_A_CALL
+    size = len(query) if head.transductive else size
+    return in_batches([judge], query, size, padded=head.compiled)
 
 
-def class_means(vectors: Array, members: Array) -> Float[Array, "way d"]:
-    return dot(members.T, vectors) / jnp.maximum(members.sum(axis=0), 1)[:, None]
+def ranks_in_class(labels: np.ndarray) -> np.ndarray:
+    """0 for the first example of each class, 1 for the second, and so on.
+
+    >>> ranks_in_class(np.array([1, 0, 1, 1])).tolist()
+    [0, 0, 1, 2]
+    """
+    order, ranks = np.argsort(labels, kind="stable"), np.empty(len(labels), int)
+    ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return ranks
 
 
-def balancing_weights(members: Array) -> Float[Array, " n"]:
-    """They average 1 and give each class the same total, so that no class wins by its size."""
-    counts = members.sum(axis=0)
-    usual_count = counts.sum() / jnp.sum(counts > 0, dtype=jnp.float32)
-    return dot(members, usual_count / jnp.maximum(counts, 1))
+def evenly_by_class(labels: np.ndarray, most: int) -> np.ndarray:
+    """Up to `most` rows: each class's first example, then each one's second, and so on."""
+    return np.sort(np.argsort(ranks_in_class(labels), kind="stable")[:most])
 
 
-def absence(members: Array) -> Float[Array, " way"]:
-    """To add to the scores: −inf for a class with no example, and otherwise 0."""
-    return jnp.where(members.sum(axis=0) > 0, 0.0, -jnp.inf)
+@partial(jax.jit, static_argnums=(0, 3))
+def _compiled_fit(head: Head, features: Any, labels: Array, way: int) -> Any:
+    return head.fit(features, labels, way)
+
+
+@partial(jax.jit, static_argnums=0)
+def _compiled_judge(head: Head, state: Any, query: Any) -> Verdict:
+    return head.judge(state, query)

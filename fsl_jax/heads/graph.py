@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from fsl_jax.heads.base import Features, Scores, absence, dot
+from fsl_jax.heads.algebra import absence, dot
+from fsl_jax.heads.base import Prior, Rows, Scores, Verdict
 from fsl_jax.heads.transductive import Support, TransductiveHead, centred_together
 from fsl_jax.settings import setting
 
 ROWS_AT_ONCE = 512  # of the matrix of cosines, which is never held whole
-STEPS = 40
-FALLBACK = 1e-4  # the weight of the class means, which decide where no label arrives
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,25 @@ class Graph(TransductiveHead):
     Args:
         neighbours: Links from each image. A link weighs the cube of its cosine.
         spread: The share of an image's label that comes from its neighbours.
+        steps: Times that the labels are passed on.
+        fallback: The weight of the class means, which decide where no label arrives.
     """
 
     neighbours: int = setting(8, "links from each image", least=1)
     spread: float = setting(0.7, "share that comes from the neighbours", least=0, most=0.9)
+    steps: int = setting(40, "times that the labels are passed on", least=1)
+    fallback: float = setting(1e-4, "weight of the class means", least=0)
 
-    def score(self, state: Support, query: Features) -> Scores:
+    def score(self, state: Support, query: Rows) -> Scores:
         """How much of each label reaches each query."""
+        return self.judge(state, query).ranking
+
+    def prior(self, state: Support, features: Rows, labels: np.ndarray) -> Prior:
+        """A label's share of all that arrives is a chance as it stands."""
+        return super().prior(state, features, labels)._replace(temperature=1.0)
+
+    def judge(self, state: Support, query: Rows) -> Verdict:
+        """Amounts depend on the size of the pool, so the chances go by their ratios."""
         support, queries = centred_together(state, query)
         present = state.members.sum(axis=1, keepdims=True)
         others, weights = self._links(jnp.concatenate([present * support, queries]))
@@ -42,9 +54,11 @@ class Graph(TransductiveHead):
             both_ways = gathered.at[others].add(weights * labels[:, None])
             return seeds + self.spread * both_ways, None
 
-        arrived = jax.lax.scan(step, seeds, length=STEPS)[0][len(support) :]
+        arrived = jax.lax.scan(step, seeds, length=self.steps)[0][len(support) :]
         to_means = dot(queries, dot(support.T, sources))
-        return arrived + FALLBACK * to_means + absence(state.members)[None]
+        missing = absence(state.members)[None]
+        amounts = arrived + self.fallback * to_means + missing
+        return Verdict(jnp.log(arrived + self.fallback) + missing, to_means + missing, amounts)
 
     def _links(self, vectors: Array) -> tuple[Array, Array]:
         def of_image(number: Array) -> tuple[Array, Array]:

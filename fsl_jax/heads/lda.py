@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 
-from fsl_jax.heads.base import Features, Labels, absence, class_means, dot, memberships, unit_rows
+from fsl_jax.heads.algebra import absence, class_means, dot, memberships, unit_rows
+from fsl_jax.heads.base import Labels, Rows
 from fsl_jax.heads.linear import Layer, LinearHead, solve_regularised
 from fsl_jax.settings import setting
 
@@ -21,7 +22,7 @@ class LDA(LinearHead):
 
     shrinkage: float = setting(0.8, "of the covariance, towards a sphere", least=1e-3, most=1)
 
-    def fit(self, features: Features, labels: Labels, way: int) -> Layer:
+    def fit(self, features: Rows, labels: Labels, way: int) -> Layer:
         """Solved in the smaller of examples and features."""
         vectors, members = unit_rows(features), memberships(labels, way)
         present, size = members.sum(axis=1), vectors.shape[1]

@@ -9,7 +9,8 @@ from jax import lax
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float
 
-from fsl_jax.heads.base import Features, Head, Scores, dot, flat
+from fsl_jax.heads.algebra import dot, flat
+from fsl_jax.heads.base import Head, Rows, Scores
 
 
 class Layer(NamedTuple):
@@ -20,7 +21,7 @@ class Layer(NamedTuple):
 
 @dataclass(frozen=True)
 class LinearHead(Head):
-    def score(self, state: Layer, query: Features) -> Scores:
+    def score(self, state: Layer, query: Rows) -> Scores:
         """(unit(query) − centre) @ weights + bias."""
         rows = flat(query)  # scaled after the product, where there are fewer values
         products = dot(rows, state.weights) / jnp.sqrt(jnp.sum(rows * rows, 1)[:, None] + 1e-12)

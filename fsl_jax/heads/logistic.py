@@ -6,15 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from fsl_jax.heads.base import (
-    Features,
-    Labels,
-    absence,
-    balancing_weights,
-    dot,
-    memberships,
-    unit_rows,
-)
+from fsl_jax.heads.algebra import absence, balancing_weights, dot, memberships, unit_rows
+from fsl_jax.heads.base import Labels, Rows
 from fsl_jax.heads.linear import Layer, LinearHead
 from fsl_jax.settings import setting
 
@@ -33,7 +26,7 @@ class Logistic(LinearHead):
     penalty: float = setting(0.01, "on half the squared weights", least=1e-6)
     steps: int = setting(200, "of the solver", least=1)
 
-    def fit(self, features: Features, labels: Labels, way: int) -> Layer:
+    def fit(self, features: Rows, labels: Labels, way: int) -> Layer:
         """Step sizes come from a bound on the curvature, so there is nothing to tune."""
         vectors, members = unit_rows(features), memberships(labels, way)
         shares, missing = balancing_weights(members), absence(members)

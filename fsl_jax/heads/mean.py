@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 
 from fsl_jax.distances import unit_length
-from fsl_jax.heads.base import Features, Labels, absence, class_means, memberships, unit_rows
+from fsl_jax.heads.algebra import absence, class_means, memberships, unit_rows
+from fsl_jax.heads.base import Labels, Rows
 from fsl_jax.heads.linear import Layer, LinearHead
 
 
@@ -13,7 +14,7 @@ from fsl_jax.heads.linear import Layer, LinearHead
 class Mean(LinearHead):
     """Scores are the cosines to the mean of each class's unit-length features."""
 
-    def fit(self, features: Features, labels: Labels, way: int) -> Layer:
+    def fit(self, features: Rows, labels: Labels, way: int) -> Layer:
         """The direction of each class's mean."""
         vectors, members = unit_rows(features), memberships(labels, way)
         directions = unit_length(class_means(vectors, members))

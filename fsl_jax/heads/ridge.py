@@ -4,15 +4,8 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 
-from fsl_jax.heads.base import (
-    Features,
-    Labels,
-    absence,
-    balancing_weights,
-    dot,
-    memberships,
-    unit_rows,
-)
+from fsl_jax.heads.algebra import absence, balancing_weights, dot, memberships, unit_rows
+from fsl_jax.heads.base import Labels, Rows
 from fsl_jax.heads.linear import Layer, LinearHead, solve_regularised
 from fsl_jax.settings import setting
 
@@ -29,7 +22,7 @@ class Ridge(LinearHead):
 
     penalty: float = setting(0.3, "as a share of the mean squared norm", least=1e-6)
 
-    def fit(self, features: Features, labels: Labels, way: int) -> Layer:
+    def fit(self, features: Rows, labels: Labels, way: int) -> Layer:
         """Solved in the smaller of examples and features."""
         vectors, members = unit_rows(features), memberships(labels, way)
         weights = balancing_weights(members)

@@ -8,11 +8,10 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from fsl_jax.heads.base import Features, Scores, absence, class_means, dot
+from fsl_jax.heads.algebra import absence, class_means, dot
+from fsl_jax.heads.base import Rows, Scores
 from fsl_jax.heads.transductive import Support, TransductiveHead, centred_together
 from fsl_jax.settings import setting
-
-SUPPORT_WEIGHT, CERTAINTY_WEIGHT = 0.1, 0.1  # the paper's, against 1 for the balance
 
 
 @dataclass(frozen=True)
@@ -24,13 +23,20 @@ class TIM(TransductiveHead):
         scale: The factor on minus half the squared distances.
         steps: Of Adam.
         learning_rate: Adam's.
+        support_weight: Of the examples' cross-entropy, against 1 for the balance.
+        certainty_weight: Of the queries' entropy, likewise.
+        full_pool: Queries a class. Fewer cannot use the classes evenly, so they move the means only
+            part of the way, and a lone query does not move them.
     """
 
     scale: float = setting(15.0, "factor on minus half the squared distances", least=0)
     steps: int = setting(100, "of Adam", least=0)
     learning_rate: float = setting(1e-3, "Adam's", least=0)
+    support_weight: float = setting(0.1, "of the examples' cross-entropy", least=0)
+    certainty_weight: float = setting(0.1, "of the queries' entropy", least=0)
+    full_pool: int = setting(4, "queries a class that move the means all the way", least=0)
 
-    def score(self, state: Support, query: Features) -> Scores:
+    def score(self, state: Support, query: Rows) -> Scores:
         """The logits of the final means."""
         support, queries = centred_together(state, query)
         vectors, members = jnp.concatenate([support, queries]), state.members
@@ -44,7 +50,7 @@ class TIM(TransductiveHead):
             known, asked = jnp.split(jax.nn.softmax(logits(means)), [len(support)])
             mistakes = -jnp.sum(members * _log(known)) / members.sum()
             doubt, balance = _entropy(asked).mean(), _entropy(asked.mean(axis=0))
-            return SUPPORT_WEIGHT * mistakes + CERTAINTY_WEIGHT * doubt - balance
+            return self.support_weight * mistakes + self.certainty_weight * doubt - balance
 
         def step(carried: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], None]:
             means, moments = carried
@@ -53,6 +59,10 @@ class TIM(TransductiveHead):
 
         start = class_means(support, members)
         (means, _), _ = jax.lax.scan(step, (start, optimiser.init(start)), length=self.steps)
+        if self.full_pool:
+            way = jnp.sum(members.sum(axis=0) > 0, dtype=jnp.float32)
+            share = jnp.minimum(1, (len(queries) - 1) / (self.full_pool * way))
+            means = start + share * (means - start)
         return logits(means)[len(support) :]
 
 

@@ -1,29 +1,35 @@
 """The labelling loop: a pool, the user's answers, and the model's guesses for the rest."""
 
-import unicodedata
+import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from fsl_jax.classify.classifier import Classifier
+from fsl_jax.classify.embedding import USUAL, Progress, embed_chunks, embed_whole, unwatched
+from fsl_jax.classify.examples import NONE
+from fsl_jax.classify.model_choice import as_model
 from fsl_jax.data.dataset import canonical
-from fsl_jax.data.folders import listed
-from fsl_jax.data.images import ImageFile, Images
-from fsl_jax.data.tables import MODEL
-from fsl_jax.errors import InputError
-from fsl_jax.files import PathLike
-from fsl_jax.labelling.choosing import as_model
-from fsl_jax.labelling.classifier import Classifier, answerer_of
-from fsl_jax.labelling.embedding import Progress, embed_whole
-from fsl_jax.labelling.examples import no_examples
-from fsl_jax.labelling.ledger import COLUMNS, USER, Ledger
-from fsl_jax.labelling.relabelling import Relabeller
-from fsl_jax.models.head_choice import without_pixels
-from fsl_jax.models.model import Model
-from fsl_jax.spreadsheets import as_csv
+from fsl_jax.data.images.reading import ImageFile, Images
+from fsl_jax.data.sources.folders import listed
+from fsl_jax.data.sources.labels import MODEL, USER
+from fsl_jax.errors import FewShotWarning, InputError, some_of
+from fsl_jax.labelling.answers import Answers
+from fsl_jax.labelling.classes import Memory, as_label, require_new_names
+from fsl_jax.labelling.guessing import Guesser, Guesses
+from fsl_jax.labelling.labels_file import LabelsFile
+from fsl_jax.models.encoder import Encoder
+from fsl_jax.models.head_choice import AUTO, choose_head
+from fsl_jax.system.files import PathLike
 
-LONGEST_LABEL = 200
+Labels = Mapping[int, str | None]
+
+
+class OutOfDateError(InputError):
+    """The answers have changed since the user saw them, so nothing was saved."""
 
 
 class Entry(NamedTuple):
@@ -47,9 +53,12 @@ class Pile:
         skip_unreadable: Skip and count the files that cannot be read.
         cache: Keep the features of files on disk, and use those that are there.
         progress: Called with the number of images that are embedded.
+        patient: Wait for the new guesses after each answer. Otherwise they follow behind.
 
     Attributes:
         files: The pool's images. Their places here are the numbers that the methods use.
+        model: The encoder.
+        version: It grows whenever the answers change.
     """
 
     def __init__(
@@ -58,86 +67,158 @@ class Pile:
         labels: PathLike,
         classifier: Classifier | None = None,
         *,
-        model: Model | PathLike = "auto",
+        model: Encoder | PathLike = "auto",
         skip_unreadable: bool = False,
         cache: bool = True,
-        progress: Progress = lambda done: None,
+        progress: Progress = unwatched,
+        patient: bool = True,
     ) -> None:
-        self._ledger = Ledger(labels)
-        try:
-            files = list({self._key_of(f): f for f in listed(pool, skip_unreadable)}.values())
-            model = classifier.model if classifier else as_model(model, files)
-            found = embed_whole(model, files, skip_unreadable, cache, progress)
-            self.files: list[ImageFile] = [files[n] for n in found.positions]  # type: ignore[misc]
-            self._start(model, classifier, found.features, found.sketches, cache)
-        except BaseException:
-            self.close()
-            raise
+        with ExitStack() as opened:
+            file = LabelsFile(labels)
+            opened.callback(file.close)
+            file.take_in()  # a bad table is refused before the pool is embedded
+            files = list({_path_of(file, f): f for f in listed(pool, skip_unreadable)}.values())
+            self.model = classifier.model if classifier else as_model(model, files)
+            head = classifier.head if classifier else choose_head(self.model, AUTO)
+            self._reads, self._cache, self._patient = {*USUAL, *head.reads}, cache, patient
+            found = embed_whole(self.model, files, skip_unreadable, cache, progress, self._reads)
+            self.files: list[ImageFile] = found.sources.tolist()
+            self._answers, self._memory = Answers(file, self.files), Memory(file.beside("page"))
+            self._guesser = Guesser(self.model, classifier, found)
+            opened.callback(self._guesser.close)
+            self._given, self._fixed = self._examples_of(classifier)
+            self.version, self._undone_by = 0, list[Labels]()
+            self.refresh()
+            self._guesser.finish()
+            if self.lost:
+                message = f"{len(self.lost)} answer(s) name no image here: {some_of(self.lost)}"
+                warnings.warn(message, FewShotWarning, 2)
+            self._opened = opened.pop_all()
 
-    def answer(self, labels: Mapping[int, str]) -> None:
-        """Save these labels, by image number, and relabel the rest. "" is "none of these"."""
-        for number in labels:
-            if not 0 <= number < len(self.files):
-                raise InputError(f"there is no image number {number}")
-        changes = {self._keys[number]: _checked(label) for number, label in labels.items()}
-        before = self._ledger.answers()
-        self._ledger.record(changes)
-        self._undone_by.append({key: before.get(key) for key in changes})
-        self._relabel()
+    def answer(self, labels: Labels, *, seen: Labels | None = None) -> dict[int, str | None]:
+        """Save these labels, by image number, and give those that they replace.
+
+        Args:
+            labels: "" is "none of these", and None takes an answer back.
+            seen: The user's label for each image, or None, as the user saw it. If one has changed
+                since, `OutOfDateError` is raised.
+        """
+        before = self._change(labels, seen)
+        self._undone_by.append(before)
+        return before
 
     def undo(self) -> list[int]:
-        """Take back the last call of `answer`, and give its images' numbers."""
+        """Take back the last call of `answer` or `rename`, and give its images' numbers."""
         if not self._undone_by:
             return []
-        self._ledger.record(self._undone_by[-1])
-        numbers = [self._rows[key] for key in self._undone_by.pop()]
-        self._relabel()
-        return numbers
+        self._change(self._undone_by[-1], None)
+        return list(self._undone_by.pop())
+
+    def rename(self, old: str, new: str | None) -> dict[int, str | None]:
+        """Rename a class, or merge it into another. None removes it, and takes its answers back."""
+        self.refresh()
+        if old not in self.classes:
+            raise OutOfDateError(f"there is no class named {old} any more")
+        numbers = [number for number, label in self._known.items() if label == old]
+        if old in self._fixed or (new is None and old in map(self._given.get, numbers)):
+            cause = (
+                "a saved classifier, which is not changed" if old in self._fixed else "--support"
+            )
+            advice = (
+                "" if old in self._fixed else ", so it can be renamed or merged, but not removed"
+            )
+            raise InputError(f"the class {old} has examples in {cause}{advice}")
+        return self.answer(dict.fromkeys(numbers, new))
+
+    def skip(self, numbers: Iterable[int], skipped: bool = True) -> None:
+        """Keep these images out of `most_useful`, or let them back in."""
+        paths = {self._answers.paths[number] for number in self._checked(numbers)}
+        self._memory.skipped = (
+            self._memory.skipped | paths if skipped else self._memory.skipped - paths
+        )
+        self._memory.save()
+
+    def refresh(self) -> None:
+        """Take in any change that another program has made to the labels file."""
+        if self._answers.take_in():
+            self._follow()
 
     def entry(self, number: int) -> Entry:
         """The user's label for this image, or else the model's."""
-        path = self.files[number].name
-        if number in self._known:
-            return Entry(number, path, self._known[number], USER, None)
-        if self._guesses is None:
-            return Entry(number, path, None, "", None)
-        return Entry(number, path, self._best[number], MODEL, self._confidences[number])
+        return self._entry(number, self._guesser.guesses)
 
     def most_useful(self, count: int) -> list[Entry]:
-        """The unanswered images that are most worth a label, best first."""
-        numbers = self._relabeller.most_useful(count, list(self._known), self._guesses, self._taken)
-        return [self.entry(number) for number in numbers]
+        """The images that are most worth a label, best first, of those not answered or skipped."""
+        skipped = self._skipped_numbers()
+        return list(map(self.entry, self._guesser.most_useful(count, self._known, skipped)))
 
     def of_class(self, label: str) -> list[Entry]:
         """The images with this label: the model's least confident first, the user's last."""
-        entries = (self.entry(number) for number in range(len(self.files)))
+        guesses = self._guesser.guesses
+        entries = (self._entry(number, guesses) for number in range(len(self.files)))
         members = [entry for entry in entries if entry.label == label]
         return sorted(members, key=lambda entry: entry.confidence or np.inf)
 
+    def skipped(self) -> list[Entry]:
+        """The images that were skipped, and have no answer yet."""
+        return list(map(self.entry, self._skipped_numbers()))
+
     def counts(self) -> dict[str, tuple[int, int]]:
         """For each label, the pool's images that the user gave it, and those that the model did."""
-        by_user = Counter(label for row, label in self._known.items() if row < len(self.files))
-        by_model = Counter(self._best[n] for n in np.flatnonzero(~self._taken) if self._guesses)
-        return {label: (by_user[label], by_model[label]) for label in self._classes}
+        answered = [number for number in self._known if number < len(self.files)]
+        by_user, guesses = (
+            Counter(self._known[number] for number in answered),
+            self._guesser.guesses,
+        )
+        by_model = Counter(guesses.labels if guesses else ())
+        by_model.subtract(guesses.labels[number] for number in answered if guesses)
+        labels = [*self.classes, *[NONE] * bool(by_user[NONE] + by_model[NONE])]
+        return {label: (by_user[label], by_model[label]) for label in labels}
 
     def estimated_accuracy(self) -> float | None:
         """The mean confidence of the model's labels, or None with too few answers to tell.
 
         It knows nothing of classes that have not been named.
         """
-        if not (self._guesses and self._guesses.measured) or self._taken.all():
+        guesses, open_ = self._guesser.guesses, ~np.isin(range(len(self.files)), list(self._known))
+        if not (guesses and guesses.measured and open_.any()):
             return None
-        return float(self._guesses.chances.max(axis=1)[~self._taken].mean())
+        return float(np.array(guesses.confidences)[open_].mean())
+
+    def classifier(self) -> Classifier:
+        """The one that guesses, which is that of `predict --support` with the labels file."""
+        self.refresh()
+        if (classifier := self._guesser.classifier(self._answers.labels)) is None:
+            raise InputError("a classifier takes at least one class")
+        return classifier
 
     def as_csv(self) -> str:
-        """Every image's label, and who gave it. Paths start from the labels file's folder."""
-        rows = [[*COLUMNS, "confidence"]]
-        for entry in map(self.entry, range(len(self.files))):
-            confidence = "" if entry.confidence is None else f"{min(entry.confidence, 0.9999):.4f}"
-            rows.append(
-                [self._keys[entry.number], entry.label or "", entry.labelled_by, confidence]
-            )
-        return as_csv(rows)
+        """The labels file, with a row for each of the model's guesses too."""
+        self.refresh()
+        self._guesser.finish()
+        entries = (self.entry(n) for n in range(len(self.files)) if n not in self._answers.labels)
+        guesses = {e.number: (e.label or NONE, e.confidence) for e in entries if e.confidence}
+        return self._answers.with_guesses(guesses)
+
+    @property
+    def classes(self) -> list[str]:
+        """Their names, in the order of `places`."""
+        return [name for name in self.places if name is not None]
+
+    @property
+    def places(self) -> list[str | None]:
+        """Each class keeps its place, after a restart too. A None is a place that is free."""
+        return self._memory.places
+
+    @property
+    def lost(self) -> list[str]:
+        """The paths in the labels file whose images cannot be found."""
+        return self._answers.lost
+
+    @property
+    def is_guessing(self) -> bool:
+        """Whether the guesses are still those from before the last answer."""
+        return self._guesser.is_behind
 
     @property
     def can_undo(self) -> bool:
@@ -146,7 +227,7 @@ class Pile:
 
     def close(self) -> None:
         """Let another pile use the CSV."""
-        self._ledger.close()
+        self._opened.close()
 
     def __enter__(self) -> Self:
         return self
@@ -154,65 +235,71 @@ class Pile:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _key_of(self, source: object) -> str:
-        if not isinstance(source, ImageFile) or source.name.startswith("<bytes>"):
-            raise InputError("a pool holds files, since the CSV names each image by its path")
-        return self._ledger.key(source.name)
+    def _examples_of(self, classifier: Classifier | None) -> tuple[dict[int, str], set[str]]:
+        """The labels of its examples that are files, and the classes that have any others."""
+        given, fixed = dict[int, str](), set[str]()
+        if classifier:
+            examples = classifier.examples
+            for source, label in zip(examples.images.sources, examples.labels, strict=True):
+                if isinstance(source, ImageFile) and not source.name.startswith("<"):
+                    given[self._answers.number_of(source)] = canonical(examples.outcomes[label])
+                else:
+                    fixed.add(canonical(examples.outcomes[label]))
+            fixed |= set(map(canonical, classifier.classes)) - set(given.values())
+        return given, fixed
 
-    def _start(
-        self,
-        model: Model,
-        classifier: Classifier | None,
-        features: np.ndarray,
-        sketches: np.ndarray,
-        cache: bool,
-    ) -> None:
-        """Examples and earlier answers that lie outside the pool get rows after the pool's."""
-        ledger = self._ledger
-        self._keys = [ledger.key(file.name) for file in self.files]
-        self._rows = {key: row for row, key in enumerate(self._keys)}
-        blocks = [(features, sketches)]
-        if outside := {k: file for k, file in ledger.answered_files.items() if k not in self._rows}:
-            found = embed_whole(model, [self.files[0], *outside.values()], True, cache)
-            keys = np.array(["", *outside])[found.positions[1:]]  # one is sure to be readable
-            self._rows |= {key: row for row, key in enumerate(keys.tolist(), len(self._rows))}
-            blocks.append((found.features[1:], found.sketches[1:]))
+    def _checked(self, numbers: Iterable[int]) -> list[int]:
+        numbers = list(numbers)
+        if wrong := [number for number in numbers if not 0 <= number < len(self._answers.files)]:
+            raise InputError(f"there is no image number {wrong[0]}")
+        return numbers
 
-        self._support: dict[int, str] = {}
-        examples = answerer_of(classifier).examples if classifier else no_examples()
-        if classifier and len(examples):
-            blocks = [(answerer_of(classifier).as_stored(f), s) for f, s in blocks]
-            for row, (path, label) in enumerate(
-                zip(examples.paths, examples.labels, strict=True), len(self._rows)
-            ):
-                self._support[self._rows.get(ledger.key(path), row)] = classifier.classes[label]
-            blocks.append((examples.features, examples.sketches))
-        features, sketches = map(np.concatenate, zip(*blocks, strict=True))
-        self._relabeller = Relabeller(
-            model, without_pixels(model, features), sketches, len(self.files)
+    def _change(self, labels: Labels, seen: Labels | None) -> dict[int, str | None]:
+        self._checked(labels)
+        self.refresh()
+        for number, label in (seen or {}).items():
+            if self._known.get(number) != label:
+                name = self._answers.files[number].name
+                raise OutOfDateError(f"{name} has been given another answer meanwhile")
+        labels = {n: label if label is None else as_label(label) for n, label in labels.items()}
+        after = {label for label in ({**self._known, **labels}).values() if label} | self._fixed
+        require_new_names(self.classes, after)
+        before = {number: self._known.get(number) for number in labels}
+        # An example that is back at its own label needs no row.
+        self._answers.record({n: None if v == self._given.get(n) else v for n, v in labels.items()})
+        self._follow()
+        return before
+
+    def _follow(self) -> None:
+        answers = self._answers.labels
+        self._known = self._given | answers
+        self._memory.arrange(filter(None, [*sorted(self._fixed), *self._known.values()]))
+        self._names, self.version = {NONE, *self.classes}, self.version + 1
+        new = [number for number in answers if not self._guesser.knows(number)]
+        files = [self._answers.files[number] for number in new]
+        for chunk in embed_chunks(self.model, files, True, self._cache, self._reads) if new else ():
+            for row, position in enumerate(chunk.positions):
+                self._guesser.meet(new[position], chunk[row : row + 1])
+        self._guesser.follow(answers)
+        if self._patient:
+            self._guesser.finish()
+
+    def _entry(self, number: int, guesses: Guesses | None) -> Entry:
+        path = self._answers.files[number].name
+        if number in self._known:
+            return Entry(number, path, self._known[number], USER, None)
+        if guesses and number < len(self.files) and guesses.labels[number] in self._names:
+            return Entry(number, path, guesses.labels[number], MODEL, guesses.confidences[number])
+        return Entry(number, path, None, "", None)
+
+    def _skipped_numbers(self) -> list[int]:
+        numbers = map(self._answers.numbers.get, self._memory.skipped)
+        return sorted(
+            n for n in numbers if n is not None and n < len(self.files) and n not in self._known
         )
-        self._undone_by: list[dict[str, str | None]] = []
-        self._classes: list[str] = []
-        self._relabel()
-
-    def _relabel(self) -> None:
-        answers = self._ledger.answers().items()
-        answered = {self._rows[key]: label for key, label in answers if key in self._rows}
-        self._known = {row: canonical(label) for row, label in self._support.items()} | answered
-        present = dict.fromkeys(self._known.values())
-        # A class keeps its place, and so its key on the page.
-        self._classes = [c for c in dict.fromkeys([*self._classes, *present]) if c in present]
-        places = {label: place for place, label in enumerate(self._classes)}
-        latest_first = list(self._known)[::-1]
-        labels = [places[self._known[row]] for row in latest_first]
-        self._guesses = self._relabeller.guess(latest_first, labels, len(places))
-        self._taken = np.isin(np.arange(len(self.files)), latest_first)
-        if self._guesses:
-            self._best = [self._classes[n] for n in self._guesses.chances.argmax(axis=1).tolist()]
-            self._confidences = self._guesses.chances.max(axis=1).tolist()
 
 
-def _checked(label: str) -> str:
-    if len(label) > LONGEST_LABEL or any(unicodedata.category(c) in ("Cc", "Cs") for c in label):
-        raise InputError(f"a label is one line of at most {LONGEST_LABEL} characters")
-    return canonical(label).strip()
+def _path_of(file: LabelsFile, source: object) -> str:
+    if not isinstance(source, ImageFile) or source.name.startswith("<bytes>"):
+        raise InputError("a pool holds files, since the CSV names each image by its path")
+    return file.path_to(source.name)

@@ -9,13 +9,14 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from fsl_jax.calibration import Calibration, fit_calibration
-from fsl_jax.episodes import Episode, embed_episode
+from fsl_jax.episodes import Episode, EpisodeShape, embed_episode
 from fsl_jax.errors import InputError
 from fsl_jax.losses import cross_entropy_loss
 from fsl_jax.networks import Conv4
 from fsl_jax.networks.from_nnx import encode, without_dropout
+from fsl_jax.networks.summaries import Layered, deepest_maps
 from fsl_jax.pairing import ShotMask
-from fsl_jax.settings import check_settings, keyword_only, setting
+from fsl_jax.settings import check_settings, setting
 
 Metrics = dict[str, Array]
 Variables = dict[str, Any]
@@ -44,11 +45,11 @@ class Method(nn.Module):
     encoder: nn.Module = Conv4()
     freeze_backbone: bool = setting(False, "train only the layers after the backbone")
     joint_norm: bool = setting(True, "one batch norm over support and queries together")
-    turned_views: int = keyword_only(
-        setting(1, "outside training, score in this many orientations", choices=(1, 2, 4, 8))
+    turned_views: int = setting(
+        1, "outside training, score in this many orientations", choices=(1, 2, 4, 8)
     )
-    mirrored_views: bool = keyword_only(
-        setting(False, "outside training, average each image with its mirror image")
+    mirrored_views: bool = setting(
+        False, "outside training, average each image with its mirror image"
     )
 
     def __post_init__(self) -> None:
@@ -60,11 +61,31 @@ class Method(nn.Module):
         """Whether `adapt` and `adapted_score` answer, from images, in place of `score`."""
         return False
 
+    @property
+    def reads_maps(self) -> bool:
+        """Whether `embed` takes a pretrained backbone's deepest maps, in place of its vector."""
+        return False
+
+    @property
+    def scores_classes_apart(self) -> bool:
+        """Whether a class's score ignores the other classes. Uneven ones then take less memory."""
+        return False
+
+    @property
+    def recipe_hints(self) -> dict[str, Any]:
+        """Fields of `Recipe` that suit this method, wherever the user leaves them out."""
+        return {}
+
+    @property
+    def remedies(self) -> list[str]:
+        """What to try, besides a lower learning rate, if the embeddings collapse."""
+        return []
+
     def embed(self, images: Array, train: bool = False) -> Array:
         """Features of a batch of images."""
         if self.freeze_backbone:
-            return jax.lax.stop_gradient(encode(self.encoder, images, False))
-        return encode(self.encoder, images, train)
+            return jax.lax.stop_gradient(self._encoded(images, False))
+        return self._encoded(images, train)
 
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
@@ -109,8 +130,33 @@ class Method(nn.Module):
         """Fit the meaning of a score, on pairs from validation classes."""
         return fit_calibration(scores, same)
 
+    @nn.nowrap
+    def for_training_classes(self, count: int) -> "Method":
+        """The method to train on data with this many classes, counting their orientations."""
+        return self
+
+    @nn.nowrap
+    def starting_from(self, earlier: "Method") -> "Method":
+        """The method to train on from the weights of `earlier`, before the user's settings."""
+        return earlier.clone(freeze_backbone=False) if type(earlier) is type(self) else self
+
+    @nn.nowrap
+    def passes_on(self, part: str, heir: "Method") -> bool:
+        """Whether a run of `heir` that starts from this model takes the weights named `part`."""
+        return part == "encoder" or type(heir) is type(self)
+
+    @nn.nowrap
+    def training_task(self, shape: EpisodeShape) -> str:
+        """What the training accuracy is of, for the plots."""
+        return f"{shape.way}-way {shape.shot}-shot"
+
     def __call__(self, episode: Episode) -> tuple[Array, Metrics]:
         return self.loss(episode)
+
+    def _encoded(self, images: Array, train: bool) -> Array:
+        if self.reads_maps and isinstance(self.encoder, Layered):
+            return deepest_maps(self.encoder.features(images))
+        return encode(self.encoder, images, train)
 
     def _embed_for_training(self, episode: Episode) -> Episode:
         if self.joint_norm:

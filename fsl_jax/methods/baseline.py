@@ -6,10 +6,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from fsl_jax.distances import pairwise_cosine, unit_length
-from fsl_jax.episodes import Episode
+from fsl_jax.episodes import Episode, EpisodeShape
 from fsl_jax.errors import InputError
 from fsl_jax.losses import cross_entropy_loss
-from fsl_jax.methods.base import DistanceMethod, Metrics, Scores, accuracy
+from fsl_jax.methods.base import DistanceMethod, Method, Metrics, Scores, accuracy
 from fsl_jax.networks.block import MOMENTUM
 from fsl_jax.pairing import ShotMask, pool_shots
 from fsl_jax.settings import setting
@@ -32,6 +32,23 @@ class Baseline(DistanceMethod):
     last_layer: str = setting("linear", "cosine is Baseline++", choices=("linear", "cosine"))
     smoothing: float = setting(0.1, "share of a label spread over all classes", least=0, most=1)
     classes: int = 0
+
+    @property
+    def scores_classes_apart(self) -> bool:
+        return True
+
+    @nn.nowrap
+    def for_training_classes(self, count: int) -> Method:
+        return self.clone(classes=count)
+
+    @nn.nowrap
+    def passes_on(self, part: str, heir: Method) -> bool:
+        """Its features are the point of it, and its last layer is of other classes."""
+        return part == "projection" or (part != "class_weights" and super().passes_on(part, heir))
+
+    @nn.nowrap
+    def training_task(self, shape: EpisodeShape) -> str:
+        return f"all {self.classes:,} classes"
 
     @nn.compact
     def embed(self, images: Array, train: bool = False) -> Array:

@@ -15,6 +15,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from fsl_jax.episodes import Episode
 from fsl_jax.methods.base import EPISODE_FACTS, Method, Metrics, Scores, Variables
 from fsl_jax.methods.views import embed_views, mirror, score_views
+from fsl_jax.networks.from_nnx import encode
 from fsl_jax.pairing import ShotMask
 
 
@@ -96,6 +97,11 @@ def likeness(
     method: Method, variables: Variables, support: Array, query: Array, mask: ShotMask | None = None
 ) -> Scores:
     return _over_turns(method, variables, type(method).likeness, support, query, mask)
+
+
+def network_output(method: Method, variables: Variables, images: Array) -> Array:
+    """Before any layer of the method's own."""
+    return _applied(method, variables, lambda bound: encode(bound.encoder, images, False))
 
 
 def adapt(method: Any, variables: Variables, images: Array, labels: Array, way: int) -> Any:

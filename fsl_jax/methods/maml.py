@@ -10,15 +10,15 @@ from jax import Array
 
 from fsl_jax.episodes import Episode
 from fsl_jax.errors import InputError
-from fsl_jax.heads.base import balancing_weights, memberships
+from fsl_jax.heads.algebra import balancing_weights, memberships
 from fsl_jax.losses import cross_entropy_loss
 from fsl_jax.methods.base import Metrics, Scores, accuracy
 from fsl_jax.methods.fitted import FittedMethod, with_labels
-from fsl_jax.naming import argument
 from fsl_jax.networks import PooledConv4
 from fsl_jax.networks.from_nnx import without_dropout
 from fsl_jax.pairing import ShotMask
 from fsl_jax.settings import setting
+from fsl_jax.system.naming import argument
 
 UNROLLED = 5  # steps: a loop copies what the gradient keeps of each
 
@@ -66,6 +66,11 @@ class MAML(FittedMethod):
     def adapts_encoder(self) -> bool:
         """Whether `adapt` and `adapted_score` answer, from images, in place of `score`."""
         return self.adapts == "all"
+
+    @property
+    def recipe_hints(self) -> dict[str, Any]:
+        """Its steps suit the way that they were trained for."""
+        return {"train_way": 5, "train_shot": 2, "train_query": 5, "episodes_per_step": 4}
 
     def embed(self, images: Array, train: bool = False) -> Array:
         """One vector for each image."""

@@ -21,6 +21,10 @@ class Matching(DistanceMethod):
 
     scale: float = setting(16.0, "factor on the cosines before the softmax", least=1e-6)
 
+    @property
+    def scores_classes_apart(self) -> bool:
+        return True
+
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:

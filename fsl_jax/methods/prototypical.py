@@ -1,9 +1,11 @@
 """Prototypical Networks (Snell et al., 2017): a softmax over squared distances to class means."""
 
+import flax.linen as nn
 from jax import Array
 
 from fsl_jax.distances import pairwise_squared_euclidean, unit_length
-from fsl_jax.methods.base import DistanceMethod, Scores
+from fsl_jax.methods.base import DistanceMethod, Method, Scores
+from fsl_jax.methods.baseline import Baseline
 from fsl_jax.pairing import ShotMask, pool_shots
 from fsl_jax.settings import setting
 
@@ -21,6 +23,17 @@ class Prototypical(DistanceMethod):
 
     distance: str = setting("euclidean", "to a class mean", choices=("euclidean", "cosine"))
     scale: float = setting(1.0, "factor on the scores before the softmax", least=1e-6)
+
+    @property
+    def scores_classes_apart(self) -> bool:
+        return True
+
+    @nn.nowrap
+    def starting_from(self, earlier: Method) -> Method:
+        """After a Baseline it takes the cosine, which is Meta-Baseline (Chen et al., 2021)."""
+        if isinstance(earlier, Baseline):
+            return self.clone(distance="cosine")
+        return super().starting_from(earlier)
 
     def embed(self, images: Array, train: bool = False) -> Array:
         """One vector for each image, of unit length with the cosine distance."""

@@ -35,6 +35,14 @@ class Relation(Method):
     def setup(self) -> None:
         self.head = RelationModule(self.hidden)
 
+    @property
+    def reads_maps(self) -> bool:
+        return True
+
+    @property
+    def scores_classes_apart(self) -> bool:
+        return self.shot_pooling == "mean"  # a sum ties each class to the largest
+
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:

@@ -12,6 +12,7 @@ from fsl_jax.methods.base import DistanceMethod, Metrics, Scores, accuracy
 from fsl_jax.mining import balanced_pairs
 from fsl_jax.pairing import ShotMask, pool_shots
 from fsl_jax.settings import setting
+from fsl_jax.system.naming import argument
 
 SHARPNESS = 16.0
 
@@ -37,6 +38,14 @@ class Siamese(DistanceMethod):
             kernel_init=lambda _, shape, dtype: jnp.full(shape, -SHARPNESS / shape[0], dtype),
             bias_init=nn.initializers.constant(SHARPNESS / 2),
         )
+
+    @property
+    def scores_classes_apart(self) -> bool:
+        return True
+
+    @property
+    def remedies(self) -> list[str]:
+        return [f"easier {argument('mining')}", f"a smaller {argument('margin')}"]
 
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False

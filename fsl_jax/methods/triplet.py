@@ -9,6 +9,7 @@ from fsl_jax.losses import mined_triplet_loss
 from fsl_jax.methods.base import DistanceMethod, Metrics, Scores, accuracy
 from fsl_jax.pairing import ShotMask, pool_shots
 from fsl_jax.settings import setting
+from fsl_jax.system.naming import argument
 
 
 class Triplet(DistanceMethod):
@@ -25,6 +26,14 @@ class Triplet(DistanceMethod):
         "batch-all", "which triplets", choices=("random", "batch-all", "batch-hard", "semi-hard")
     )
     normalise: bool = setting(True, "scale embeddings to unit length")
+
+    @property
+    def scores_classes_apart(self) -> bool:
+        return True
+
+    @property
+    def remedies(self) -> list[str]:
+        return [f"easier {argument('mining')}", f"a smaller {argument('margin')}"]
 
     def embed(self, images: Array, train: bool = False) -> Array:
         """One vector for each image, of unit length if `normalise`."""

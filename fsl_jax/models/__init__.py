@@ -1,1 +1,1 @@
-"""A trained method with its weights: `Model`, its file, and the backbones that go by name."""
+"""Encoders: trained methods and pretrained backbones, their file, and their default heads."""

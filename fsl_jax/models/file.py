@@ -11,16 +11,27 @@ import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from fsl_jax import migrations
 from fsl_jax.calibration import Calibration
-from fsl_jax.data.preprocessing import Preprocessing
+from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.errors import InputError
-from fsl_jax.files import PathLike, digest_of, reading, write_atomically
 from fsl_jax.methods import Method
 from fsl_jax.methods.description import describe, differences, rebuild
-from fsl_jax.models.model import Model, fitted_variables, joined
-from fsl_jax.models.pretrained import PRETRAINED, fast_size, load_pretrained
+from fsl_jax.models.backbones import (
+    PRETRAINED,
+    PUBLISHED,
+    Backbone,
+    fast_size,
+    load_backbone,
+    published_shapes,
+)
+from fsl_jax.models.encoder import Encoder
+from fsl_jax.models.model import Model, fresh_shapes, joined, shaped_like
+from fsl_jax.networks import BACKBONES
+from fsl_jax.system import outputs
+from fsl_jax.system.files import PathLike, digest_of, reading
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MODEL_FILE = "model.safetensors"
 BUNDLED = Path(__file__).parent / "weights"
 EXTRA = "extra/"
@@ -35,8 +46,8 @@ def load_model(
     method: Own = None,
     framing: str | None = None,
     fast: bool = False,
-) -> Model:
-    """Open a model. This runs no code that the file names.
+) -> Encoder:
+    """Open a trained `Model` or a pretrained `Backbone`. This runs no code that the file names.
 
     Args:
         source: A model file or a run's folder; a shipped model (`omniglot`, `omniglot-siamese`,
@@ -53,20 +64,20 @@ def load_model(
     """
     with reading(source):
         model = _find(source, method)
-    size, colour, usual_framing = dataclasses.astuple(model.preprocessing)
-    size = fast_size(model) if fast else size
-    preprocessing = Preprocessing(size, colour, usual_framing if framing is None else framing)
-    return dataclasses.replace(model, preprocessing=preprocessing)
+    usual = model.preprocessing
+    size = fast_size(model) if fast else usual.size
+    preprocessing = dataclasses.replace(usual, size=size, framing=framing or usual.framing)
+    return dataclasses.replace(model, preprocessing=preprocessing)  # type: ignore[type-var]
 
 
-def _find(source: PathLike, method: Own) -> Model:
+def _find(source: PathLike, method: Own) -> Encoder:
     bundled = {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors"))}
     path = bundled.get(source, Path(source)) if isinstance(source, str) else Path(source)
     by_name = isinstance(source, str) and source in PRETRAINED
     if by_name or (path / "config.json").is_file():
-        model = load_pretrained(str(source) if by_name else path)
+        model = load_backbone(str(source) if by_name else path)
         if isinstance(method, Method):
-            _require_same(describe(model.method), method, source)
+            _require_same(model.description, method, source)
         return model
     path = path / MODEL_FILE if path.is_dir() else path
     if not path.is_file():
@@ -75,9 +86,12 @@ def _find(source: PathLike, method: Own) -> Model:
     return read_model(path, method)[0]
 
 
-def save_model(model: Model, path: PathLike) -> None:
-    """Write `model` as one safetensors file at `path`, whole or not at all."""
-    write_model(model, path, {}, {})
+def save_model(model: Encoder, path: PathLike) -> None:
+    """Write `model` as one safetensors file at `path`, whole or not at all.
+
+    It replaces an earlier model, and no other file.
+    """
+    write_model(model, path, outputs.MODEL, {}, {})
 
 
 def peek(path: PathLike) -> dict[str, Any] | None:
@@ -87,12 +101,15 @@ def peek(path: PathLike) -> dict[str, Any] | None:
     return None
 
 
-def write_model(model: Model, path: PathLike, extra_arrays: Arrays, extra: dict[str, Any]) -> None:
+def write_model(
+    model: Encoder, path: PathLike, kind: str, extra_arrays: Arrays, extra: dict[str, Any]
+) -> None:
     arrays = {joined(keys): leaf for keys, leaf in flatten_dict(model.variables).items()}
     arrays |= {EXTRA + name: array for name, array in extra_arrays.items()}
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     description = {
-        "method": describe(model.method),
+        "method": model.description,
+        "default_head": model.default_head,
         "preprocessing": dataclasses.asdict(model.preprocessing),
         "calibration": dataclasses.asdict(model.calibration),
         "seen_classes": model.seen_classes,
@@ -105,10 +122,10 @@ def write_model(model: Model, path: PathLike, extra_arrays: Arrays, extra: dict[
         "fsl_jax": text,
         "sha256": _digest(text, arrays),
     }
-    write_atomically(path, safetensors.numpy.save(arrays, header))
+    outputs.write_output(path, kind, safetensors.numpy.save(arrays, header))
 
 
-def read_model(path: PathLike, method: Own) -> tuple[Model, Arrays, dict[str, Any]]:
+def read_model(path: PathLike, method: Own) -> tuple[Encoder, Arrays, dict[str, Any]]:
     """The model, and what `write_model` stored beside it."""
     with _reading(path):
         with safetensors.safe_open(path, "np") as file:
@@ -123,17 +140,32 @@ def read_model(path: PathLike, method: Own) -> tuple[Model, Arrays, dict[str, An
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if header["sha256"] != _digest(header["fsl_jax"], arrays):
             raise ValueError("its checksum is wrong")
-        description = json.loads(header["fsl_jax"])
-        if not isinstance(method, Method):
-            method = rebuild(description["method"], method or ())
-        _require_same(description["method"], method, path)
-        preprocessing = Preprocessing(**description["preprocessing"])
-        calibration = Calibration(**description["calibration"])
-    extras = {n.removeprefix(EXTRA): arrays.pop(n) for n in list(arrays) if n.startswith(EXTRA)}
-    variables = fitted_variables(method, unflatten_dict(arrays, sep="/"), preprocessing, str(path))
-    seen, origin = tuple(description["seen_classes"]), description["origin"]
-    model = Model(method, variables, preprocessing, calibration, seen, origin)
+        extras = {n.removeprefix(EXTRA): arrays.pop(n) for n in list(arrays) if n.startswith(EXTRA)}
+        stored = json.loads(header["fsl_jax"])
+        description = migrations.model_file(stored, int(header["format_version"]))
+        model = _built(description, unflatten_dict(arrays, sep="/"), method, path)
     return model, extras, description["extra"]
+
+
+def _built(description: Mapping[str, Any], weights: Any, method: Own, path: PathLike) -> Encoder:
+    stored, preprocessing = description["method"], Preprocessing(**description["preprocessing"])
+    facts = (
+        preprocessing,
+        Calibration(**description["calibration"]),
+        tuple(description["seen_classes"]),
+        description["origin"],
+        description["default_head"],
+    )
+    if stored["name"] == PUBLISHED and not isinstance(method, Method):
+        network = BACKBONES[stored["encoder"]["name"]]()
+        variables = shaped_like(published_shapes(network, preprocessing), weights, str(path))
+        return Backbone(network, variables, *facts)
+    if not isinstance(method, Method):
+        method = rebuild(stored, method or ())
+    _require_same(stored, method, path)
+    return Model(
+        method, shaped_like(fresh_shapes(method, preprocessing), weights, str(path)), *facts
+    )
 
 
 def _require_same(stored: Mapping[str, Any], method: Method, source: PathLike) -> None:

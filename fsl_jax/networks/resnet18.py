@@ -9,33 +9,31 @@ import numpy as np
 from flax.traverse_util import unflatten_dict
 from jax import Array, lax
 
+from fsl_jax.features import Features
 from fsl_jax.kernels import plain
 from fsl_jax.kernels.plain import Maps
 from fsl_jax.kernels.switch import chosen
 from fsl_jax.networks.block import Norm, batch_inside, batch_outside
 from fsl_jax.networks.imagenet import standardise
 from fsl_jax.networks.pooling import max_pool
-from fsl_jax.networks.summaries import summarise
+from fsl_jax.networks.summaries import Layered, with_summaries
 
 FEWEST_FOR_WINOGRAD = 8  # images, to pay for transforming filters this wide
 
 
-class ResNet18(nn.Module):
+class ResNet18(Layered):
     """The global average of the last maps. The pretrained batch statistics are never updated."""
 
     BEST_BATCH = 16
 
-    def __call__(self, images: Array, train: bool = False) -> Array:
-        return self.layers(images)[-1]
-
     @nn.compact
-    def layers(self, images: Array) -> list[Array]:
-        """Two summaries of each of the last three stages, and then the usual feature."""
+    def features(self, images: Array) -> Features:
+        """The usual vector; and of the last three stages, the maps and two summaries of them."""
         stem = nn.Conv(64, (7, 7), 2, 3, use_bias=False, dtype=images.dtype, name="conv1")
         maps = self._norm("bn1", stem(standardise(images)))
         maps = jnp.pad(maps, [(0, 0), (1, 1), (1, 1), (0, 0)])  # zeros, which the ReLU gives too
         maps = batch_inside(nn.relu(max_pool(maps, window=3, stride=2)))
-        summaries = []
+        stages = []
         for stage, block in np.ndindex(4, 2):
             name, filters = f"layer{stage + 1}.{block}.", 64 << stage
             stride = 2 if stage and not block else 1
@@ -47,8 +45,8 @@ class ResNet18(nn.Module):
                 maps = self._norm(name + "downsample.1", maps)
             maps = nn.relu(maps + self._norm(name + "bn2", inner))
             if stage and block:
-                summaries += summarise(batch_outside(maps))
-        return [*summaries, maps.mean(axis=(0, 1))]
+                stages.append(batch_outside(maps))
+        return with_summaries(maps.mean(axis=(0, 1)), stages)
 
     def _norm(self, name: str, maps: Array) -> Array:
         return Norm(name=name)(maps, train=False)

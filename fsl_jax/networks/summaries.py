@@ -1,12 +1,41 @@
 """What a head may read of a pretrained backbone's inner maps."""
 
+from typing import ClassVar
+
+import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from fsl_jax.distances import unit_length
+from fsl_jax.features import Features
 
 FOCUS = 0.25  # the deviation of the weighting, as a share of the side
+LARGE_MAPS = 12  # places a side
+
+
+class Layered(nn.Module):
+    """A network whose inner layers can be read too."""
+
+    BEST_BATCH: ClassVar[int] = 4  # on a CPU
+
+    def __call__(self, images: Array, train: bool = False) -> Array:
+        return self.features(images).vector
+
+    def features(self, images: Array) -> Features:
+        """Its `vector`, `layers` and `maps`."""
+        raise NotImplementedError
+
+
+def with_summaries(vector: Array, maps: list[Array]) -> Features:
+    layers = tuple(summary for each in maps for summary in summarise(each))
+    return Features(vector, layers, tuple(maps))
+
+
+def deepest_maps(features: Features) -> Array:
+    """Large maps are averaged in twos, since a method compares every pair of images."""
+    maps = features.maps[-1]
+    return nn.avg_pool(maps, (2, 2), (2, 2)) if min(maps.shape[1:3]) >= LARGE_MAPS else maps
 
 
 def summarise(maps: Float[Array, "n h w c"]) -> list[Float[Array, "n c"]]:

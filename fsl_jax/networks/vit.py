@@ -10,39 +10,36 @@ import numpy as np
 from flax.traverse_util import unflatten_dict
 from jax import Array
 
+from fsl_jax.features import Features
 from fsl_jax.networks.block import require_size
-from fsl_jax.networks.summaries import summarise
+from fsl_jax.networks.summaries import Layered, with_summaries
 from fsl_jax.networks.transformer import Transformer
 
 TAPS = (0.5, 0.75, 1.0)  # the layers that are summarised, as shares of the depth
 
 
-class VisionTransformer(Transformer):
+class VisionTransformer(Transformer, Layered):
     """With a `CLASS_TOKEN`, that is the feature. Without, one learned query pools the patches."""
 
     PATCH: ClassVar[int]
     GRID: ClassVar[int]
     CLASS_TOKEN: ClassVar[bool]
-    BEST_BATCH: ClassVar[int] = 4  # on a CPU
-
-    def __call__(self, images: Array, train: bool = False) -> Array:
-        return self.layers(images)[-1]
 
     @nn.compact
-    def layers(self, images: Array) -> list[Array]:
-        """Two summaries of the patches at each of three depths, and then the usual feature."""
+    def features(self, images: Array) -> Features:
+        """The usual vector; and at three depths, the patches and two summaries of them."""
         tokens = self._tokens(images)
         last_norm = nn.LayerNorm(dtype=images.dtype, name="layernorm")
         grid = (len(images), images.shape[1] // self.PATCH, -1, self.WIDTH)
-        summaries = []
+        maps = []
         for number in range(self.DEPTH):
             tokens = self._layer(tokens, number)
             if (number + 1) / self.DEPTH in TAPS:
                 patches = last_norm(tokens[:, int(self.CLASS_TOKEN) :])
-                summaries += summarise(patches.reshape(grid))
+                maps.append(patches.reshape(grid))
         if self.CLASS_TOKEN:
-            return [*summaries, last_norm(tokens[:, 0])]
-        return [*summaries, self._pooled(last_norm(tokens))]
+            return with_summaries(last_norm(tokens[:, 0]), maps)
+        return with_summaries(self._pooled(last_norm(tokens)), maps)
 
     def _standardise(self, images: Array) -> Array:
         raise NotImplementedError

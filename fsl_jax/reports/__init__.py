@@ -2,4 +2,3 @@
 
 RUN_PLOTS = ("curves", "episode", "confusion", "embedding", "distances")
 PLOT_SUFFIXES = (".png", ".pdf")
-PDF_CREATOR = "fsl-jax"

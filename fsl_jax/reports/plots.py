@@ -15,11 +15,11 @@ from matplotlib.patches import Rectangle
 from fsl_jax.data.image_set import ImageSet
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation.draws import draw_episodes, turned
-from fsl_jax.evaluation.scoring import LIKENESS, episode_scores
-from fsl_jax.files import write_atomically
+from fsl_jax.evaluation.scoring import episode_likeness, episode_scores
 from fsl_jax.models.model import Model
-from fsl_jax.reports import PDF_CREATOR
 from fsl_jax.reports.text import printable
+from fsl_jax.system.files import write_atomically
+from fsl_jax.system.outputs import MARK
 
 SHOWN_CLASSES = 10
 LONGEST_NAME = 30
@@ -31,7 +31,7 @@ def save(figure: Figure, path: Path, caption: str) -> None:
     lines = textwrap.fill(printable(caption), int(LETTERS_AN_INCH * figure.get_figwidth()))
     figure.suptitle(lines, parse_math=False, fontsize=10)
     kind, content = path.suffix[1:].lower(), io.BytesIO()
-    about = {"Creator": PDF_CREATOR, "CreationDate": None} if kind == "pdf" else None
+    about = {"Creator": MARK, "CreationDate": None} if kind == "pdf" else {"Software": MARK}
     with warnings.catch_warnings(), matplotlib.rc_context({"pdf.fonttype": 42}):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the bundled font has no CJK
         figure.savefig(content, format=kind, dpi=110, metadata=about)
@@ -72,9 +72,7 @@ def episode(model: Model, images: ImageSet, task: EpisodeShape, seed: int) -> Fi
         (0.6 * (shape.shot + columns) + 0.6, 0.6 * shape.way + 1.4), layout="constrained"
     )
     axes = figure.subplots()
-    chances = model.calibration.chance(
-        next(episode_scores(model, images, draws, shape.shot, LIKENESS)).T
-    )
+    chances = model.calibration.chance(next(episode_likeness(model, images, draws, shape.shot)).T)
     axes.imshow(chances, cmap="Blues", vmin=0, vmax=1, extent=(0, columns, shape.way, 0))
     for (row, column), chance in np.ndenumerate(chances):
         style: dict[str, Any] = {"color": "white" if chance > 0.6 else "black", "fontsize": 9}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from fsl_jax.evaluation.comparison import Line
 from fsl_jax.reports.text import markdown, printable, subject
-from fsl_jax.spreadsheets import as_csv
+from fsl_jax.system.spreadsheets import as_csv
 
 HEADER = ("Run", "Model", "Task", "Seeds", "Accuracy", "SD over seeds", "Against the first")
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}

@@ -1,21 +1,20 @@
 """A run's metrics as TensorBoard's events."""
 
-import importlib.util
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from fsl_jax.errors import InputError
-from fsl_jax.files import writing
+from fsl_jax.errors import require_extra
+from fsl_jax.system.files import writing
 
 
 @contextmanager
 def event_log(folder: Path | None) -> Iterator[Callable[[int, Mapping[str, float]], None]]:
     """`log(step, metrics)`. A run that is refused before its first step writes nothing."""
-    if folder and not importlib.util.find_spec("tensorboardX"):
-        raise InputError('TensorBoard needs an extra; in a clone: pip install ".[tensorboard]"')
+    if folder:
+        require_extra("tensorboardX", "tensorboard", "TensorBoard")
     with ExitStack() as stack:
 
         @cache

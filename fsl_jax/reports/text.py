@@ -1,11 +1,16 @@
 """Results as lines for a terminal. A user's names stay text there."""
 
+import math
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 WORST_CLASSES = 5
 NONE_OF_THESE = "(none of these)"
+NO_VERDICT = (
+    'there is no verdict, since this model cannot know what "the same" means for these images; '
+    "give --support with a few classes of such images"
+)
 
 
 def printable(text: str) -> str:
@@ -97,6 +102,42 @@ def caveats(result: Mapping[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def rejection_line(rejection: Mapping[str, Any]) -> str:
+    line = (
+        f"rejecting under a score of {chance(rejection['score'])}, which loses about "
+        f"{100 * rejection['rate']:.3g}% of known images"
+    )
+    if (admitted := rejection["strangers_admitted"]) is None:
+        return line
+    return f"{line}; with each class left out in turn, {admitted:.0%} of strangers get through"
+
+
+def threshold_line(threshold: float | None, rate: float, examples: int) -> str:
+    share = f"{100 * rate:.3g}%"
+    if threshold is not None:
+        return f"flagging an anomaly over {threshold:.4f}, for at most {share} of false alarms"
+    line = f"note: there is no verdict, since {share} of false alarms takes more good examples"
+    lowest = math.ceil(1000 / (examples + 1)) / 1000
+    return f"{line}; these allow --false-alarms {lowest}" if examples else line
+
+
+def inspection_report(result: Mapping[str, Any]) -> str:
+    counts = f"{result['good']} good and {result['defective']} defective images"
+    lines = [f"{counts}: ROC AUC {result['roc_auc']:.4f}"]
+    if result["pixel_roc_auc"] is not None:
+        lines[0] += f", and {result['pixel_roc_auc']:.4f} by pixel"
+    if result["threshold"] is not None:
+        good, defective = result["good_flagged"], result["defects_found"]
+        lines.append(f"flagged: {good:.1%} of good images, and {defective:.1%} of defective ones")
+    kinds = [(kind, f"{value:.4f}") for kind, value in result["per_defect"].items()]
+    return "\n".join([*lines, "", table([("defect", "ROC AUC"), *kinds])])
+
+
+def default_head_line(figures: Mapping[str, Any]) -> str:
+    accuracy = f"{figures['accuracy']:.2%} ± {100 * figures['ci95']:.2f}"
+    return f"with the head {figures['head']}, which `predict` uses for this model: {accuracy}"
+
+
 def verification_line(figures: Mapping[str, float]) -> str:
     return (
         f"verification on unseen classes: ROC AUC {figures['roc_auc']:.4f}, accuracy "
@@ -105,9 +146,12 @@ def verification_line(figures: Mapping[str, float]) -> str:
 
 
 def pairs_line(result: Mapping[str, Any]) -> str:
+    line = f"{result['pairs']:,} pairs, {result['same']:,} of the same class: "
+    line += f"ROC AUC {result['roc_auc']:.4f}"
+    if result["threshold"] is None:
+        return f"{line}\n{NO_VERDICT}"
     return (
-        f"{result['pairs']:,} pairs, {result['same']:,} of the same class: ROC AUC "
-        f"{result['roc_auc']:.4f}, accuracy {result['accuracy']:.2%} ± {100 * result['ci95']:.2f} "
+        f"{line}, accuracy {result['accuracy']:.2%} ± {100 * result['ci95']:.2f} "
         f"at the threshold {result['threshold']:.3f}, which was not chosen on them"
     )
 

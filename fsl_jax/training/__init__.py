@@ -3,7 +3,7 @@
 from fsl_jax.training.outcome import Outcome
 from fsl_jax.training.planning import Plan, plan
 from fsl_jax.training.recipe import Recipe
-from fsl_jax.training.run import train
+from fsl_jax.training.run import run_plan, train
 from fsl_jax.training.step import make_step
 from fsl_jax.training.update import TrainState, initial_state, make_update
 
@@ -16,5 +16,6 @@ __all__ = [
     "make_step",
     "make_update",
     "plan",
+    "run_plan",
     "train",
 ]

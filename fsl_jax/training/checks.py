@@ -1,7 +1,6 @@
 """What a run refuses, before it has touched anything."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,11 @@ import numpy as np
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from fsl_jax.data.dataset import Dataset, require_episodes
-from fsl_jax.episodes import EpisodeShape, ImageBank
+from fsl_jax.episodes import EpisodeShape, HostImages, ImageBank
 from fsl_jax.errors import InputError
-from fsl_jax.host_images import HostImages
-from fsl_jax.memory import require_memory
-from fsl_jax.naming import argument
+from fsl_jax.features import bytes_of
+from fsl_jax.system.memory import require_memory
+from fsl_jax.system.naming import argument
 from fsl_jax.training.recipe import Recipe
 from fsl_jax.training.sharding import episode_mesh
 from fsl_jax.training.update import TrainState
@@ -47,16 +46,16 @@ def compile_within_memory(
     state: TrainState,
     recipe: Recipe,
     sizes: Sizes,
-    image_shape: tuple[int, ...],
+    image: jax.ShapeDtypeStruct,
     on_disk: HostImages | None,
 ) -> Any:
     """The compiled step, if it fits beside the data. Nothing is allocated: `state` is shapes."""
     counts = {split: sum(classes.values()) for split, classes in sizes.items()}
     by_class = jax.ShapeDtypeStruct((len(sizes["train"]),), np.int32)
-    images = on_disk or jax.ShapeDtypeStruct((counts["train"], *image_shape), np.uint8)
+    images = on_disk or jax.ShapeDtypeStruct((counts["train"], *image.shape), image.dtype)
     bank = ImageBank(images, by_class, by_class)  # type: ignore[arg-type]
     devices = episode_mesh(recipe.episodes_per_step).local_devices
-    on_host = 0 if on_disk else sum(counts.values()) * math.prod(image_shape)
+    on_host = 0 if on_disk else sum(counts.values()) * bytes_of(image)
 
     def require(on_device: int, what: str, advice: str) -> None:
         if own_memory := (devices[0].memory_stats() or {}).get("bytes_limit"):
@@ -66,28 +65,23 @@ def compile_within_memory(
             require_memory(on_host + len(devices) * on_device, what, advice)
 
     what = f"{sum(counts.values()):,} images, with a copy on each of {len(devices)} device(s),"
-    require(_bytes(bank), what, f"lower {argument('image_size')}, or use fewer images")
-    on_host += HOST_STATES * _bytes(state)
+    require(bytes_of(bank), what, f"lower {argument('image_size')}, or use fewer images")
+    on_host += HOST_STATES * bytes_of(state)
     levers = map(argument, ("episodes_per_step", "train_way", "image_size", "width"))
     advice = f"lower {' or '.join(levers)}"
     traced = step.trace(state, bank)
     # This floor spares the compiler a hopeless program, which takes long or aborts it.
-    require(max(_bytes((state, bank)), _largest(traced.jaxpr.jaxpr)), "a train step", advice)
+    require(max(bytes_of((state, bank)), _largest(traced.jaxpr.jaxpr)), "a train step", advice)
     compiled = traced.lower().compile()
     if need := compiled.memory_analysis():
         require(need.argument_size_in_bytes + need.temp_size_in_bytes, "a train step", advice)
     return compiled
 
 
-def _bytes(tree: Any) -> int:
-    arrays = [leaf for leaf in jax.tree.leaves(tree) if hasattr(leaf, "shape")]
-    return sum(math.prod(array.shape) * array.dtype.itemsize for array in arrays)
-
-
 def _largest(program: Jaxpr) -> int:
     """The bytes of its largest array."""
     sizes = [0]
     for equation in program.eqns:
-        sizes += [_bytes(result.aval) for result in equation.outvars]
+        sizes += [bytes_of(result.aval) for result in equation.outvars]
         sizes += map(_largest, jaxprs_in_params(equation.params))
     return max(sizes)

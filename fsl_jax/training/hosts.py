@@ -13,7 +13,7 @@ import jax
 from jax._src.distributed import global_state
 
 from fsl_jax.errors import InputError
-from fsl_jax.signals import Interrupted, handled_by, signal_of
+from fsl_jax.system.signals import Interrupted, handled_by, signal_of
 
 WAIT_MILLISECONDS = 24 * 3600 * 1000  # a host that dies is noticed by its missing heartbeat
 

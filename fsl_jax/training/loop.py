@@ -12,10 +12,10 @@ import numpy as np
 
 from fsl_jax.episodes import ImageBank
 from fsl_jax.errors import DivergedError
-from fsl_jax.memory import release_freed_memory
 from fsl_jax.methods.base import Metrics, Variables
-from fsl_jax.naming import argument
-from fsl_jax.signals import Interrupted, handled_by
+from fsl_jax.system.memory import release_freed_memory
+from fsl_jax.system.naming import argument
+from fsl_jax.system.signals import Interrupted, handled_by
 from fsl_jax.training import checkpoints, hosts, run_folder
 from fsl_jax.training.checkpoints import History
 from fsl_jax.training.recipe import Recipe

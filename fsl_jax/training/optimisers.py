@@ -11,6 +11,7 @@ HALVING_STEPS = 100_000
 
 
 def make_optimiser(recipe: Recipe) -> optax.GradientTransformation:
+    recipe = recipe.filled()
     rate = _schedule(recipe)
     if recipe.optimiser == "adam":
         rule = optax.adamw(rate, weight_decay=recipe.weight_decay, mask=_matrices)

@@ -14,10 +14,10 @@ from fsl_jax.errors import FewShotWarning
 from fsl_jax.evaluation import Evaluation, evaluate
 from fsl_jax.evaluation.pairs import score_pairs, verification
 from fsl_jax.evaluation.results import summarise
-from fsl_jax.methods import Baseline, DistanceMethod
+from fsl_jax.models.head_choice import OWN
 from fsl_jax.models.model import Model
-from fsl_jax.naming import argument
 from fsl_jax.reports import PLOT_SUFFIXES, text
+from fsl_jax.system.naming import argument
 from fsl_jax.training.checkpoints import History
 from fsl_jax.training.planning import Plan
 
@@ -53,7 +53,7 @@ def measure(
 ) -> Outcome:
     split = "test" if "test" in by_split else "val"
     dataset, task, images = plan.dataset, plan.task, by_split[split]
-    evaluation = evaluate(model, images, task, episodes=episodes, seed=seed)
+    evaluation = evaluate(model, images, task, episodes=episodes, seed=seed, head=OWN)
     pairs = score_pairs(model, images, seed)
     result = summarise(
         model, dataset, evaluation, task, episodes=episodes, seed=seed, split=split
@@ -63,6 +63,13 @@ def measure(
         "validation_accuracy": history.best_accuracy,
         "training_seconds": round(history.seconds, 1),
     }
+    if model.default_head != OWN:  # it is what `predict` will answer with
+        usual = evaluate(model, images, task, episodes=episodes, seed=seed)
+        result["default_head"] = {
+            "head": usual.head,
+            "accuracy": usual.accuracy,
+            "ci95": usual.ci95,
+        }
     _warn_of_failure(model, images, evaluation, task.way)
     return Outcome(model, result, history.rows, images, evaluation, pairs)
 
@@ -76,7 +83,7 @@ def draw(outcome: Outcome, plan: Plan, folder: Path) -> None:
         "episode": plots.episode(model, images, plan.task, result["seed"]),
         "confusion": plots.confusion(result),
     }
-    if isinstance(model.method, DistanceMethod):
+    if model.embed(images.images[:1]).ndim == 2:  # vectors, which have distances
         figures["embedding"] = plots.embedding(model, images)
         figures["distances"] = plots.distances(*outcome.pairs)
     for name, figure in figures.items():
@@ -87,21 +94,17 @@ def draw(outcome: Outcome, plan: Plan, folder: Path) -> None:
 
 def _tasks(plan: Plan) -> tuple[str, str]:
     """Of training and of validation."""
-    training, way = plan.recipe.shape, plan.task.way
-    way = min(way, len(split_classes(plan.dataset, way, plan.split_seed)["val"]))
-    validation = f"{way}-way {plan.task.shot}-shot"
-    if isinstance(plan.method, Baseline):
-        return f"all {plan.method.classes:,} classes", validation
-    return f"{training.way}-way {training.shot}-shot", validation
+    way = min(
+        plan.task.way, len(split_classes(plan.dataset, plan.task.way, plan.split_seed)["val"])
+    )
+    return plan.method.training_task(plan.recipe.shape), f"{way}-way {plan.task.shot}-shot"
 
 
 def _warn_of_failure(model: Model, images: ImageSet, evaluation: Evaluation, way: int) -> None:
     features = model.embed(images.images[:: max(1, len(images.images) // 64)])
     if features.std(axis=0).max() <= 1e-4 * np.abs(features).max():
         problem = "the embeddings have collapsed to one point"
-        advice = f"a lower {argument('learning_rate')}"
-        if hasattr(model.method, "mining") and hasattr(model.method, "margin"):
-            advice += f", easier {argument('mining')}, or a smaller {argument('margin')}"
+        advice = ", or ".join([f"a lower {argument('learning_rate')}", *model.method.remedies])
     elif evaluation.accuracy < 1 / way + max(2 * evaluation.ci95, 0.02):
         problem = f"accuracy is not clearly better than chance ({1 / way:.0%})"
         advice = f"more {argument('steps')}, or another {argument('learning_rate')}"

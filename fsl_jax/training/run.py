@@ -5,28 +5,29 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from fsl_jax.data.dataset import Dataset, split_classes
-from fsl_jax.data.image_set import ImageSet
-from fsl_jax.data.preprocessing import Preprocessing
+from fsl_jax.data.dataset import Dataset
+from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.episodes import Augment, EpisodeShape
 from fsl_jax.evaluation import evaluate
 from fsl_jax.evaluation.draws import require_drawable
 from fsl_jax.evaluation.pairs import score_pairs
-from fsl_jax.files import PathLike
 from fsl_jax.methods.base import Method, Variables
+from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.file import MODEL_FILE, save_model
+from fsl_jax.models.head_choice import OWN
 from fsl_jax.models.model import Model
-from fsl_jax.models.seen import SEEN_IMAGES, seen_images
+from fsl_jax.models.seen_classes import SEEN_IMAGES, seen_images
 from fsl_jax.settings import require_range
-from fsl_jax.training import checks, hosts, outcome, replacing, run_folder
-from fsl_jax.training.fitting import fit_method, fit_recipe
-from fsl_jax.training.inheriting import name_of, with_backbone_of
+from fsl_jax.system.files import PathLike
+from fsl_jax.training import checks, hosts, outcome, run_folder, succession
+from fsl_jax.training.fine_tuning import name_of
 from fsl_jax.training.loop import Loop, Progress
 from fsl_jax.training.outcome import Outcome
-from fsl_jax.training.planning import Plan, with_most_queries
-from fsl_jax.training.preparing import Prepared, prepare
-from fsl_jax.training.recipe import Recipe, suggest
+from fsl_jax.training.planning import Plan, completed, usual_preprocessing, with_most_queries
+from fsl_jax.training.preparation import Prepared, prepare
+from fsl_jax.training.recipe import Recipe
 from fsl_jax.training.update import Optimiser
 
 VALIDATION_EPISODES = 300
@@ -39,33 +40,60 @@ def train(
     recipe: Recipe,
     *,
     out: PathLike,
-    task: EpisodeShape = USUAL_TASK,
-    episodes: int = 1000,
+    task: EpisodeShape | None = None,
     seed: int = 0,
+    split_seed: int | None = None,
     preprocessing: Preprocessing | None = None,
-    init: Model | None = None,
+    init: Encoder | None = None,
+    **options: Any,
+) -> Outcome | None:
+    """Train, keep the checkpoint that does `task` best on validation classes, and test it.
+
+    Args:
+        method: The method to train. If its encoder is left out, it takes the network of `init`.
+        dataset: From `open_dataset` or `Dataset.from_arrays`.
+        recipe: The fields that it leaves out are fitted to the data and to `init`.
+        out: The run's folder, which gets the model, its result and its plots.
+        task: What is validated and reported: 5-way 5-shot, with up to 15 queries a class.
+        seed: Of the weights and the training episodes.
+        split_seed: Of the split into classes. By default it is 0.
+        preprocessing: By default that of `init`, or else the one chosen from the data.
+        init: A model to fine-tune. Another method keeps only its backbone.
+        **options: Those of `run_plan`.
+
+    Returns:
+        The `Outcome`. Of several hosts, the first writes and gets it; the others get None.
+    """
+    begun = succession.begun_in(out if options.get("resume") else None)
+    with hosts.together():
+        split_seed = begun.split_seed if split_seed is None else split_seed
+        task = task or with_most_queries(USUAL_TASK, dataset, split_seed)
+        preprocessing = preprocessing or usual_preprocessing(dataset, init, begun)
+        request = Plan(method, dataset, recipe, task, preprocessing, init, seed, split_seed)
+        plan = completed(request, Recipe(), begun)
+    return run_plan(plan, out, **options)
+
+
+def run_plan(
+    plan: Plan,
+    out: PathLike,
+    *,
+    episodes: int = 1000,
     resume: bool = False,
     overwrite: bool = False,
     command: str | None = None,
     report: Callable[[Progress], None] = lambda progress: None,
     optimiser: Optimiser | None = None,
     augmentation: Augment | None = None,
-    split_seed: int | None = None,
     evaluation_seed: int | None = None,
     test: bool = True,
 ) -> Outcome | None:
-    """Train, keep the checkpoint that does `task` best on validation classes, and test it.
+    """Carry out a plan as it stands, and give what `train` gives.
 
     Args:
-        method: The method to train. If its encoder is left out, it takes that of `init`.
-        dataset: From `open_dataset` or `Dataset.from_arrays`.
-        recipe: The fields that it leaves out are fitted to the data and to `init`.
-        out: The run's folder, which gets the model, its result and its plots.
-        task: What is validated and reported: 5-way 5-shot, with up to 15 queries a class.
+        plan: From `plan`.
+        out: The run's folder.
         episodes: Of the test.
-        seed: Of the weights and the training episodes, and by default of the two below.
-        preprocessing: By default that of `init`, or else the one chosen from the data.
-        init: A model to fine-tune. Another method keeps only its backbone.
         resume: Go on with the run in `out`.
         overwrite: Replace the run in `out`, once the new one is whole.
         command: Recorded in the model file.
@@ -73,78 +101,53 @@ def train(
             and in `metrics` the mean of each metric since the last logged row.
         optimiser: Any of Optax's, in place of the recipe's with its clipping and schedule.
         augmentation: `(key, image) -> image`, in place of the recipe's distortions.
-        split_seed: Of the split into classes.
-        evaluation_seed: Of the validation and test episodes.
+        evaluation_seed: Of the validation and test episodes. By default it is 0.
         test: If false, the test classes stay unread, and the result is on the validation ones.
             Resuming the finished run with it true then tests the model.
-
-    Returns:
-        The `Outcome`. Of several hosts, the first writes and gets it; the others get None.
     """
     folder = place = Path(out)
-    split_seed, evaluation_seed = (seed if s is None else s for s in (split_seed, evaluation_seed))
+    if evaluation_seed is None:
+        evaluation_seed = succession.begun_in(folder if resume else None).evaluation_seed
     with ExitStack() as claimed:
         with hosts.together():
-            require_drawable(task, episodes, seed)
+            require_drawable(plan.task, episodes, plan.seed)
             require_range("evaluation_seed", evaluation_seed, 0, 2**31 - 1)
-            checks.require_apart(folder, dataset)
-            splits = split_classes(dataset, task.way, split_seed)
-            task = with_most_queries(task, dataset, splits) if task is USUAL_TASK else task
-            method = with_backbone_of(method, init)
-            preprocessing = preprocessing or (init or dataset).preprocessing
-            sizes = dataset.sizes_of(splits["train"])
-            recipe = fit_recipe(recipe, method, dataset, sizes, preprocessing, init)
-            method = fit_method(method, recipe, len(sizes))
+            checks.require_apart(folder, plan.dataset)
             if hosts.is_first():
-                replacing.require_usable(folder, resume=resume, overwrite=overwrite)
-        plan = Plan(method, dataset, recipe, task, preprocessing, init, seed, split_seed)
-        plan = _as_first_trained(plan, folder) if resume else plan
-        recipe = plan.recipe
+                succession.require_usable(folder, resume=resume, overwrite=overwrite)
         with hosts.together():
-            ready = prepare(plan, splits, optimiser, augmentation, evaluation_seed, test)
+            ready = prepare(plan, optimiser, augmentation, evaluation_seed, test)
         with hosts.together():
             if hosts.is_first():
                 claimed.enter_context(run_folder.claim(folder))
-                place = replacing.begin(
+                place = succession.begin(
                     folder, ready.settings, ready.splits, resume=resume, overwrite=overwrite
                 )
 
-        validate = partial(_validate, plan, ready.images["val"], episodes, evaluation_seed)
-        loop = Loop(ready.step, recipe, place, validate, report)
+        validate = partial(_validate, plan, ready, episodes, evaluation_seed)
+        loop = Loop(ready.step, plan.recipe, place, validate, report)
         variables, history = loop.run(ready.start, ready.bank)
 
         with hosts.together():
             if not hosts.is_first():
                 return None
-            model = _calibrated_model(plan, ready, variables, command, history.best_step)
+            model = _calibrated_model(
+                plan, ready, ready.whole(variables), command, history.best_step
+            )
             save_model(model, place / MODEL_FILE)
             tested = outcome.measure(model, plan, ready.images, history, episodes, evaluation_seed)
             run_folder.write_json(place / run_folder.RESULT, tested.result)
             outcome.draw(tested, plan, place / run_folder.PLOTS)
-            replacing.finish(folder, place)
+            succession.finish(folder, place)
             return tested
 
 
-def _as_first_trained(plan: Plan, folder: Path) -> Plan:
-    """Runs of version 1 were fitted by other rules, and go on with the values that they had."""
-    run = hosts.share(run_folder.read_run(folder))[0]
-    replaced = hosts.share((folder / replacing.REPLACEMENT).exists())[0]
-    if not run or run["format_version"] > 1 or replaced:
-        return plan
-    stored = Preprocessing(**run["settings"]["preprocessing"])
-    chosen_by_us = plan.preprocessing.colour == plan.dataset.preprocessing.colour and not plan.init
-    if chosen_by_us and (stored.colour == "ink") != (plan.preprocessing.colour == "ink"):
-        plan = plan._replace(preprocessing=stored)
-    return plan._replace(recipe=suggest(plan.recipe, **run_folder.settings_of(run)["recipe"]))
-
-
-def _validate(
-    plan: Plan, images: ImageSet, episodes: int, seed: int, variables: Variables
-) -> float:
+def _validate(plan: Plan, ready: Prepared, episodes: int, seed: int, variables: Variables) -> float:
+    images = ready.images["val"]
     shape = dataclasses.replace(plan.task, way=min(plan.task.way, len(images.names)))
-    model = Model(plan.method, variables, plan.preprocessing)
+    model = Model(plan.method, ready.whole(variables), plan.preprocessing)
     count = min(episodes, VALIDATION_EPISODES)
-    return evaluate(model, images, shape, episodes=count, seed=seed).accuracy
+    return evaluate(model, images, shape, episodes=count, seed=seed, head=OWN).accuracy
 
 
 def _calibrated_model(
@@ -161,6 +164,15 @@ def _calibrated_model(
         "step": step,
         SEEN_IMAGES: seen_images(plan.dataset, used, plan.init),
     }
-    model = Model(plan.method, variables, plan.preprocessing, seen_classes=seen, origin=origin)
+    # A frozen backbone still has all that its own default head reads.
+    head = plan.init.default_head if plan.init and plan.method.freeze_backbone else OWN
+    model = Model(
+        plan.method,
+        variables,
+        plan.preprocessing,
+        seen_classes=seen,
+        origin=origin,
+        default_head=head,
+    )
     pairs = score_pairs(model, ready.images["val"], ready.settings["evaluation_seed"])
     return dataclasses.replace(model, calibration=plan.method.calibrate(*pairs))

@@ -11,13 +11,13 @@ from typing import Any
 import jax
 from filelock import FileLock, Timeout
 
-from fsl_jax import __version__
+from fsl_jax import __version__, migrations
 from fsl_jax.errors import InputError
 from fsl_jax.evaluation.comparison import Run
-from fsl_jax.files import write_atomically, writing
-from fsl_jax.naming import argument
+from fsl_jax.system.files import write_atomically, writing
+from fsl_jax.system.naming import argument
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RUN, SPLITS, METRICS, RESULT = "run.json", "splits.json", "metrics.jsonl", "result.json"
 CHECKPOINTS, PLOTS = "checkpoints", "plots"
 
@@ -48,21 +48,11 @@ def read_run(folder: Path) -> dict[str, Any] | None:
     return None
 
 
-def settings_of(run: Mapping[str, Any]) -> dict[str, Any]:
-    """A run that is older than a setting does not record that it trained without it."""
-    settings = dict(run["settings"])
-    settings["recipe"] = {"crop": 0.0, "jitter": 0.0} | settings.get("recipe", {})
-    if (method := settings.get("method", {})).get("name") == "maml":
-        implied = {"encoder_share": 1.0, "freeze_statistics": False}
-        settings["method"] = method | {"settings": implied | method["settings"]}
-    return settings
-
-
 def read_finished(folder: Path) -> Run:
     run, result = read_run(folder), read_json(folder / RESULT)
     if not (run and isinstance(result, dict) and "best_step" in result):
         raise InputError(f"{folder} holds no finished run")
-    return Run(str(folder), run["settings"], result)
+    return Run(str(folder), migrations.run_settings(run), result)
 
 
 def record_run(folder: Path, settings: Mapping[str, Any]) -> None:

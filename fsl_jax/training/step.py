@@ -31,7 +31,7 @@ def make_step(
 ) -> Any:
     """The compiled `state, metrics = step(state, bank)`: sampling, then `make_update`'s update.
 
-    It donates `state`, and uses `recipe` as it stands, with no fitting to the data.
+    It donates `state`. What `recipe` leaves out takes its usual value, with no fitting to the data.
 
     Args:
         method: The method to train.
@@ -41,6 +41,7 @@ def make_step(
         optimiser: Any of Optax's, in place of the recipe's with its clipping and schedule.
         augmentation: `(key, image) -> image`, in place of the recipe's distortions.
     """
+    recipe = recipe.filled()
     mesh = mesh or episode_mesh(recipe.episodes_per_step)
     local_episodes = recipe.episodes_per_step // mesh.size
     update = make_update(method, optimiser or make_optimiser(recipe), axis_name=AXIS)

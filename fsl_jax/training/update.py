@@ -49,6 +49,7 @@ def initial_state(
         seed: Of the weights, and of every random choice in training.
         optimiser: Stands in for the recipe's. Give the same one to `make_update` or `make_step`.
     """
+    recipe = recipe.filled()
     everywhere = jax.NamedSharding(episode_mesh(recipe.episodes_per_step), PartitionSpec())
     return jax.device_put(fresh_state(method, recipe, image_shape, optimiser, seed), everywhere)
 

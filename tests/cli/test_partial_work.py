@@ -11,9 +11,9 @@ from pathlib import Path
 import jax
 import pytest
 
-from fsl_jax.cli import compiled
+from fsl_jax.classify import embedding
+from fsl_jax.cli import compilation_cache
 from fsl_jax.cli.main import guarded, main
-from fsl_jax.labelling import embedding
 from tests.helpers import SKETCHES, write_glyphs
 
 
@@ -86,9 +86,9 @@ def own_compilation_cache(tmp_path, monkeypatch):
     )
     before = {f"jax_{name}": jax.config.values[f"jax_{name}"] for name in names}
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(compiled, "MOST_BYTES", 20_000)
+    monkeypatch.setattr(compilation_cache, "MOST_BYTES", 20_000)
     jax.config.update("jax_compilation_cache_dir", None)
-    compiled.turn_on()
+    compilation_cache.turn_on()
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     reset_cache()
     yield tmp_path / "fsl-jax" / "compiled"

@@ -30,7 +30,16 @@ def test_json_follows_the_order_of_the_queries_and_keeps_names_as_typed(cli, job
 
 def test_csv_holds_no_formula(cli, job):
     rows = list(csv.DictReader(io.StringIO(cli(*job, "--format", "csv", "--top-k", 2)[1])))
-    assert list(rows[0]) == ["path", "label", "score", "label_2", "score_2", "confidence"]
+    assert list(rows[0]) == [
+        "path",
+        "label",
+        "score",
+        "label_2",
+        "score_2",
+        "confidence",
+        "labelled_by",
+        "guess",
+    ]
     assert [row["label"] for row in rows] == ["'=1+1", "<u>", "café, 猫", "'@x\\x1b[31m"]
 
 

@@ -8,7 +8,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 from fsl_jax import load_model
 from fsl_jax.cli.train import STORED_CATALOGUE, catalogue, parse
-from fsl_jax.cli.training import plan_of
+from fsl_jax.cli.train_run import plan_of
 from fsl_jax.methods import METHODS
 from fsl_jax.reports.progress import Meter
 from tests.helpers import TINY, assert_identical, finish, metrics_of, start, write_glyphs

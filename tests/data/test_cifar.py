@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from fsl_jax import InputError, Preprocessing, open_dataset
-from fsl_jax.data import cifar
+from fsl_jax.data.builtin import cifar
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 32, 32, 3), np.uint8)
 LABELS = [2, 0, 1, 1, 0, 2]

@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from fsl_jax.data import downloads
+from fsl_jax.data.builtin import downloads
 
 CONTENT = b"content" * 1000
 

@@ -7,9 +7,11 @@ import pytest
 from PIL import Image
 
 from fsl_jax import FewShotWarning, InputError, Preprocessing, open_dataset
-from fsl_jax.data import image_set, trees
+from fsl_jax.data import image_set
 from fsl_jax.data.dataset import split_classes
-from fsl_jax.data.folders import find_classes, find_images
+from fsl_jax.data.sources import trees
+from fsl_jax.data.sources.folders import find_images
+from fsl_jax.data.sources.support import find_support
 from tests.helpers import finish, start, write_glyphs
 
 NAMES = ["a b", "x,y", "café", "猫"]
@@ -58,11 +60,11 @@ def test_classes_of_unequal_size_keep_all_their_images(clean):
 def test_images_outside_the_classes_are_named(clean):
     Image.new("L", (4, 4)).save(clean / "loose.png")
     with pytest.warns(FewShotWarning, match=r"outside the class folders .*loose\.png"):
-        assert sorted(find_classes(clean)) == sorted(NAMES)
+        assert sorted(find_support(clean)) == sorted(NAMES)
 
 
 def test_a_class_named_train_is_not_a_split(tmp_path):
-    assert list(find_classes(write_glyphs(tmp_path, ["bus", "train"], 1))) == ["bus", "train"]
+    assert list(find_support(write_glyphs(tmp_path, ["bus", "train"], 1))) == ["bus", "train"]
 
 
 def test_the_folders_own_splits_are_kept_and_a_missing_one_comes_from_training(tmp_path):
@@ -123,7 +125,7 @@ def test_a_data_set_too_large_for_memory_is_refused_before_it_is_decoded(clean, 
 def test_a_link_to_a_folder_above_is_refused(clean):
     (clean / "猫" / "loop").symlink_to(clean)
     with pytest.raises(InputError, match="link to a folder above"):
-        find_classes(clean)
+        find_support(clean)
 
 
 def test_preprocessing_is_chosen_from_the_pictures(clean, tmp_path):

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 
 from fsl_jax import FewShotWarning, InputError, Preprocessing, open_dataset
-from fsl_jax.data.folders import find_images
-from fsl_jax.data.glyphs import draw_character
-from fsl_jax.data.images import open_image
+from fsl_jax.data.builtin.glyphs import draw_character
+from fsl_jax.data.images.reading import open_image
+from fsl_jax.data.sources.folders import find_images
 from tests.helpers import write_glyphs
 
 DRAWING = draw_character(0, 0)[0]

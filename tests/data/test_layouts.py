@@ -1,9 +1,11 @@
 """One data set in each of the forms that benchmarks are distributed in."""
 
+import dataclasses
 import io
 import json
 import pickle
 import shutil
+from pathlib import PureWindowsPath
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +13,9 @@ import pytest
 from pyarrow import parquet
 
 from fsl_jax import FewShotWarning, InputError, Preprocessing, open_dataset
-from fsl_jax.data.support import find_support
+from fsl_jax.data.sources import layouts
+from fsl_jax.data.sources.support import find_support
+from fsl_jax.data.sources.trees import read_tree
 from tests.helpers import texture, write_textures
 
 SPLITS = {"train": ["a", "b", "c"], "val": ["d", "e"], "test": ["f", "g"]}
@@ -47,6 +51,37 @@ def metadata(root, split, rows):
     (root / split / "metadata.csv").write_text("\n".join(["file_name,label", *lines]))
 
 
+def split_folder(root, split, rows):
+    mini_imagenet(root, split, rows)
+    (root / "split").mkdir(exist_ok=True)
+    (root / f"{split}.csv").rename(root / "split" / f"{split.replace('val', 'dev')}.csv")
+
+
+def flat(root, split, rows):
+    for name, index in rows:
+        save(name, index, root / split / f"{name}{index}.png")
+    return [{"file_name": f"{name}{index}.png", "label": name} for name, index in rows]
+
+
+def as_lines(root, split, rows):
+    lines = "".join(json.dumps(row) + "\n" for row in flat(root, split, rows))
+    (root / split / "metadata.jsonl").write_text(lines)
+
+
+def as_parquet(root, split, rows):
+    table = pa.Table.from_pylist(flat(root, split, rows))
+    parquet.write_table(table, root / split / "metadata.parquet")
+
+
+def roboflow(root, split, rows):
+    split = split.replace("val", "valid")
+    lines = [
+        ", ".join([row["file_name"], *(str(int(name == row["label"])) for name in "abcdefg")])
+        for row in flat(root, split, rows)
+    ]
+    (root / split / "_classes.csv").write_text("\n".join(["filename, a, b, c, d, e, f, g", *lines]))
+
+
 def hugging_face(root, split, rows):
     def cell(name, index):
         picture(name, index).save(content := io.BytesIO(), "PNG")
@@ -75,7 +110,20 @@ def written(layout, root, splits=SPLITS):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("zipped", [False, True])
-@pytest.mark.parametrize("layout", [mini_imagenet, base_and_novel, metadata, hugging_face, arrays])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        mini_imagenet,
+        split_folder,
+        base_and_novel,
+        metadata,
+        as_lines,
+        as_parquet,
+        roboflow,
+        hugging_face,
+        arrays,
+    ],
+)
 def test_each_layout_gives_the_same_splits_and_pixels(tmp_path, layout, zipped):
     data = written(layout, tmp_path / "set")
     dataset = open_dataset(shutil.make_archive(data, "zip", tmp_path, "set") if zipped else data)
@@ -96,7 +144,7 @@ def test_splits_that_share_classes_are_joined(tmp_path):
         assert open_dataset(data).sizes == {"a": 4, "b": 4}
 
 
-def test_class_folders_win_over_a_table_beside_them(tmp_path):
+def test_a_table_of_something_else_leaves_the_class_folders_alone(tmp_path):
     write_textures(tmp_path, "ab", 1)
     (tmp_path / "train.csv").write_text("notes")
     assert open_dataset(tmp_path).splits == {"all": ["a", "b"]}
@@ -107,6 +155,60 @@ def test_classes_that_each_split_numbers_anew_are_refused(tmp_path):
         np.savez(tmp_path / split, x=np.zeros((count, 8, 8), np.uint8), y=np.arange(count))
     with pytest.raises(InputError, match="numbers its classes anew"):
         open_dataset(tmp_path)
+
+
+def test_a_table_wins_over_folders_and_two_readings_are_named(tmp_path):
+    write_textures(tmp_path, ["day1", "day2"], 2)
+    rows = "".join(f"day{day}/{n}.png,{'xy'[n]}\n" for day in (1, 2) for n in (0, 1))
+    (tmp_path / "notes.csv").write_text("file_name,label\n" + rows)
+    assert open_dataset(tmp_path).sizes == {"x": 2, "y": 2}
+    (tmp_path / "notes.csv").write_text("file_name,breed\n" + rows)
+    with pytest.raises(InputError, match="the folders, or the column breed"):
+        find_support(tmp_path)
+    (tmp_path / "notes.csv").write_text("path,label\nday1/0.png,day2\n")
+    assert open_dataset(tmp_path).sizes == {"day1": 1, "day2": 3}
+
+
+def test_nested_classes_can_go_by_their_leaves(tmp_path):
+    write_textures(tmp_path, ["Fruit/Apple/Gala", "Fruit/Pear", "Leek"], 1)
+    with pytest.warns(FewShotWarning, match="leaf_classes=True"):
+        assert list(find_support(tmp_path)) == ["Fruit", "Leek"]
+    found = open_dataset(tmp_path, leaf_classes=True).sizes
+    assert list(found) == ["Fruit/Apple/Gala", "Fruit/Pear", "Leek"]
+
+
+def test_two_parquet_subsets_are_kept_apart(tmp_path):
+    for name in ("digits", "letters"):
+        written(hugging_face, tmp_path / name)
+    with pytest.raises(InputError, match=r"digits.*letters.*different data sets"):
+        open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("lacking", [0, 1, 2])
+def test_numbered_classes_that_one_split_lacks_are_read(tmp_path, lacking):
+    write_textures(tmp_path, ["images"], 6)
+    for split, first in {"train": 0, "test": 3}.items():
+        rows = [f"{first + n}.png,{n}" for n in range(3) if split == "train" or n != lacking]
+        (tmp_path / f"{split}.csv").write_text("\n".join(["filename,label", *rows]))
+    with pytest.warns(FewShotWarning):
+        assert sum(open_dataset(tmp_path).sizes.values()) == 5
+
+
+def test_windows_names_decide_nothing(monkeypatch, tmp_path):
+    """The same tree, with the names that Windows would give it under a folder called test."""
+    tree = read_tree(written(metadata, tmp_path / "set"))
+
+    def renamed(file):
+        path = PureWindowsPath("C:/test", file.path.relative_to(tmp_path))
+        return dataclasses.replace(file, name=str(path), path=path)
+
+    for parts, folder in tree.walk():
+        folder.name = str(PureWindowsPath("C:/test/set", *parts))
+        folder.images, folder.others = (
+            list(map(renamed, f)) for f in (folder.images, folder.others)
+        )
+    monkeypatch.setattr(layouts, "read_tree", lambda *_: tree)
+    assert open_dataset(tmp_path / "set").splits == SPLITS
 
 
 class Touches:

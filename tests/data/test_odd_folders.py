@@ -5,7 +5,8 @@ import zipfile
 import pytest
 
 from fsl_jax import FewShotWarning, InputError
-from fsl_jax.data.folders import find_classes, find_images
+from fsl_jax.data.sources.folders import find_images
+from fsl_jax.data.sources.support import find_support
 from tests.helpers import SKETCHES, write_glyphs
 
 JOB = ["predict", "--support", SKETCHES / "examples"]
@@ -14,7 +15,7 @@ JOB = ["predict", "--support", SKETCHES / "examples"]
 def test_a_class_named_train_may_have_a_sub_folder(tmp_path):
     write_glyphs(tmp_path, ["bus", "car", "train/steam"], 1)
     with pytest.warns(FewShotWarning, match="merged into their class"):
-        assert list(find_classes(tmp_path)) == ["bus", "car", "train"]
+        assert list(find_support(tmp_path)) == ["bus", "car", "train"]
 
 
 @pytest.mark.parametrize("zipped", [False, True])
@@ -22,8 +23,9 @@ def test_what_cannot_be_read_is_counted_in_one_warning(tmp_path, zipped):
     data = write_glyphs(tmp_path / "data", ["a", "b", ".net"], 1)
     for name in ("x.jxl", "x.SVG", "x.hif", "x.NEF"):
         shutil.copy(data / "a" / "0.png", data / "a" / name)
-    with pytest.warns(FewShotWarning, match=r"5 picture\(s\) or hidden.*\.net") as caught:
-        found = find_classes(shutil.make_archive(data, "zip", data) if zipped else data)
+    (data / "a" / "scan.xyz").write_bytes(b"\0\0\0\x0cJXL ")
+    with pytest.warns(FewShotWarning, match=r"6 file\(s\) in a format.*\.net") as caught:
+        found = find_support(shutil.make_archive(data, "zip", data) if zipped else data)
     assert (len(caught), {name: len(files) for name, files in found.items()}) == (
         1,
         {"a": 1, "b": 1},

@@ -12,11 +12,12 @@ import pytest
 from PIL import Image
 
 from fsl_jax import InputError, Preprocessing, open_dataset
-from fsl_jax.data import ink, omniglot_archives, paper
-from fsl_jax.data.folders import find_images
-from fsl_jax.data.glyphs import draw_character
-from fsl_jax.data.images import open_image
-from fsl_jax.data.omniglot import EVALUATION
+from fsl_jax.data.builtin import omniglot_archives
+from fsl_jax.data.builtin.glyphs import draw_character
+from fsl_jax.data.builtin.omniglot import EVALUATION
+from fsl_jax.data.images import ink, paper
+from fsl_jax.data.images.reading import open_image
+from fsl_jax.data.sources.folders import find_images
 from tests.helpers import assert_identical, finish, start
 
 SMALL = {"images_background.zip": ["Greek", "Hebrew"], "images_evaluation.zip": ["Keble"]}
@@ -86,7 +87,7 @@ def test_a_bad_download_is_not_cached_and_the_next_try_works(server, archives, t
 
 def test_local_archives_need_no_tfds(archives, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow_datasets", None)
-    monkeypatch.setitem(sys.modules, "fsl_jax.data.tfds_bridge", None)
+    monkeypatch.setitem(sys.modules, "fsl_jax.data.builtin.tfds_bridge", None)
     assert_opens()
 
 
@@ -116,9 +117,9 @@ def test_a_damaged_cache_is_made_again(archives, tmp_path):
 @pytest.mark.slow
 def test_two_runs_that_start_together_on_an_empty_cache_both_succeed(archives):
     code = f"""
-from fsl_jax.data import omniglot_archives
-from fsl_jax.data.omniglot_archives import Archive
-from fsl_jax.data.sources import open_dataset
+from fsl_jax.data.builtin import omniglot_archives
+from fsl_jax.data.builtin.omniglot_archives import Archive
+from fsl_jax.data.open_dataset import open_dataset
 omniglot_archives.ARCHIVES = {omniglot_archives.ARCHIVES!r}
 print(sum(open_dataset("omniglot").sizes.values()))
 """

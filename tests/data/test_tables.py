@@ -3,10 +3,10 @@ import shutil
 import pytest
 
 from fsl_jax import FewShotWarning, InputError
-from fsl_jax.data.support import find_support
+from fsl_jax.data.sources.support import find_support
 from tests.helpers import write_glyphs
 
-CLEAN = {"NA": ["a/0.png"], "café, 猫": ["a/1.png", "b/0.png"]}
+CLEAN = {"Na": ["a/0.png"], "café, 猫": ["a/1.png", "b/0.png"]}
 
 
 @pytest.fixture
@@ -24,11 +24,11 @@ def read(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        'path,label\na/0.png,NA\na/1.png,"café, 猫"\nb/0.png,"café, 猫"\n',
-        "\ufeffPath;Label\r\na/0.png;NA\r\n;\r\na/1.png;café, 猫\r\nb/0.png;cafe\u0301, 猫",
+        'path,label\na/0.png,Na\na/1.png,"café, 猫"\nb/0.png,"café, 猫"\n',
+        "\ufeffPath;Label\r\na/0.png;Na\r\n;\r\na/1.png;café, 猫\r\nb/0.png;cafe\u0301, 猫",
         "sep=;\nMy labels;;\n\nClass; Note; File Name\n"
-        "NA;;a\\0.png\ncafé, 猫 ;x;a/1.png\ncafé, 猫;;b/0.png\n",
-        "a/0.png\tNA\ra/1.png\tcafé, 猫\rb/0.png\tcafé, 猫\ra/0.png\tNA\r",
+        "Na;;a\\0.png\ncafé, 猫 ;x;a/1.png\ncafé, 猫;;b/0.png\n",
+        "a/0.png\tNa\ra/1.png\tcafé, 猫\rb/0.png\tcafé, 猫\ra/0.png\tNa\r",
     ],
 )
 def test_as_spreadsheets_save_it(read, text):
@@ -39,11 +39,16 @@ def test_as_spreadsheets_save_it(read, text):
     ("text", "cause"),
     [
         ("x,y\n1,2\n", "needs a header with a column named path"),
-        ("path,label\na/0.png,a\na/0.png,b\n", "as a on line 2, and as b on line 3"),
+        ("path,label\na/0.png,a\na/0.png,b\n", "as a on line 2 .*, and as b on line 3"),
         ("path,label\na/0.png,café, 猫\n", "line 2 .* more cells than the header"),
         ("path,label,Label\na/0.png,a,b\n", "two columns named label"),
         ("path,label\n,a\n", "a label but no path"),
         ("path,label\na/0.png,\n", "no row with a label"),
+        ("\n", "is empty"),
+        ('path,label\na/0.png,"[0, 1]"\n', "is a list"),
+        ("filename,cat,dog\na/0.png,1,1\n", "gives both cat and dog"),
+        ("path,label\n0,a\n", r"could be .*a/0.png or .*b/0.png"),
+        ("path,label,score,confidence\na/0.png,a,0.9,0.9\n", "only a model's guess"),
     ],
 )
 def test_an_ambiguous_table_names_the_cause(read, text, cause):
@@ -69,5 +74,58 @@ def test_a_table_corrects_a_folder_and_reaches_into_a_zip(read, tmp_path):
 
 @pytest.mark.parametrize("slip", ["FISH", "fish.", "fi sh", "\uff46ish", "fish\0"])
 def test_a_label_typed_in_two_ways_is_named(read, slip):
-    with pytest.warns(FewShotWarning, match="both fish and"):
-        assert len(read(f"path,label\na/0.png,fish\na/1.png,{slip}\n")) == 2
+    with pytest.raises(InputError, match=r"fish .on line 2.*line 3.* one class or two"):
+        read(f"path,label\na/0.png,fish\na/1.png,{slip}\n")
+
+
+def test_a_folder_and_a_table_get_the_same_checks(read, tmp_path):
+    folder = write_glyphs(tmp_path / "ex", ["hat", "1", "q"], 1)
+    with pytest.raises(InputError, match=r"hat .* and Hat"):
+        read("path,label\na/0.png,Hat\n", folder)
+    assert list(read("path,label\na/0.png,1.0\na/1.png,Q\n", folder)) == ["1", "Q", "hat", "q"]
+
+
+@pytest.mark.parametrize("missing", ["NA", "NaN", "nan", "#N/A", "<NA>", "NULL", ""])
+def test_a_missing_label_is_counted_unless_the_user_gave_that_name(read, missing):
+    with pytest.warns(FewShotWarning, match=r"1 row\(s\) .* left out"):
+        assert read(f"path,label\na/0.png,x\na/1.png,{missing}\n") == {"x": ["a/0.png"]}
+    assert missing in read(f"path,label,labelled_by\na/0.png,x,\na/1.png,{missing},user\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,label\n007,x\n",
+        "Image,Label\n7,x\n",
+        "path,label\nE\u0301TE\u0301/007.JPG,x\n",
+        "path,label\nC:\\Users\\me\\été\\007.jpg,x\n",
+        "annotator,choice,id,image\n1,x,5,/data/upload/3/8c1b2a3d-007.jpg\n",
+        "choice,image\nx,/data/local-files/?d=%C3%A9t%C3%A9/007.jpg\n",
+        "été/007.jpg x\n",
+        "My labels\n\nx, été/007.jpg,\n",
+        "filename, w, x\n007.jpg, 0, 1\n",
+    ],
+)
+def test_a_file_is_found_where_one_fits(read, tmp_path, text):
+    (tmp_path / "été").mkdir()
+    shutil.copy(tmp_path / "a" / "0.png", tmp_path / "été" / "007.jpg")
+    assert read(text) == {"x": ["été/007.jpg"]}
+
+
+def test_a_missing_file_is_not_taken_for_its_namesake_elsewhere(read, tmp_path):
+    (tmp_path / "a" / "0.png").unlink()
+    assert read("path,label\na/0.png,x\n") == {"x": ["a/0.png"]}
+
+
+def test_of_our_own_output_only_the_corrections_are_examples(cli, read, tmp_path):
+    out = cli("predict", "--support", tmp_path, tmp_path / "a", "--format", "csv")[1]
+    with pytest.raises(InputError, match="only a model's guess"):
+        read(out)
+    with pytest.warns(FewShotWarning, match="1 with only a model's guess"):
+        assert read(out.replace("1.png,a,", "1.png,c,")) == {"c": ["a/1.png"]}
+
+
+def test_pairs_of_path_and_label_are_a_support_set(tmp_path):
+    files = sorted(write_glyphs(tmp_path, "ab", 1).glob("*/*"))
+    found = find_support([(files[0], "y"), (str(files[1]), "x")])
+    assert {name: each.path for name, (each,) in found.items()} == {"x": files[1], "y": files[0]}

@@ -24,7 +24,7 @@ def scores(head, support, labels, query, way=3):
 
 
 def test_the_flag_offers_them_all():
-    assert ("auto", "model", *HEADS) == options.HEADS
+    assert ("auto", "model", *HEADS, "parts") == options.HEADS
 
 
 def test_vmap_over_episodes_matches_one_at_a_time(head):

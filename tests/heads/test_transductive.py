@@ -57,3 +57,9 @@ def test_graph_is_the_closed_form_of_label_spreading(counts):
     seeds = np.pad(np.eye(3)[labels] / counts, [(0, len(query)), (0, 0)])
     expected = np.linalg.solve(np.eye(len(points)) - 0.7 * links, seeds)[len(support) :]
     assert_close(found, expected, 2e-3)
+
+
+def test_tim_leaves_a_lone_query_where_it_started(counts):
+    support, labels, query = clusters(counts)
+    found, start = (h.score(h.fit(support, labels, 3), query[:1]) for h in (TIM(), TIM(steps=0)))
+    assert_close(found, start)

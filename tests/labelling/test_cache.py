@@ -6,8 +6,13 @@ import numpy as np
 import pytest
 
 from fsl_jax import FewShotWarning, load_model
-from fsl_jax.labelling import cache, embed_images, embedding
-from tests.helpers import assert_close, finish, start, texture
+from fsl_jax.classify import feature_cache as cache
+from fsl_jax.labelling import embed_images
+from tests.helpers import assert_close, count_embedded, finish, start, texture
+
+
+def database():
+    return cache.cache_folder() / "cache.db"
 
 
 @pytest.fixture(autouse=True)
@@ -18,10 +23,7 @@ def _own_cache(tmp_path, monkeypatch):
 @pytest.fixture
 def embed(backbone, monkeypatch):
     """Gives the features, and how many images the network saw."""
-    model, embed_all, counts = load_model(backbone), embedding.embed_all, []
-    monkeypatch.setattr(
-        embedding, "embed_all", lambda m, x: counts.append(len(x)) or embed_all(m, x)
-    )
+    model, counts = load_model(backbone), count_embedded(monkeypatch)
 
     def embed(images, model=model, **options):
         counts.clear()
@@ -44,27 +46,27 @@ def test_it_can_be_turned_off(embed, photos, monkeypatch):
     embed(photos / "new", cache=False)
     monkeypatch.setenv("FSL_JAX_CACHE_MB", "0")
     embed(photos / "new")
-    assert not cache.database_path().exists()
+    assert not cache.cache_folder().exists()
 
 
 @pytest.mark.slow
 def test_it_keeps_to_its_limit_and_drops_the_oldest(embed, photos, monkeypatch):
-    monkeypatch.setenv("FSL_JAX_CACHE_MB", "0.2")
+    monkeypatch.setenv("FSL_JAX_CACHE_MB", "0.25")
     for name in "abcd":
         embed(photos / "new" / name)
-    assert cache.database_path().stat().st_size < 220_000
+    assert database().stat().st_size < 280_000
     assert (embed(photos / "new" / "d")[1], embed(photos / "new" / "a")[1]) == (0, 6)
 
 
 @pytest.mark.slow
 def test_a_damaged_entry_or_file_is_computed_again(embed, photos):
     sound = embed(photos / "new")[0]
-    with closing(sqlite3.connect(cache.database_path())) as database, database:
-        database.execute("UPDATE entries SET content = zeroblob(length(content)) WHERE rowid = 3")
+    with closing(sqlite3.connect(database())) as connection, connection:
+        connection.execute("UPDATE Cache SET value = zeroblob(length(value)) WHERE rowid = 3")
     features, count = embed(photos / "new")
     assert count == 1
     assert_close(features, sound)
-    cache.database_path().write_bytes(b"junk" * 9999)
+    database().write_bytes(b"junk" * 9999)
     assert [embed(photos / "new")[1] for _ in range(2)] == [24, 0]
 
 

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fsl_jax import Classifier, FewShotWarning, InputError, Model, compare, load_model
-from fsl_jax.data.glyphs import draw_character
-from fsl_jax.models import model as model_module
+from fsl_jax import Classifier, FewShotWarning, InputError, compare, load_model
+from fsl_jax.data.builtin.glyphs import draw_character
+from fsl_jax.models import encoder
+from tests.helpers import count_embedded
 
 pytestmark = pytest.mark.usefixtures("optimised")
 
@@ -55,9 +56,8 @@ def test_a_stranger_can_be_rejected(classifier):
 
 def test_a_class_is_added_without_embedding_the_others_again(classifier, monkeypatch):
     at_once = Classifier.from_examples(UNEVEN | {"d": DRAWINGS["d"][:2]}, classifier.model)
-    counts, embed = [], Model.embed
-    monkeypatch.setattr(Model, "embed", lambda m, x: counts.append(len(x)) or embed(m, x))
-    extended = classifier.with_class("d", DRAWINGS["d"][:2])
+    counts = count_embedded(monkeypatch)
+    extended = classifier.with_examples({"d": DRAWINGS["d"][:2]})
     assert (counts, classifier.classes, extended.classes) == ([2], tuple("abc"), tuple("abcd"))
     found = [s for p in extended.predict(QUERIES, top_k=4) for _, s in p.top]
     assert found == scores(at_once.predict(QUERIES, top_k=4))
@@ -72,11 +72,11 @@ def test_survives_save_and_load(classifier, tmp_path):
 
 
 def test_any_number_of_queries_takes_no_more_compilations(tiny_run):
-    classifier, functions = Classifier.from_examples(UNEVEN, tiny_run), ("_embed", "_score")
+    classifier, functions = Classifier.from_examples(UNEVEN, tiny_run), ("_features", "_score")
     classifier.predict(QUERIES[0])
-    before = [getattr(model_module, name)._cache_size() for name in functions]
+    before = [getattr(encoder, name)._cache_size() for name in functions]
     assert len(classifier.predict(QUERIES * 111)) == 333
-    assert [getattr(model_module, name)._cache_size() for name in functions] == before
+    assert [getattr(encoder, name)._cache_size() for name in functions] == before
 
 
 def test_photos_get_a_warning_that_names_the_model_to_use(classifier):

@@ -5,11 +5,14 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw, ImageOps
 from scipy.stats import binomtest
 
 from fsl_jax import Classifier, FewShotWarning, InputError, compare, load_model
-from fsl_jax.labelling import choose_model, measure, suggest
+from fsl_jax.classify.copies import first_copies
+from fsl_jax.classify.embedding import embed_whole
+from fsl_jax.data.builtin.glyphs import draw_character
+from fsl_jax.labelling import choose_model, embed_images, measure, suggest
 from tests.helpers import texture, write_glyphs, write_textures
 
 
@@ -31,7 +34,9 @@ def test_rejection_keeps_to_its_rate_and_turns_strangers_away(model):
 
 def test_too_few_examples_for_a_rate_say_how_many_would_do(cli, refusal, tmp_path):
     job = ["predict", "--support", write_glyphs(tmp_path / "s", "abc", 3), "--reject-unknown"]
-    message = refusal(*job, tmp_path / "s")  # the flag does not swallow the query
+    assert "about 10% of known" in cli(*job, tmp_path / "s")[2]  # it does not swallow the query
+    assert "billions" in refusal(*job, "1e-320", tmp_path / "s")
+    message = refusal(*job, 0.05, tmp_path / "s")
     assert "takes 19 examples" in message and "there are 9" in message
     assert cli(*job, message.split()[-1], tmp_path / "s")[0] == 0
 
@@ -88,10 +93,11 @@ def test_examples_among_the_queries_are_left_out_and_counted(model, photos, tmp_
 
 
 @pytest.mark.slow
-def test_compare_is_refitted_on_other_classes_and_warns_without_them(model, photos):
+def test_compare_is_refitted_on_other_classes_and_gives_no_verdict_without_them(model, photos):
     a, also_a, b = texture(7, 0), texture(7, 1), texture(10, 0)
-    with pytest.warns(FewShotWarning, match="lie outside those.*give support"):
-        assert compare(a, b, model).same  # the shipped threshold knows nothing of these
+    alike, unlike = compare(a, also_a, model), compare(a, b, model)
+    assert (alike.same, alike.threshold) == (None, None) and 0 < unlike.score < alike.score <= 1
+    assert compare(a, b, "omniglot").same is None  # its threshold is for drawings
     support = Classifier.from_examples(photos / "examples", model)
     same, different = (compare(a, other, support=support) for other in (also_a, b))
     assert (same.same, different.same) == (True, False)
@@ -123,3 +129,62 @@ def test_auto_tells_drawings_from_photos_even_smooth_ones(drawings, photos):
     smooth = np.uint8(150 + np.linspace(0, 20, 200)[None] + rng.normal(0, 3, (200, 200)))
     chosen = [choose_model(images) for images in (drawings, photos, smooth)]
     assert chosen == ["omniglot", "dinov2-small", "dinov2-small"]
+
+
+def test_a_scratch_before_a_fixed_camera_makes_no_copy(model):
+    part = texture(0, 0).convert("L").resize((400, 400), Image.Resampling.BICUBIC)
+    scratched = part.copy()
+    ImageDraw.Draw(scratched).line([(150, 200), (182, 210)], fill=255, width=3)
+    support = {"good": [part, texture(1, 0), texture(2, 0)], "scratched": scratched}
+    assert Classifier.from_examples(support, model).check().duplicates == []
+
+
+def test_many_copies_are_found_without_listing_their_pairs():
+    sketches = np.repeat(np.asarray(texture(0, 0, (24, 24)))[None], 10_000, axis=0)
+    assert not first_copies(sketches, 1 + np.arange(10_000) % 50).any()
+
+
+def test_one_class_has_no_confidence_and_the_messages_name_inspect(cli, refusal, tmp_path):
+    job = ["--support", write_glyphs(tmp_path / "s", "a", 3)]
+    queries = write_glyphs(tmp_path / "q", "a", 1, first=5)
+    _, out, err = cli("predict", *job, queries, "--format", "json")
+    assert json.loads(out)[0]["confidence"] is None and "fsl-jax inspect" in err
+    assert "fsl-jax inspect" in refusal("evaluate", *job, "--data", queries)
+
+
+def test_a_correction_always_holds_and_none_of_these_counts(model, photos):
+    stubborn, stranger = photos / "examples" / "a" / "0.png", [texture(7, n) for n in range(4)]
+    classifier = Classifier.from_examples(photos / "examples", model)
+    corrected = classifier.with_examples({"b": stubborn, "": stranger[:3]})
+    assert corrected.classes == tuple("abcd") and corrected.check().examples == 23
+    assert [each.label for each in corrected.predict([stubborn, stranger[3]])] == ["b", None]
+
+
+def test_the_share_of_strangers_is_that_of_classifiers_that_lack_a_class(model):
+    support = {str(kind): [texture(kind, n) for n in range(4)] for kind in (0, 3, 6, 9)}
+    classifier = Classifier.from_examples(support, model, head="mean").with_rejection(0.1)
+    passed = []
+    for name, images in support.items():
+        features = embed_whole(model, images).features
+        likeness = classifier.without_class(name).fitted.verdict(features).likeness
+        passed += list(likeness.max(axis=1) >= classifier.rejection.likeness)
+    assert 0 < classifier.rejection.strangers_admitted == pytest.approx(np.mean(passed))
+
+
+def test_the_examples_overrule_a_model_that_labels_them_badly(backbone, monkeypatch):
+    """Each class is one colour of ink, whatever is drawn, which a drawing model cannot see."""
+    monkeypatch.setattr("fsl_jax.classify.model_choice.FOR_PHOTOS", str(backbone))
+    support = {
+        ink: [
+            ImageOps.colorize(draw_character(n, 0)[k].convert("L"), ink, "white") for n in range(5)
+        ]
+        for k, ink in enumerate(["red", "green", "blue"])
+    }
+    assert choose_model([each for group in support.values() for each in group]) == "omniglot"
+    assert choose_model(support) == str(backbone)
+
+
+def test_the_model_of_one_batch_can_be_kept_for_the_next(drawings, photos):
+    first = embed_images(drawings / "c00")
+    with pytest.warns(FewShotWarning, match="look like photos"):
+        assert embed_images(photos / "new" / "a", first.model)[0].shape[1:] == first[0].shape[1:]

@@ -1,3 +1,4 @@
+import dataclasses
 import importlib.util
 import json
 import sys
@@ -6,7 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fsl_jax import Classifier, InputError
+from experiments.scenes import in_scene, on_white, painted
+from fsl_jax import Classifier, InputError, Preprocessing, load_model
 from tests.helpers import SKETCHES, finish, python_blocks, start, write_textures
 
 needs_onnx = pytest.mark.skipif(not importlib.util.find_spec("jax2onnx"), reason="the onnx extra")
@@ -27,10 +29,25 @@ def assert_exports(classifier, queries, path):
 
 @needs_onnx
 @pytest.mark.slow
-@pytest.mark.parametrize("head", ["auto", "model", "mean", "nearest", "ridge", "lda", "logistic"])
+@pytest.mark.parametrize(
+    "head", ["auto", "model", "mean", "nearest", "ridge", "lda", "logistic", "parts"]
+)
 def test_every_inductive_head_answers_alike(backbone, photos, tmp_path, head):
     classifier = Classifier.from_examples(photos / "examples", backbone, head=head)
     assert_exports(classifier, sorted(photos.glob("new/*/5.png")), tmp_path / "a.onnx")
+
+
+@needs_onnx
+@pytest.mark.slow
+def test_a_scene_is_told_from_a_catalogue_picture_alike(backbone, tmp_path):
+    small = load_model(backbone)
+    model = dataclasses.replace(small, preprocessing=Preprocessing(96, "rgb"))
+    classifier = Classifier.from_examples({str(n): on_white(painted(n)) for n in range(3)}, model)
+    in_scene(painted(1), [painted(9)], np.random.default_rng(0)).save(tmp_path / "scene.png")
+    on_white(painted(1).rotate(5)).save(tmp_path / "plain.png")
+    queries = [tmp_path / "scene.png", tmp_path / "plain.png"]
+    assert [bool(each.region) for _, each in classifier.stream(queries, nearest=1)] == [True, False]
+    assert_exports(classifier, queries, tmp_path / "a.onnx")
 
 
 @needs_onnx
@@ -71,7 +88,7 @@ def test_the_guides_script_gives_predicts_answers_with_no_jax(
 def test_what_cannot_be_exported_is_refused(refusal, tiny_run, tmp_path, monkeypatch):
     job = ["export", "--support", SKETCHES / "examples", "--out"]
     assert "one image at a time" in refusal(*job, tmp_path / "a.onnx", "--head", "tim")
-    assert "is not a saved classifier, so it is kept" in refusal(
+    assert "is not a saved classifier from fsl-jax, so it is kept" in refusal(
         *job, tiny_run / "model.safetensors"
     )
     monkeypatch.setitem(sys.modules, "jax2onnx", None)

@@ -1,12 +1,15 @@
 import csv
 import io
+import ntpath
 import shutil
 
 import pytest
 
 from fsl_jax import Classifier, FewShotWarning, InputError, load_model
-from fsl_jax.data.support import find_support
-from fsl_jax.labelling import Pile, ledger
+from fsl_jax.data.sources.support import find_support
+from fsl_jax.labelling import Pile
+from fsl_jax.labelling import labels_file as ledger
+from tests.helpers import texture
 
 FIRST_TWO = {6 * kind + index: name for kind, name in enumerate("abcd") for index in (0, 1)}
 
@@ -53,10 +56,9 @@ def test_answers_survive_and_serve_as_a_support_set(opened, tmp_path):
     rows = list(csv.DictReader(io.StringIO(exported)))
     assert [row["labelled_by"] for row in rows].count("model") == 21 and rows[0]["label"] == "'=a"
     (tmp_path / "all.csv").write_text(exported, encoding="utf-8")
-    for table in ("labels.csv", "all.csv"):
-        with pytest.warns(FewShotWarning, match="left out"):
-            assert list(map(len, find_support(tmp_path / table).values())) == [1, 1]
-    assert not list(tmp_path.glob("*before*"))
+    assert list(find_support(tmp_path / "labels.csv")) == ["", "=a", "café, 猫"]
+    with pytest.warns(FewShotWarning, match="left out"):
+        assert list(map(len, find_support(tmp_path / "all.csv").values())) == [1, 1, 1]
 
 
 def test_a_support_set_and_answers_outside_the_pool_are_examples(opened, backbone, photos):
@@ -75,13 +77,14 @@ def test_a_table_that_a_spreadsheet_saved_loses_nothing(opened, photos, tmp_path
     (tmp_path / "labels.csv").write_text(saved, encoding="utf-8-sig", newline="")
     with pytest.warns(FewShotWarning, match="gone.png"), opened(pool=tmp_path / "pool") as pile:
         pile.answer({6: "b"})
-    assert (tmp_path / "labels.csv").read_text().splitlines() == [
-        "path,label,labelled_by,note",
-        "pool/a/10.png,a,user,blurred",
-        "gone.png,b,user,",
-        "pool/b/10.png,b,user,",
+    lines = (tmp_path / "labels.csv").read_bytes().decode().split("\r\n")
+    assert lines[:4] == [
+        "\ufeffMy labels",
+        "File;Class;Note;labelled_by;fingerprint",
+        "pool\\a\\10.png;a;blurred;;",
+        "gone.png;b;;;",
     ]
-    assert (tmp_path / "labels.before-1.csv").read_bytes() == saved.encode("utf-8-sig")
+    assert lines[4].startswith("pool/b/10.png;b;;user;h")
 
 
 def test_an_answer_that_cannot_be_written_does_not_count(opened, monkeypatch):
@@ -94,3 +97,82 @@ def test_an_answer_that_cannot_be_written_does_not_count(opened, monkeypatch):
             with pytest.raises(InputError):
                 pile.answer(answer)
         assert pile.counts() == {} and not pile.can_undo
+
+
+def answers_of(pile):
+    entries = map(pile.entry, range(len(pile.files)))
+    return {
+        e.path.split("/", e.path.count("/") - 1)[-1]: e.label
+        for e in entries
+        if e.labelled_by == "user"
+    }
+
+
+def test_answers_follow_images_that_are_moved_renamed_or_swapped(opened, photos, tmp_path):
+    pool = shutil.copytree(photos / "new", tmp_path / "pool")
+    with opened(pool=pool) as pile:
+        pile.answer({0: "a", 6: "b", 12: "c", 18: "d"})
+    pool = pool.rename(tmp_path / "renamed")
+    (pool / "a" / "10.png").rename(pool / "a" / "spare")
+    (pool / "b" / "10.png").rename(pool / "a" / "10.png")
+    (pool / "a" / "spare").rename(pool / "b" / "10.png")
+    (pool / "c" / "10.png").rename(pool / "d" / "other.png")
+    expected = {"b/10.png": "a", "a/10.png": "b", "d/other.png": "c", "d/10.png": "d"}
+    with opened(pool=pool) as pile:
+        assert answers_of(pile) == expected
+    assert find_support(tmp_path / "labels.csv")["c"][0].path == pool / "d" / "other.png"
+    texture(3, 77).save(pool / "d" / "10.png")  # retouched
+    with opened(pool=pool) as pile:
+        assert answers_of(pile) == expected
+
+
+def test_a_folder_that_has_moved_is_not_made_anew(backbone, photos, tmp_path):
+    with Pile(photos / "new", tmp_path / "work" / "labels.csv", model=backbone) as pile:
+        pile.answer({0: "a"})
+        (tmp_path / "work").rename(tmp_path / "moved")
+        with pytest.raises(InputError, match="moved or deleted"):
+            pile.answer({1: "a"})
+        assert not (tmp_path / "work").exists()
+
+
+def test_a_class_of_the_support_set_is_renamed_as_predict_then_reads_it(
+    opened, backbone, photos, tmp_path
+):
+    with opened(Classifier.from_examples(photos / "examples", backbone)) as pile:
+        pile.rename("b", "Bee")
+        pile.rename("c", "d")
+        with pytest.raises(InputError, match="not removed"):
+            pile.rename("a", None)
+        assert pile.places == ["a", "Bee", None, "d"]
+        guesses = [pile.entry(number).label for number in range(24)]
+    classifier = Classifier.from_examples([photos / "examples", tmp_path / "labels.csv"], backbone)
+    assert guesses == [each.label for each in classifier.predict(photos / "new")]
+
+
+def test_keys_and_skipped_images_stay_after_a_restart(opened):
+    with opened() as pile:
+        for number, name in enumerate(["hat", "cap", "bag"]):
+            pile.answer({number: name})
+        pile.answer({0: "bag"})
+        pile.skip([5])
+        with pytest.raises(InputError, match="too like"):
+            pile.answer({7: "Cap"})
+    with opened() as pile:
+        assert pile.places == [None, "cap", "bag"] and pile.skipped()[0].number == 5
+        assert len(pile.most_useful(99)) == 20
+
+
+def test_a_correction_in_the_exported_file_counts(opened, tmp_path):
+    with opened() as pile:
+        pile.answer(FIRST_TWO)
+        exported = pile.as_csv()
+    (tmp_path / "labels.csv").write_text(exported.replace("a/9.png,a,model", "a/9.png,007,model"))
+    with opened() as pile:
+        assert len(answers_of(pile)) == 9 and answers_of(pile)["a/9.png"] == "007"
+
+
+def test_a_pile_on_another_drive_goes_by_its_whole_path(opened, photos, tmp_path, monkeypatch):
+    monkeypatch.setattr("os.path.relpath", lambda *_: ntpath.relpath("D:/pile", "C:/work"))
+    with opened() as pile:
+        pile.answer({0: "a"})
+    assert str(photos / "new" / "a" / "10.png") in (tmp_path / "labels.csv").read_text()

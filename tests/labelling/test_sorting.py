@@ -61,3 +61,36 @@ def test_sorting_within_the_queries_folder_twice_adds_nothing(cli, tmp_path):
     first, again = cli(*job), cli(*job)
     assert first[1] == again[1] and "5 queries are left out" in again[2]
     assert (len(list(tmp_path.glob("*/*"))), len(list(pile.iterdir()))) == (10, 5)
+
+
+def sorted_files(root):
+    return sorted(path.relative_to(root).as_posix() for path in root.glob("*/*"))
+
+
+@pytest.mark.parametrize("link", [False, True])
+def test_a_corrected_image_ends_in_one_folder_and_only_our_copies_go(tmp_path, link):
+    (tmp_path / "moon").mkdir()
+    shutil.copy(B, tmp_path / "moon")  # the user's own
+    for label in ("moon", "star"):
+        sorter = Sorter(tmp_path, ["moon", "star"], link=link)
+        for image in (A, B):
+            sorter.add(image, label)
+    assert sorted_files(tmp_path) == ["moon/b.png", "star/a.png", "star/b.png"]
+
+
+def test_a_copy_that_was_edited_or_moved_by_hand_is_the_users(tmp_path):
+    sorter = Sorter(tmp_path, ["moon", "star"])
+    edited, moved = sorter.add(A, "star"), sorter.add(B, "moon")
+    edited.write_bytes(b"retouched")
+    moved.rename(tmp_path / "star" / "b.png")
+    sorter = Sorter(tmp_path, ["moon", "star"])
+    for image in (A, B):
+        sorter.add(image, "moon")
+    assert sorted_files(tmp_path) == ["moon/a.png", "star/a.png", "star/b.png"]
+
+
+def test_guesses_are_not_sorted_into_the_examples(refusal, tmp_path):
+    examples = shutil.copytree(SKETCHES / "examples", tmp_path / "examples")
+    job = ["predict", "--support", examples, SKETCHES / "new", "--sort-into"]
+    for folder in (examples, examples / "moon" / "more"):
+        assert "would become examples" in refusal(*job, folder)

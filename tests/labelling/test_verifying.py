@@ -46,3 +46,14 @@ def test_a_spreadsheets_list_gives_the_same_and_its_mistakes_are_named(
     }.items():
         table.write_text(content)
         assert cause in refusal("evaluate", "--pairs", table)
+
+
+def test_pairs_of_the_models_own_training_classes_are_left_out(tiny_run, drawings):
+    splits = json.loads((tiny_run / "splits.json").read_text())
+
+    def pairs_of(split):
+        a, b = (drawings / name for name in splits[split][:2])
+        return [(a / "0.png", a / "1.png", True), (a / "0.png", b / "0.png", False)]
+
+    with pytest.warns(FewShotWarning, match=r"2 pair\(s\) are left out, since the model"):
+        assert verify([*pairs_of("train"), *pairs_of("test")], tiny_run)["pairs"] == 2

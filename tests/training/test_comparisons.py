@@ -21,8 +21,8 @@ def job(drawings, tmp_path):
 
 
 @pytest.mark.slow
-def test_another_seed_can_meet_the_same_classes_and_episodes(cli, job, tiny_run, tmp_path):
-    assert cli(*job, "--seed", 1, "--split-seed", 0, "--evaluation-seed", 0)[0] == 0
+def test_another_seed_meets_the_same_classes_and_episodes(cli, job, tiny_run, tmp_path):
+    assert cli(*job, "--seed", 1)[0] == 0
     folders = tiny_run, tmp_path / "run"
     assert read(folders[0], "splits.json") == read(folders[1], "splits.json")
     first, second = map(read, folders)

@@ -27,7 +27,7 @@ def host(launch, tmp_path):
 def test_a_late_host_with_more_cores_matches_one_and_only_the_first_writes(host, launch, tmp_path):
     # It joins at once, and then reads its data for longer than JAX's collectives would wait.
     slow = (
-        "import time, fsl_jax.cli.training as t\n"
+        "import time, fsl_jax.cli.train_run as t\n"
         "t._open = lambda options, now=t._open: time.sleep(35) or now(options)"
     )
     hosts = host(0, "--steps", 4), host(1, "--steps", 4, prelude=slow, JAX_NUM_CPU_DEVICES="3")

@@ -3,8 +3,9 @@ import shutil
 
 import pytest
 
-from fsl_jax import InputError, load_model, memory
-from fsl_jax.training import checks, outcome, replacing
+from fsl_jax import InputError, load_model
+from fsl_jax.system import memory
+from fsl_jax.training import checks, outcome, succession
 from tests.helpers import TINY, assert_identical, metrics_of
 
 
@@ -20,7 +21,7 @@ def job(drawings, folder):
 
 def contents(folder):
     files = (path for path in folder.rglob("*") if path.is_file())
-    return {path: path.read_bytes() for path in files if replacing.REPLACEMENT not in path.parts}
+    return {path: path.read_bytes() for path in files if succession.REPLACEMENT not in path.parts}
 
 
 @pytest.mark.parametrize(("flags", "status"), [("--train-way 99", 2), ("--learning-rate 1e30", 1)])
@@ -46,7 +47,7 @@ def test_a_replacement_that_fails_at_the_very_end_can_be_resumed(cli, job, folde
     assert load_model(folder).origin["recipe"]["learning_rate"] == pytest.approx(6e-3 / 5)
     assert load_model(folder).origin["init"] == "relation"
     assert (folder / "plots" / "mine.png").read_text() == "mine"
-    assert not (folder / replacing.REPLACEMENT).exists()
+    assert not (folder / succession.REPLACEMENT).exists()
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "run.json", "result.json"])

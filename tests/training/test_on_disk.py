@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fsl_jax import FewShotWarning, InputError, load_model, open_dataset
+from fsl_jax import FewShotWarning, InputError, Preprocessing, load_model, open_dataset
 from fsl_jax.data import on_disk
 from fsl_jax.data.image_set import take
 from tests.helpers import TINY, assert_close, write_glyphs
@@ -68,3 +68,14 @@ def test_a_disk_that_is_too_small_is_refused_before_decoding(folder, decoded, mo
     with pytest.raises(InputError, match="a larger disk"):
         both_ways(folder)
     assert not list(decoded.glob("*.pixels"))
+
+
+def test_decoded_images_are_private_and_keep_to_the_caches_limit(drawings, tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    monkeypatch.setenv("FSL_JAX_CACHE_MB", "0.015")  # two classes of 8 images of 784 bytes
+    dataset, read = open_dataset(drawings), []
+    for name in ("c00", "c01", "c02"):
+        monkeypatch.setattr(on_disk, "_in_use", set())  # as in a run of its own
+        read.append(on_disk.read_through_disk(dataset, [name], Preprocessing()))
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.glob("*/*.pixels")] == [0o600] * 2
+    assert (take(read[0], np.arange(8)) == dataset.read(["c00"], Preprocessing()).images).all()

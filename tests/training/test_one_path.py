@@ -8,14 +8,14 @@ import numpy as np
 import optax
 import pytest
 
-from fsl_jax import Dataset, InputError, Model, Preprocessing, load_model, open_dataset
+from fsl_jax import Dataset, InputError, Model, Preprocessing, load_model, migrations, open_dataset
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.methods import MAML, Prototypical, Relation
 from fsl_jax.methods.description import describe, differences
 from fsl_jax.networks import Conv4, DinoV2Small
-from fsl_jax.training import Recipe, plan, run, run_folder, train
+from fsl_jax.training import Recipe, plan, run, succession, train
 from fsl_jax.training.named_recipes import named
-from tests.helpers import assert_identical, texture
+from tests.helpers import ROOT, assert_identical, texture
 
 TASK = EpisodeShape(3, 2, 2)
 
@@ -66,12 +66,12 @@ def test_a_recipe_that_only_fine_tunes_asks_for_its_start_and_keeps_its_rate(tex
     init = Model(start.method, {}, start.preprocessing)
     found = plan(name, textures, "cifar", way=3, shot=2, init=init, train_shot=1)
     assert found.method.encoder == start.method.encoder
-    assert found.recipe.learning_rate == named(type(found.method), "cifar").recipe.learning_rate
+    assert found.recipe.learning_rate == named(type(found.method), "cifar").fixed.learning_rate
 
 
 def test_an_older_maml_run_is_known_to_have_trained_without_the_later_settings():
     older = {"settings": {"method": {"name": "maml", "settings": {"inner_steps": 5}}}}
-    stored = run_folder.settings_of(older)["method"]
+    stored = migrations.run_settings(older)["method"]
     assert differences(stored, describe(MAML())) == []
     assert differences(stored, describe(MAML(encoder_share=0.1))) == [
         "settings.encoder_share was 1.0, now 0.1"
@@ -118,3 +118,24 @@ def test_python_names_the_argument_and_the_command_the_flag(refusal):
     with pytest.raises(InputError, match=r"^train_way must be at least 2"):
         dataclasses.replace(Recipe(), train_way=1)
     assert "--train-way must be at least 2" in refusal("train", "relation", "--train-way", 1)
+
+
+def test_equal_recipes_train_alike_and_a_given_default_is_no_omission(decided):
+    copied = Recipe(**dataclasses.asdict(Recipe(steps=7)))
+    assert copied == Recipe(steps=7) != Recipe(steps=7, orientations=8)
+    assert decided(Relation(), copied).recipe == decided(Relation(), Recipe(steps=7)).recipe
+    whole = decided(Relation(), copied).recipe
+    assert decided(Relation(), whole).recipe == whole == whole.filled()
+
+
+def test_the_seed_changes_the_training_alone(textures):
+    first, second = (plan("relation", textures, way=3, shot=2, seed=seed) for seed in (0, 1))
+    assert first._replace(seed=1) == second
+
+
+def test_a_resumed_run_keeps_the_seeds_that_it_began_with(textures, tmp_path):
+    stored = json.loads((ROOT / "tests/samples/version-1/interrupted-run/run.json").read_text())
+    stored["settings"]["seed"] = 3  # there, it chose the split too
+    (tmp_path / "run.json").write_text(json.dumps(stored))
+    assert plan("relation", textures, way=3, shot=2, seed=3, resuming=tmp_path).split_seed == 3
+    assert succession.begun_in(tmp_path).evaluation_seed == 3

@@ -7,7 +7,9 @@ from tests.helpers import assert_close, noise
 
 
 def test_sgd_is_nesterovs_with_decayed_kernels_on_a_cosine():
-    recipe = Recipe(steps=10, optimiser="sgd", schedule="cosine", learning_rate=0.5, clip=99)
+    recipe = Recipe(
+        steps=10, optimiser="sgd", schedule="cosine", learning_rate=0.5, clip=99
+    ).filled()
     rule, weights = make_optimiser(recipe), [noise(2, 2), noise(2, seed=1)]
     state, update, velocities = rule.init(weights), jax.jit(rule.update), [0, 0]
     for step in range(10):

@@ -4,14 +4,18 @@ import pytest
 
 from fsl_jax import InputError
 from fsl_jax.labelling import Pile
-from fsl_jax.web.app import Work, make_app
+from fsl_jax.web.app import make_app
 from fsl_jax.web.server import serving
+from fsl_jax.web.work import Work
+
+ONE = {"number": 0, "label": "a", "seen": None}
+ANSWER = {"id": "1", "answers": [ONE], "create": True}
 
 
 @pytest.fixture
 def work(backbone, photos, tmp_path):
     with Pile(photos / "new", tmp_path / "labels.csv", model=backbone) as pile:
-        yield Work(pile=pile)
+        yield Work(pile=pile, secret="s")
 
 
 @pytest.fixture
@@ -20,52 +24,58 @@ def client(work):
 
 
 @pytest.mark.parametrize(
-    "headers",
+    ("secret", "headers"),
     [
-        {"Host": "elsewhere.example"},
-        {"Host": "localhost.elsewhere.example:80"},
-        {"Origin": "http://elsewhere.example"},
-        {"Origin": "http://localhost:81"},
-        {"Origin": "null"},
-        {"Sec-Fetch-Site": "cross-site"},
-        {"Sec-Fetch-Site": "same-site"},
+        ("", {}),
+        ("/guess", {}),
+        ("/é", {}),
+        ("/s", {"Host": "elsewhere.example"}),
+        ("/s", {"Host": "localhost.elsewhere.example:80"}),
+        ("/s", {"Origin": "http://elsewhere.example"}),
+        ("/s", {"Origin": "http://localhost:81"}),
+        ("/s", {"Origin": "null"}),
+        ("/s", {"Sec-Fetch-Site": "cross-site"}),
+        ("/s", {"Sec-Fetch-Site": "same-site"}),
     ],
 )
-def test_other_sites_and_host_names_are_refused(client, work, tmp_path, headers):
-    answer = {"numbers": [0], "label": "a", "edition": work.edition}
-    assert client.post("/answer", json=answer, headers=headers).status_code == 403
+def test_other_users_sites_and_host_names_are_refused(client, tmp_path, secret, headers):
+    assert client.post(f"{secret}/change", json=ANSWER, headers=headers).status_code == 403
     for path in ("/", "/state", "/image/0", "/all-labels.csv"):
-        assert client.get(path, headers=headers).status_code == 403
+        assert client.get(secret + path, headers=headers).status_code == 403
     assert not (tmp_path / "labels.csv").exists()
-    assert client.post("/answer", json=answer).status_code == 200
+    assert client.post("/s/change", json=ANSWER).status_code == 200
 
 
-def test_only_the_pools_images_are_served(client, photos):
-    assert client.get("/image/23").mimetype == "image/jpeg"
+def test_only_the_pools_images_and_the_pages_files_are_served(client, photos, monkeypatch):
+    monkeypatch.setattr("mimetypes.guess_type", lambda *_, **__: ("text/plain", None))  # Windows
+    assert client.get("/s/image/23").mimetype == "image/jpeg"
+    assert client.get("/s/static/page.js").mimetype == "text/javascript"
     for path in ("/image/24", "/image/-1", f"/image{photos}/examples/a/0.png", "/static/../app.py"):
-        assert client.get(path).status_code == 404
+        assert client.get("/s" + path).status_code == 404
 
 
 @pytest.mark.parametrize(
     ("change", "status"),
     [
-        ({"edition": "of an earlier start"}, 409),
-        ({"numbers": [24]}, 400),
-        ({"numbers": ["0"]}, 400),
-        ({"numbers": []}, 400),
-        ({"label": 1}, 400),
-        ({"label": "x" * 2**21}, 413),
+        ({"id": None}, 400),
+        ({"create": False}, 409),
+        ({"answers": []}, 400),
+        ({"answers": [ONE | {"seen": "b"}]}, 409),
+        ({"answers": [ONE | {"number": 24}]}, 400),
+        ({"answers": [ONE | {"number": "0"}]}, 400),
+        ({"answers": [ONE | {"label": 1}]}, 400),
+        ({"answers": [ONE | {"label": "None of these"}]}, 400),
+        ({"answers": [ONE | {"label": "x" * 2**23}]}, 413),
     ],
 )
 def test_a_bad_answer_gets_a_message_and_saves_nothing(client, work, change, status):
-    answer = {"numbers": [0], "label": "a", "edition": work.edition} | change
-    reply = client.post("/answer", json=answer)
-    assert (reply.status_code, list(reply.json), work.pile.counts()) == (status, ["error"], {})
+    reply = client.post("/s/change", json=ANSWER | change)
+    assert (reply.status_code, "error" in reply.json, work.pile.counts()) == (status, True, {})
 
 
 def test_embedding_shows_its_progress():
-    client = make_app(Work(done=3, total=9)).test_client()
-    assert client.get("/state").json["embedding"] == {"done": 3, "total": 9}
+    client = make_app(Work(done=3, total=9, secret="s")).test_client()
+    assert client.get("/s/state").json["embedding"] == {"done": 3, "total": 9}
 
 
 def test_a_port_in_use_is_a_clear_error():

@@ -1,138 +1,87 @@
-"""The fit and its answers, from distances alone."""
+"""Kernel ridge regression, with each example's leave-one-out answer in closed form."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import cholesky, get_lapack_funcs
 
-from fsl_jax.calibration import fit_temperature, softmax
-from fsl_jax.heads.auto.distances import part_gains, with_cautious_view
-
-PENALTIES = (0.02, 0.2)
-HEAD_START = 2.0  # of the first view, and of the first penalty, in log odds
-TRUST = 0.5  # in the leave-one-out evidence, whose terms are not independent
-MOST_KEPT, LEAST_WEIGHT = 4, 0.02
-SIZE_BIAS = 0.4  # what a class's score lacks with one example, against one with very many
-LONE_NAME_WEIGHT = 0.6  # the least that names weigh, when a class has nothing else
+ROWS_AT_ONCE = 1024
 
 
-@dataclass(frozen=True)
-class Settings:
-    """What cannot be learned from a user's examples. `experiments.photos` chooses each.
+class Solution(NamedTuple):
+    """A query's scores are its kernel to the anchors, times `weights`.
 
-    Attributes:
-        sharpness: γ of the kernel exp(−γ·d²), on features of variance 1.
-        inner_share: The weight of a backbone's inner layers, until examples can be left out.
-        temperature: Likewise, the factor from scores to logits.
-        name_weights: The candidates for how far class names are believed.
+    `whitener` is L⁻¹, where L·Lᵀ is the anchors' own kernel plus the penalty.
     """
 
-    sharpness: float = 0.1
-    inner_share: float = 0.35
-    temperature: float = 15.0
-    name_weights: tuple[float, ...] = (0.4, 0.0)
-
-
-class Verdict(NamedTuple):
-    """Both are (queries, way). The softmax of `logits` is the confidence in each class.
-    `closeness` falls far from all examples, so it can tell a stranger."""
-
-    logits: Any
-    closeness: Any
-
-
-class Candidate(NamedTuple):
-    metric: np.ndarray  # the factor on each part's squared distance
-    whitener: np.ndarray  # L⁻¹, where L·Lᵀ is the kernel plus the penalty
-    solution: np.ndarray
+    whitener: np.ndarray
+    weights: np.ndarray
     penalty: float
-    name_weight: float
-    held_out: np.ndarray
-    held_out_doubt: np.ndarray
+
+    def doubt(self, kernel: Any) -> Any:
+        """(queries, 1): the variance of the Gaussian process that the fit amounts to."""
+        known = kernel @ self.whitener.T
+        return 1 + self.penalty - (known * known).sum(axis=1, keepdims=True)
 
 
-class Fit(NamedTuple):
-    """`testable` marks the examples whose class has another, for which `held_out` means much."""
+class Solved(NamedTuple):
+    """`errors` and `doubts` are each example's, had it been left out."""
 
-    candidates: list[Candidate]
-    weights: list[float]
-    sharpness: float
-    temperature: float
-    size_bias: np.ndarray
-    held_out: Verdict
-    testable: np.ndarray
-
-    @property
-    def metric(self) -> np.ndarray:
-        return np.dot(self.weights, [candidate.metric for candidate in self.candidates])
+    solution: Solution
+    errors: np.ndarray
+    doubts: np.ndarray
 
 
-def fit(
-    distances: np.ndarray,
-    labels: np.ndarray,
-    way: int,
-    named: np.ndarray | None = None,
-    settings: Settings = Settings(),
-) -> Fit:
-    """`distances` are among the examples. `named` has each one's chances by the names alone."""
-    counts, targets = np.bincount(labels, minlength=way), np.eye(way)[labels]
-    testable = counts[labels] > 1
-    can_choose = testable.any() and way > 1
-    # A class with more examples draws more answers, which says nothing about the queries.
-    size_bias = SIZE_BIAS * (max(1, np.median(counts)) ** -0.5 - np.maximum(counts, 1) ** -0.5)
-    name_weights = (0.0,) if named is None else settings.name_weights
-    if not counts.all():  # a class with no image has only its name
-        name_weights = (max(LONE_NAME_WEIGHT, name_weights[0]),)
-    metrics = with_cautious_view(len(distances), settings.inner_share) * part_gains(distances)[None]
-    options = (len(metrics), len(PENALTIES), len(name_weights)) if can_choose else (1, 1, 1)
-
-    best: list[tuple[float, Candidate]] = []
-    for view, strength in np.ndindex(options[:2]):
-        kernel = np.exp(-settings.sharpness * np.tensordot(metrics[view], distances, 1))
-        whitener = _inverse_factor(kernel + PENALTIES[strength] * np.eye(len(kernel)))
-        doubt = 1 / np.sum(whitener**2, axis=0)
-        for belief, name_weight in enumerate(name_weights[: options[2]]):
-            residuals = targets if named is None else targets - name_weight * named
-            solution = whitener.T @ (whitener @ residuals)
-            held_out = targets - solution * doubt[:, None]  # each example, by all the others
-            scores = (held_out - size_bias)[testable]
-            evidence = fit_temperature(scores, labels[testable], settings.temperature)[1]
-            merit = TRUST * evidence - HEAD_START * np.count_nonzero([view, strength, belief])
-            candidate = Candidate(
-                metrics[view], whitener, solution, PENALTIES[strength], name_weight, held_out, doubt
-            )
-            best = sorted([*best, (merit, candidate)], key=lambda pair: -pair[0])[:MOST_KEPT]
-
-    weights = softmax(np.array([merit for merit, _ in best]))
-    weights = weights[weights >= LEAST_WEIGHT] / weights[weights >= LEAST_WEIGHT].sum()
-    kept = [candidate for _, candidate in best[: len(weights)]]
-    scores = np.tensordot(weights, [candidate.held_out for candidate in kept], 1) - size_bias
-    doubt = np.dot(weights, [candidate.held_out_doubt for candidate in kept])
-    temperature = fit_temperature(scores[testable], labels[testable], settings.temperature)[0]
-    held = Verdict(temperature * scores, scores - doubt[:, None])
-    return Fit(kept, weights.tolist(), settings.sharpness, temperature, size_bias, held, testable)
+def squared_distances(first: Any, second: np.ndarray) -> Any:
+    """Of centred rows, so that nothing cancels. `first` may be a JAX array, for export."""
+    xp = first.__array_namespace__()
+    lengths = xp.sum(first * first, axis=1, keepdims=True) + np.sum(second * second, axis=1)[None]
+    return xp.maximum(lengths - 2 * (first @ second.T), 0.0)
 
 
-def judge(fitted: Fit, distances: Any, named: Any = None, *, closeness: bool = True) -> Verdict:
-    """From queries' distances to the examples, as a NumPy or a JAX array.
+def kernel_of(distances: Sequence[Any], factors: np.ndarray) -> Any:
+    """exp(−Σ factor·d²) over the parts. One with no factor needs no distances."""
+    terms = [-factor * distances[n] for n, factor in enumerate(factors.tolist()) if factor]
+    return terms[0].__array_namespace__().exp(sum(terms))
 
-    The closeness is the score less the variance of the Gaussian process that the fit amounts to.
-    It costs most of the time, so it can be left out.
+
+def solve(kernel: np.ndarray, targets: np.ndarray, penalty: float) -> Solved:
+    """Exactly, with every example as an anchor."""
+    whitener = _inverse_factor(kernel, penalty)
+    weights, doubts = whitener.T @ (whitener @ targets), 1 / np.sum(whitener**2, axis=0)
+    solution = Solution(whitener.astype(np.float32), weights.astype(np.float32), penalty)
+    return Solved(solution, (weights * doubts[:, None]).astype(np.float32), doubts)
+
+
+def solve_through_anchors(
+    kernel_to_anchors: Callable[[np.ndarray], np.ndarray],
+    anchors: np.ndarray,
+    targets: np.ndarray,
+    penalty: float,
+) -> Solved:
+    """Nyström's method: every example counts, at a cost that is linear in their number.
+
+    `anchors` are some of the rows of `targets`, and `kernel_to_anchors` takes rows too.
     """
-    xp, dtype = distances.__array_namespace__(), distances.dtype
-    scores, doubt = -fitted.size_bias.astype(dtype)[None], 0.0
-    for weight, candidate in zip(fitted.weights, fitted.candidates, strict=True):
-        factors = (-fitted.sharpness * candidate.metric).tolist()
-        kernel = xp.exp(sum(factor * distances[n] for n, factor in enumerate(factors) if factor))
-        scores = scores + weight * (kernel @ candidate.solution.astype(dtype))
-        if named is not None:
-            scores = scores + weight * candidate.name_weight * named
-        if closeness:
-            known = kernel @ candidate.whitener.T.astype(dtype)
-            explained = xp.sum(known * known, axis=1, keepdims=True)
-            doubt = doubt + weight * (1 + candidate.penalty - explained)
-    return Verdict(fitted.temperature * scores, scores - doubt)
+    whitener = _inverse_factor(kernel_to_anchors(anchors), penalty).astype(np.float32)
+    blocks = np.array_split(np.arange(len(targets)), -(-len(targets) // ROWS_AT_ONCE))
+    inputs = np.empty((len(targets), len(anchors)), np.float32)
+    for rows in blocks:
+        inputs[rows] = kernel_to_anchors(rows) @ whitener.T
+    doubts = 1 + penalty - np.einsum("nd,nd->n", inputs, inputs)
+    doubts[anchors] = 1 / np.sum(whitener**2, axis=0)
+
+    gram = sum((inputs[rows].T @ inputs[rows]).astype(float) for rows in blocks)
+    root = _inverse_factor(gram, penalty).astype(np.float32)
+    coefficients = root.T @ (root @ (inputs.T @ targets))
+    errors = np.empty_like(targets)
+    for rows in blocks:
+        leverage = np.sum((inputs[rows] @ root.T) ** 2, axis=1, keepdims=True)
+        errors[rows] = (targets[rows] - inputs[rows] @ coefficients) / (1 - leverage)
+    return Solved(Solution(whitener, whitener.T @ coefficients, penalty), errors, doubts)
 
 
-def _inverse_factor(matrix: np.ndarray) -> np.ndarray:
-    return np.linalg.inv(np.linalg.cholesky(matrix))
+def _inverse_factor(matrix: Any, penalty: float) -> np.ndarray:
+    factor = cholesky(matrix + penalty * np.eye(len(matrix)), lower=True, check_finite=False)
+    return get_lapack_funcs("trtri", (factor,))(factor, lower=True)[0]

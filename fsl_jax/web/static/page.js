@@ -1,252 +1,212 @@
-// Names and paths only ever become text nodes, never markup.
-const $ = (id) => document.getElementById(id);
-const NONE = "";
-const KEYS = "1234567890";
-const DOUBTFUL = 0.8;
+// What each action does, and the order in which the parts are shown.
+import { $, NONE, count, percent, remembered, tell } from "./dom.js";
+import * as editor from "./editor.js";
+import * as finder from "./finder.js";
+import * as history from "./history.js";
+import { listen } from "./input.js";
+import * as picture from "./picture.js";
+import * as review from "./review.js";
+import { OutOfDate, catchUp, change, state } from "./server.js";
 
-let state = null; // the server's last word
-let current = null; // the image that is shown large
-let byClass = false;
-let members = { entries: [], total: 0, page: 0 };
-let start = 0;
+const POLL_MS = { soon: 250, idle: 1500 };
+const LOOK_AGAIN_MS = 400; // after the page has changed by itself, a key was meant for what was there
+
+const tab = remembered("tab", { byClass: false });
+const view = () => (tab.byClass ? review : picture);
 let busy = false;
-const selected = new Set();
-const skipped = new Set();
+let turn = Promise.resolve();
+const changedAt = { image: -Infinity, guess: -Infinity }; // by itself, and not by the user's action
 
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-const named = (label) => (label === NONE ? "(none of these)" : label);
-const percent = (share) => `${Math.min(99, Math.round(100 * share))}%`;
-const count = (number) => number.toLocaleString("en");
-const address = (entry) => `/image/${entry.number}?edition=${state.edition}`;
-const realClasses = () => state.classes.filter((each) => each.label !== NONE);
-const unselectedGuesses = () =>
-  members.entries.filter((each) => each.labelled_by === "model" && !selected.has(each.number));
-
-async function ask(path, body) {
-  const posting = body && {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ ...body, edition: state.edition }),
-  };
-  const reply = await fetch(path, posting).catch(() => {
-    throw new Error("the command has stopped; start it again, and reload the page");
-  });
-  const content = await reply.json();
-  if (!reply.ok) throw new Error(content.error);
-  return content;
-}
+const inTurn = (work) => (turn = turn.then(work, work));
 
 // One thing at a time: a second key press must not label an image that was not yet seen.
-async function attempt(failure, work) {
+function attempt(failure, work, advance = true) {
   if (busy) return;
   busy = document.body.ariaBusy = true;
-  try {
-    await work();
-    $("error").hidden = true;
-  } catch (error) {
-    $("status").textContent = "";
-    Object.assign($("error"), { hidden: false, textContent: `${failure}: ${error.message}` });
-  }
-  busy = document.body.ariaBusy = false;
+  inTurn(async () => {
+    try {
+      await work();
+      tell("error", null);
+      await show(advance);
+    } catch (error) {
+      $("status").textContent = "";
+      tell("error", `${failure}: ${error.message}`);
+      if (error instanceof OutOfDate) await startAfresh().catch(() => {}); // `watch` tries again
+    } finally {
+      busy = document.body.ariaBusy = false;
+    }
+  });
 }
 
-function answer(numbers, label) {
-  if (!numbers.length) return;
+async function startAfresh() {
+  review.select(review.chosen(), false);
+  await catchUp(picture.current?.number);
+  await show(false);
+}
+
+// `basis` is what the user went by: the image, or the guess too.
+function answer(entries, label, { create = false, basis = "image" } = {}) {
+  if (!entries.length || busy) return;
+  const [name, pressedAt] = [$("name").value, performance.now()];
+  $("name").value = "";
+  $("name").blur();
   attempt("Not saved", async () => {
-    $("status").textContent = "Saving…";
-    state = await ask("/answer", { numbers, label });
-    const what = numbers.length > 1 ? `${numbers.length} images as ${named(label)}` : named(label);
-    $("status").textContent = `Saved ${what} in ${state.labels}`;
-    $("name").value = "";
-    $("name").blur();
-    numbers.forEach((number) => selected.delete(number));
-    await show();
+    try {
+      if (pressedAt - changedAt[basis] < LOOK_AGAIN_MS) throw new Error(`the ${basis} had just changed`);
+      $("status").textContent = "Saving…";
+      const answers = entries.map((each) => ({ number: each.number, seen: each.answer, label }));
+      const changed = await change({ answers, create });
+      $("status").textContent = `Saved ${history.note(changed)} in ${state.labels}`;
+    } catch (error) {
+      $("name").value ||= name;
+      throw error;
+    }
+    entries.forEach((each) => picture.drop(each.number));
+    review.select(entries, false);
   });
 }
 
-function label(name) {
-  answer(byClass ? [...selected] : current ? [current.number] : [], name);
-}
-
-function accept() {
-  if (byClass) answer(unselectedGuesses().map((each) => each.number), $("shown-class").value);
-  else if (current && current.label !== null) label(current.label);
-  else $("name").focus();
-}
-
-function undo() {
-  if (!state.can_undo) return;
-  attempt("Not undone", async () => {
-    state = await ask("/undo", {});
-    $("status").textContent = `Undone, and saved in ${state.labels}`;
-    await show(state.undone[0]);
+function step(possible, take, verb) {
+  if (!possible()) return;
+  attempt(`Not ${verb.toLowerCase()}`, async () => {
+    const { changed, description } = await take();
+    $("status").textContent = `${verb}: ${description}`;
+    if (changed.length > 1) return;
+    (verb === "Undone" ? picture.putFirst : picture.drop)(changed[0].number);
   });
 }
 
-function skip() {
-  if (byClass || !current || busy) return;
-  skipped.add(current.number);
-  browse();
-}
+const browse = (prepare) => attempt("Not shown", prepare);
 
-const browse = (entry) => attempt("Not shown", () => show(entry));
-
-function card(entry, caption, onclick) {
-  const doubtful = entry.confidence !== null && entry.confidence < DOUBTFUL;
-  return element(
-    "button",
-    { className: "card", title: entry.path, onclick },
-    element("img", { src: address(entry), alt: entry.path }),
-    element("small", { className: doubtful ? "line doubt" : "line" }, caption),
-  );
-}
-
-async function show(entry) {
-  $("next-view").hidden = $("upcoming").hidden = $("skip").hidden = byClass;
-  $("class-view").hidden = !byClass;
-  $("show-next").ariaPressed = !byClass;
-  $("show-class").ariaPressed = byClass;
-  showCounts();
-  await (byClass ? showClass() : showNext(entry));
-  showChoices();
-}
-
-async function showNext(entry) {
-  if (state.queue.every((each) => skipped.has(each.number))) skipped.clear();
-  const waiting = state.queue.filter((each) => !skipped.has(each.number));
-  current = entry ?? waiting[0] ?? null;
-  $("current").hidden = !current;
-  $("finished").hidden = Boolean(current);
-  const others = waiting.filter((each) => each.number !== current.number);
-  $("queue").replaceChildren(...others.map((e) => card(e, named(e.label ?? "?"), () => browse(e))));
-  if (!current) return;
-  $("path").textContent = current.path;
-  $("picture").src = `${address(current)}&large`;
-  await $("picture").decode().catch(() => ($("path").textContent += " cannot be read any more"));
-}
-
-async function showClass() {
-  const choice = $("shown-class");
-  const before = choice.value;
-  choice.replaceChildren(...state.classes.map((each) => new Option(named(each.label), each.label)));
-  if (state.classes.some((each) => each.label === before)) choice.value = before;
-  members = await ask(`/class?${new URLSearchParams({ label: choice.value, start })}`);
-  const shown = members.entries.map((entry) => entry.number);
-  selected.forEach((number) => shown.includes(number) || selected.delete(number));
-  $("range").textContent = `${start + Math.sign(shown.length)}–${start + shown.length} of ${count(members.total)}`;
-  $("earlier").disabled = start === 0;
-  $("later").disabled = start + members.page >= members.total;
-  $("members").replaceChildren(...members.entries.map(member));
-}
-
-function member(entry) {
-  const caption = entry.labelled_by === "user" ? "✓ yours" : percent(entry.confidence);
-  const made = card(entry, caption, () => {
-    if (!selected.delete(entry.number)) selected.add(entry.number);
-    made.ariaPressed = selected.has(entry.number);
-    made.blur();
+const actions = {
+  choose: (option) => answer(view().chosen(), option.label, { create: option.create }),
+  none: () => answer(view().chosen(), NONE),
+  undo: () => step(history.canUndo, history.undo, "Undone"),
+  redo: () => step(history.canRedo, history.redo, "Redone"),
+  edit: () => editor.open(finder.typed() ? finder.highlighted().label : view().offer().label),
+  accept() {
+    const { entries, label } = view().offer();
+    if (finder.typed()) actions.choose(finder.highlighted());
+    else if (label === null) $("name").focus();
+    else answer(entries, label, { basis: "guess" });
+  },
+  skip() {
+    const entry = !tab.byClass && picture.current;
+    if (!entry) return;
+    attempt("Not skipped", async () => {
+      await change({ skip: entry.number, skipped: true });
+      picture.drop(entry.number);
+      $("status").textContent = `Skipped ${entry.path}`;
+    });
+  },
+  move(steps) {
+    finder.move(steps);
     showChoices();
-  });
-  made.ariaPressed = selected.has(entry.number);
-  return made;
+  },
+  selectAll() {
+    if (tab.byClass) review.selectAll();
+    showChoices();
+  },
+  clear() {
+    if (!finder.typed()) review.select(review.chosen(), false);
+    $("name").value = "";
+    document.activeElement.blur();
+    showChoices();
+  },
+};
+
+async function show(advance) {
+  $("next-view").hidden = $("skip").hidden = tab.byClass;
+  $("class-view").hidden = !tab.byClass;
+  $("show-next").ariaPressed = !tab.byClass;
+  $("show-class").ariaPressed = tab.byClass;
+  const pick = (number) => browse(() => picture.putFirst(number));
+  const changed = await (tab.byClass ? review.show(showChoices) : picture.show(advance, pick));
+  showCounts();
+  showChoices();
+  return changed;
 }
 
 function showCounts() {
-  const answered = state.classes.reduce((sum, each) => sum + each.user, 0);
+  const answered = [state.none, ...state.classes].reduce((sum, each) => sum + each.user, 0);
   const known = state.accuracy !== null;
+  const lost = state.lost && `${count(state.lost)} answers in ${state.labels} name images that are not found.`;
+  tell("problem", state.problem ?? (lost || null));
   $("answered").textContent = `${count(answered)} of ${count(state.images)}`;
+  $("none-count").textContent = `${count(state.none.user)} + ${count(state.none.model)}`;
+  $("skip-count").textContent = count(state.skipped);
   $("accuracy").textContent = known ? percent(state.accuracy) : "unknown";
   $("caveat").textContent = known
     ? `By ${state.model}, from how well your labels predict one another. It cannot know of classes that you have not named.`
     : "An estimate takes two classes, and six labels in classes that have two or more.";
-  $("caveat").hidden = answered === state.images;
-  $("undo").disabled = !state.can_undo;
-  $("names").replaceChildren(...realClasses().map((each) => new Option(each.label)));
-  $("classes").replaceChildren(
-    ...realClasses().map((each, place) =>
-      element(
-        "button",
-        { title: each.label, onclick: () => label(each.label) },
-        element("kbd", {}, KEYS[place] ?? ""),
-        element("span", { className: "line" }, each.label),
-        element("small", {}, `${count(each.user)} + ${count(each.model)}`),
-      ),
-    ),
-  );
+  $("undo").disabled = !history.canUndo();
+  $("redo").disabled = !history.canRedo();
+  $("manage").disabled = !state.classes.length;
 }
 
 function showChoices() {
-  const idle = byClass ? !selected.size : !current;
-  for (const button of [...$("classes").children, $("none"), $("add")]) button.disabled = idle;
-  $("accept").disabled = byClass ? !unselectedGuesses().length : !current;
-  if (byClass) {
-    $("guess").textContent = `Accept the ${unselectedGuesses().length} not selected`;
-  } else if (!current || current.label === null) {
-    $("guess").textContent = "Name its class";
-  } else {
-    const sureness = state.accuracy !== null && current.confidence ? ` (${percent(current.confidence)})` : "";
-    $("guess").textContent = `Accept ${named(current.label)}${sureness}`;
+  const any = view().chosen().length > 0;
+  const { text, entries } = view().offer();
+  const option = finder.typed() && finder.highlighted();
+  finder.show(any, actions.choose);
+  $("none").disabled = !any;
+  $("skip").disabled = !picture.current;
+  $("accept").disabled = option ? !any : !entries.length;
+  $("guess").textContent = option ? `${option.create ? "New class" : "Label as"} ${option.label}` : text;
+}
+
+// Other tabs, edits of the file and new guesses all arrive this way.
+async function watch() {
+  let delay = 0;
+  for (;;) {
+    await new Promise((resume) => setTimeout(resume, POLL_MS.soon));
+    if (busy || (!state.guessing && (delay += POLL_MS.soon) < POLL_MS.idle)) continue;
+    delay = 0;
+    try {
+      await catchUp(picture.current?.number);
+      if (!busy) await inTurn(showNews);
+    } catch (error) {
+      tell("problem", error.message);
+    }
   }
 }
 
-function turn(toClass, first) {
-  if (busy) return;
-  [byClass, start] = [toClass, first];
-  browse();
-}
-
-function onKey(event) {
-  if (!state?.queue || event.repeat || event.altKey) return;
-  if (event.target.matches("input, select")) {
-    if (event.key === "Escape") event.target.blur();
-    return;
-  }
-  const key = event.key.toLowerCase();
-  if ((event.ctrlKey || event.metaKey) && key !== "z") return;
-  if (key === "enter" && event.target.matches("button, a")) return;
-  const chosen = key.length === 1 && realClasses()[KEYS.indexOf(key)];
-  const actions = { enter: accept, z: undo, s: skip, x: () => label(NONE), n: () => $("name").focus() };
-  const action = chosen ? () => label(chosen.label) : actions[key];
-  if (!action) return;
-  event.preventDefault();
-  action();
+async function showNews() {
+  for (const part of await show(false)) changedAt[part] = performance.now();
 }
 
 async function load() {
-  while ((state = await ask("/state")).embedding) {
+  for (await catchUp(); state.embedding; await catchUp()) {
+    if (state.problem) throw new Error(state.problem);
     const { done, total } = state.embedding;
-    if (total) {
-      $("embedded").textContent = `Embedding with ${state.model}: ${count(done)} of ${count(total)} images`;
-      Object.assign($("progress"), { max: total, value: done });
-    }
-    await new Promise((resume) => setTimeout(resume, 300));
+    if (state.model) $("embedded").textContent = `Embedding with ${state.model}: ${count(done)} of ${count(total)} images`;
+    if (done) Object.assign($("progress"), { max: total, value: done });
+    await new Promise((resume) => setTimeout(resume, POLL_MS.soon));
   }
-  $("embedding").hidden = true;
   $("work").hidden = $("tools").hidden = false;
   $("status").textContent = `Your answers are saved in ${state.labels}`;
-  await show();
+  watch();
 }
 
-$("accept").onclick = accept;
-$("undo").onclick = undo;
-$("skip").onclick = skip;
-$("none").onclick = () => label(NONE);
-$("show-next").onclick = () => turn(false, 0);
-$("show-class").onclick = $("shown-class").onchange = () => turn(true, 0);
-$("earlier").onclick = () => turn(true, Math.max(0, start - members.page));
-$("later").onclick = () => turn(true, start + members.page);
-$("naming").onsubmit = (event) => {
-  event.preventDefault();
-  const typed = $("name").value.trim();
-  const sameButForCase = realClasses().filter((each) => each.label.toLowerCase() === typed.toLowerCase());
-  if (typed) label(sameButForCase.length === 1 ? sameButForCase[0].label : typed);
-};
-// After a click, Enter must accept the guess, and not press that button again.
-document.addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
-document.addEventListener("keydown", onKey);
-attempt("Not loaded", load);
+for (const name of ["accept", "undo", "redo", "skip", "none"]) $(name).onclick = actions[name];
+$("manage").onclick = actions.edit;
+$("select-all").onclick = actions.selectAll;
+$("name").oninput = () => actions.move(0);
+$("show-next").onclick = () => browse(() => (tab.byClass = false));
+$("show-class").onclick = () => browse(() => (tab.byClass = true));
+$("earlier").onclick = () => browse(() => review.turn(-1));
+$("later").onclick = () => browse(() => review.turn(1));
+$("shown-class").onchange = ({ target: { value } }) => browse(() => review.open(JSON.parse(value)));
+$("review-skipped").onclick = () => browse(() => (review.open(null), (tab.byClass = true)));
+editor.connect((request, description) =>
+  attempt(
+    "Not changed",
+    async () => {
+      $("status").textContent = `Saved: ${history.note(await change(request), description)}`;
+      await catchUp(picture.current?.number);
+    },
+    false,
+  ),
+);
+listen(actions);
+attempt("Not loaded", () => load().finally(() => ($("embedding").hidden = true)));

@@ -1,0 +1,97 @@
+"""Finding the same picture again, even in another format, size or quality."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+SKETCH, FILTER = (24, 24, 3), Image.Resampling.BILINEAR
+NO_DIGEST = 0  # of a blank, which is a copy of nothing
+# Of the sketches' own contrast. Photos saved again lie under it, unless they are tiny. The
+# closest distinct photos of the measured sets differ by twice as much.
+LARGEST_DIFFERENCE = 0.07
+# Of the usual difference within the set, which is small for aligned shots of one kind of part.
+LARGEST_SHARE = 0.25
+# Saving again changes a picture all over. A difference in one spot, such as a scratch, is real.
+ROUNDING, SPOT_FACTOR = 1.5, 2.5
+CANDIDATES = 6  # for each sketch, so that the work is linear
+ROWS_AT_ONCE = 512
+
+
+def sketch(pixels: np.ndarray) -> np.ndarray:
+    """A tiny picture of a prepared image."""
+    image = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[:, :, 0])
+    return np.asarray(image.resize(SKETCH[:2], FILTER).convert("RGB"))
+
+
+def traced_sketches(pixels: Any) -> Any:
+    """`sketch` of a batch of colour images, apart from rounding, in a form that exports."""
+    rows, columns = (
+        np.asarray(Image.fromarray(np.eye(n, dtype=np.float32)).resize((n, side), FILTER))
+        for n, side in zip(pixels.shape[1:3], SKETCH, strict=False)
+    )
+    planes = pixels.astype(np.float32).transpose(0, 3, 1, 2)
+    return ((planes @ columns.T).swapaxes(2, 3) @ rows.T).transpose(0, 3, 2, 1)
+
+
+def digest(pixels: np.ndarray) -> int:
+    """It recognises a prepared image, and shows nothing of it."""
+    return int.from_bytes(hashlib.sha256(pixels.tobytes()).digest()[:7])
+
+
+def alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(pairs, 2): indices of sketches in `first` and in `second` that show one picture."""
+    from scipy.spatial import KDTree  # slow to import
+
+    pairs = [np.empty((0, 2), int)]
+    if not len(second):
+        return pairs[0]
+    sample = second[:: max(1, len(second) // ROWS_AT_ONCE)].astype(np.float32)
+    usual = max(1, 2 * sample.var(axis=0).sum()) if len(second) > 2 else np.inf
+    tree = KDTree(_coarse(second))
+    for start in range(0, len(first), ROWS_AT_ONCE):
+        rows = first[start : start + ROWS_AT_ONCE]
+        allowed = np.minimum(LARGEST_DIFFERENCE**2 * _contrasts(rows), LARGEST_SHARE**2 * usual)
+        reach = float(allowed.max()) ** 0.5 + 1e-3
+        gaps, others = tree.query(_coarse(rows), CANDIDATES, distance_upper_bound=reach)
+        row, rank = np.nonzero((gaps**2 <= allowed[:, None]) & (allowed[:, None] > 0))
+        other = others[row, rank]
+        same = _one_picture(rows[row], second[other], allowed[row])
+        pairs.append(np.stack([row + start, other], axis=1)[same])
+    return np.concatenate(pairs)
+
+
+def first_copies(sketches: np.ndarray, digests: np.ndarray) -> np.ndarray:
+    """For each image, the index of the first that shows the same picture."""
+    firsts = np.arange(len(digests))
+    known = np.flatnonzero(digests != NO_DIGEST)
+    _, earliest, places = np.unique(digests[known], return_index=True, return_inverse=True)
+    firsts[known] = known[earliest][places]
+    once = np.flatnonzero(firsts == np.arange(len(firsts)))
+    one, other = once[alike(*[sketches[once]] * 2)].T
+    np.minimum.at(firsts, np.maximum(one, other), np.minimum(one, other))
+    while (firsts != firsts[firsts]).any():
+        firsts = firsts[firsts]
+    return firsts
+
+
+def _coarse(sketches: np.ndarray) -> np.ndarray:
+    """16 numbers, scaled so that their distance is never more than that of the sketches."""
+    side = SKETCH[0] // 4
+    sums = sketches.reshape(-1, 4, side, 4, side * 3).sum(axis=(2, 4), dtype=np.uint16)
+    return sums.reshape(-1, 16) / (3 * side**2) ** 0.5
+
+
+def _contrasts(sketches: np.ndarray) -> np.ndarray:
+    return sketches.astype(np.float32).var(axis=(1, 2)).sum(axis=1) * SKETCH[0] * SKETCH[1]
+
+
+def _one_picture(first: np.ndarray, second: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    differences = first.astype(np.float32) - second
+    allowed = np.minimum(allowed, LARGEST_DIFFERENCE**2 * _contrasts(second))
+    near = np.sum(differences**2, axis=(1, 2, 3)) <= allowed
+    spots = np.abs(differences).mean(axis=3).reshape(len(first), SKETCH[0] * SKETCH[1])
+    spots.sort(axis=1)
+    widespread = spots[:, int(0.95 * spots.shape[1])]
+    return near & (spots[:, -1] <= ROUNDING + SPOT_FACTOR * widespread)

@@ -1,0 +1,105 @@
+"""Rank images by how unlike some good examples they are, and show where. No defect is needed."""
+
+import argparse
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fsl_jax.cli import options as shared
+from fsl_jax.cli.main import Parser
+from fsl_jax.errors import InputError
+from fsl_jax.reports import text
+from fsl_jax.system import outputs
+from fsl_jax.system.spreadsheets import as_csv
+
+if TYPE_CHECKING:
+    from fsl_jax.data.images.reading import ImageFile
+
+
+def make_parser() -> Parser:
+    parser = Parser("fsl-jax inspect", __doc__)
+    add = parser.add_argument
+    add("queries", nargs="*", metavar="QUERY", help=shared.IMAGES_HELP)
+    add(
+        "--support",
+        action="append",
+        required=True,
+        metavar="GOOD",
+        help=f"good examples, as {shared.IMAGES_HELP}; or a saved inspector. Repeat it for several",
+    )
+    shared.add_false_alarms(parser)
+    add("--format", choices=("table", "csv", "json"), default="table")
+    add("--report", type=Path, metavar="FILE.html", help="lay a heat map over each image")
+    add("--maps", type=Path, metavar="DIR", help="write each heat map there, as a grey PNG")
+    add("--save", type=Path, metavar="FILE.safetensors", help="keep the inspector, for --support")
+    add("--model", default="auto", help="a backbone, or a model with maps (dinov2-small)")
+    add("--skip-unreadable", action="store_true", help="skip and count bad images")
+    return parser
+
+
+def run(options: argparse.Namespace) -> None:
+    from fsl_jax.cli.model_flags import inspector_of
+    from fsl_jax.data.sources.folders import find_images
+    from fsl_jax.reports.progress import Meter
+    from fsl_jax.web import heat_maps
+
+    if not (options.queries or options.save):
+        make_parser().error("the following arguments are required: QUERY")
+    shared.require_suffix("--report", options.report, ".html", ".htm")
+    shared.require_suffix("--save", options.save, ".safetensors")
+    outputs.require_free(options.report, outputs.REPORT)
+    outputs.require_free(options.save, outputs.INSPECTOR)
+    files = {file.name: file for file in find_images(options.queries, options.skip_unreadable)}
+    map_paths = _map_paths(options.maps, files)
+    inspector, rows, shown = inspector_of(options), [], []
+    if options.save:
+        inspector.save(options.save)
+    with Meter(len(files), "image", quiet_at_first=True) as meter:
+        skip = options.skip_unreadable
+        try:
+            for each in inspector.stream(
+                files.values(), skip_unreadable=skip, progress=meter.update
+            ):
+                rows.append(
+                    {"path": each.path, "anomaly": each.anomaly, "anomalous": each.anomalous}
+                )
+                shown += [(files[each.path], each)] * bool(options.report)
+                if options.maps:
+                    content = heat_maps.as_png(files[each.path], each)
+                    outputs.write_output(map_paths[each.path], outputs.PLOT, content)
+        finally:  # whatever stops it, the work so far is kept
+            _print(sorted(rows, key=lambda row: -row["anomaly"]), options.format)  # type: ignore[operator]
+            if shown:
+                page = heat_maps.render(shown, inspector)
+                outputs.write_output(options.report, outputs.REPORT, page.encode())
+    if files and not rows:
+        raise InputError("none of the queries could be read")
+
+
+def _map_paths(folder: Path | None, files: "dict[str, ImageFile]") -> dict[str, Path]:
+    """The maps lie as their images do, since two folders may each hold a `000.png`."""
+    if not (folder and files):
+        return {}
+    places = {name: Path(os.path.abspath(name)) for name in files}  # noqa: PTH100
+    common = os.path.commonpath([place.parent for place in places.values()])
+    paths = {name: folder / place.relative_to(common) for name, place in places.items()}
+    short = {name: path.with_suffix(".png") for name, path in paths.items()}
+    if len(set(short.values())) < len(short):  # a.jpg beside a.png
+        short = {name: path.with_name(path.name + ".png") for name, path in paths.items()}
+    for path in short.values():
+        outputs.require_free(path, outputs.PLOT)
+    return short
+
+
+def _print(rows: list[dict[str, Any]], style: str) -> None:
+    if not rows:
+        return
+    if style == "json":
+        return print(json.dumps(rows, indent=2))
+    words = {True: "yes", False: "no", None: ""}
+    cells = [
+        (text.printable(r["path"]), f"{r['anomaly']:.4f}", words[r["anomalous"]]) for r in rows
+    ]
+    lines = [tuple(rows[0]), *cells]
+    print(as_csv(lines) if style == "csv" else text.table(lines) + "\n", end="")

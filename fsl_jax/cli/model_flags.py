@@ -1,0 +1,116 @@
+"""From the shared flags to a model or a classifier, with a word on what was chosen."""
+
+import argparse
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fsl_jax import Classifier, Encoder, FewShotWarning, InputError, Inspector, load_model
+from fsl_jax.cli.options import USUAL
+from fsl_jax.cli.own_classes import import_class
+from fsl_jax.data.images.reading import ImageFile, Images
+from fsl_jax.data.sources.folders import find_images
+from fsl_jax.data.sources.support import find_support, saved_classifier
+from fsl_jax.labelling import choose_model, pending_download
+from fsl_jax.reports import text
+from fsl_jax.reports.progress import Meter, say
+
+AUTO, FOR_INSPECTION = "auto", "dinov2-small"
+REASONS = {"omniglot": "it suits these drawings best", "siglip-base": "it reads class names"}
+
+
+def model_of(options: argparse.Namespace, images: Images | Mapping[str, Images]) -> Encoder:
+    """`options.model` becomes the name that was chosen."""
+    if options.model == AUTO:
+        use_names, cache = getattr(options, "use_names", False), not options.no_cache
+        options.model = choose_model(images, use_names=use_names, cache=cache)
+        reason = REASONS.get(options.model, "it suits these pictures best")
+        say(f"model: {options.model}, since {reason} (--model chooses another)")
+    announce_download(options.model)
+    return load_model(
+        options.model, method=_own_classes(options), framing=options.framing, fast=options.fast
+    )
+
+
+def announce_download(name: str | None) -> None:
+    if name and (megabytes := pending_download(name)):
+        say(f"downloading {name} from Hugging Face, once: {megabytes} MB")
+
+
+def classifier_of(options: argparse.Namespace) -> Classifier:
+    saved = saved_classifier(options.support)
+    classifier = _loaded(options, saved) if saved else _from_examples(options)
+    if (rate := getattr(options, "reject_unknown", None)) is not None:
+        classifier = classifier.with_rejection(None if rate == USUAL else rate)
+    if classifier.rejection:
+        say(text.rejection_line(classifier.rejection._asdict()))
+    return classifier
+
+
+def inspector_of(options: argparse.Namespace, good: Sequence[ImageFile] = ()) -> Inspector:
+    """`good` stands in for `--support`."""
+    rate = {} if options.false_alarms is None else {"false_alarms": options.false_alarms}
+    if saved := saved_classifier(options.support or []):
+        if options.model != AUTO or len(options.support) > 1:
+            raise InputError(f"{saved} holds its own model and examples, so it stands alone")
+        inspector = Inspector.load(saved)
+        inspector = inspector.with_false_alarms(options.false_alarms) if rate else inspector
+    else:
+        good = good or find_images(options.support, options.skip_unreadable)
+        announce_download(name := FOR_INSPECTION if options.model == AUTO else options.model)
+        with Meter(len(good), "example", quiet_at_first=True) as meter:
+            inspector = Inspector.from_examples(
+                good, name, skip_unreadable=options.skip_unreadable, progress=meter.update, **rate
+            )
+    say(text.threshold_line(inspector.threshold, inspector.false_alarms, len(inspector.held_out)))
+    return inspector
+
+
+def warn_of_examples(classifier: Classifier) -> None:
+    if len(classifier.classes) == 1:
+        message = (
+            "with one class there is nothing to choose, and so no confidence; "
+            "`fsl-jax inspect` finds the images that are unlike the examples"
+        )
+        return warnings.warn(message, FewShotWarning, 1)
+    check = classifier.check(thorough=False)
+    if worst := check.worst():
+        warnings.warn(f"{worst} (`fsl-jax check` says more)", FewShotWarning, 1)
+    if limit := check.limit():
+        say(f"note: {text.printable(limit)}")
+
+
+def _from_examples(options: argparse.Namespace) -> Classifier:
+    use_names = getattr(options, "use_names", False)
+    examples = find_support(
+        options.support, options.skip_unreadable, use_names, options.leaf_classes
+    )
+    model = model_of(options, examples)
+    with Meter(sum(map(len, examples.values())), "example", quiet_at_first=True) as meter:
+        return Classifier.from_examples(
+            examples,
+            model,
+            skip_unreadable=options.skip_unreadable,
+            head=getattr(options, "head", None) or AUTO,
+            use_names=use_names,
+            cache=not options.no_cache,
+            progress=meter.update,
+        )
+
+
+def _loaded(options: argparse.Namespace, saved: Path) -> Classifier:
+    if options.model != AUTO or options.framing or options.fast:
+        raise InputError(f"{saved} holds its own model; leave out --model, --framing and --fast")
+    classifier = Classifier.load(saved, method=_own_classes(options), cache=not options.no_cache)
+    options.model = str(saved)
+    head, use_names = getattr(options, "head", None), getattr(options, "use_names", False)
+    if head or use_names:
+        classifier = classifier.with_head(head or AUTO, use_names=use_names)
+    if others := [place for place in options.support if Path(place) != saved]:
+        more = find_support(others, options.skip_unreadable, use_names, options.leaf_classes)
+        return classifier.with_examples(more, skip_unreadable=options.skip_unreadable)
+    return classifier
+
+
+def _own_classes(options: argparse.Namespace) -> list[type]:
+    return [import_class(typed) for typed in (options.method, options.backbone) if typed]

@@ -1,0 +1,152 @@
+"""The work of `train`, apart from its flags so that `--help` waits for no import."""
+
+import argparse
+import itertools
+import warnings
+from pathlib import Path
+
+import jax
+
+from fsl_jax import load_model
+from fsl_jax.cli.model_flags import announce_download
+from fsl_jax.cli.own_classes import import_class
+from fsl_jax.cli.setting_flags import given_settings
+from fsl_jax.data.builtin.downloads import UnreachableError
+from fsl_jax.data.dataset import Dataset
+from fsl_jax.data.open_dataset import open_dataset
+from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.methods import Method
+from fsl_jax.reports import text
+from fsl_jax.reports.progress import Meter, say
+from fsl_jax.reports.tensorboard import event_log
+from fsl_jax.training import Plan, hosts, plan, run_plan
+from fsl_jax.training.loop import LOG_STEPS, Progress
+from fsl_jax.training.planning import kind_of
+from fsl_jax.training.sharding import episode_mesh
+
+
+def run_training(options: argparse.Namespace) -> None:
+    _join_hosts(options)
+    fewest = min(hosts.share(jax.local_device_count()))  # every host gives as many
+    name = options.method.rpartition(":")[2]
+    out = options.out or _default_folder(name, reuse=options.resume or options.overwrite)
+    request = plan_of(options, fewest * jax.process_count(), out if options.resume else None)
+    with Meter(request.recipe.steps, "step") as meter, event_log(options.tensorboard) as log:
+        validation = ""
+        announced = False
+
+        def report(progress: Progress) -> None:
+            nonlocal validation, announced
+            if not announced:
+                say(_announcement(name, request, out))
+                announced = True
+            if (accuracy := progress.validation_accuracy) is not None:
+                validation = f"  validation {accuracy:.2%}"
+                log(progress.step, {"validation_accuracy": accuracy})
+            if accuracy is not None or progress.step % LOG_STEPS == 0:
+                log(progress.step, progress.metrics)
+            detail = f"loss {progress.loss:.4f}{validation}"
+            meter.update(progress.step, detail, important=accuracy is not None)
+
+        outcome = run_plan(
+            request,
+            out,
+            episodes=options.episodes,
+            resume=options.resume,
+            overwrite=options.overwrite,
+            command=options.command,
+            report=report,
+            evaluation_seed=options.evaluation_seed,
+            test=not options.no_test,
+        )
+    if outcome:
+        print(text.headline(outcome.result))
+        if usual := outcome.result.get("default_head"):
+            print(text.default_head_line(usual))
+        if not options.no_test:
+            print(text.verification_line(outcome.result["verification"]), flush=True)
+        say(f"the model, its result and its plots are in {text.printable(str(out))}")
+
+
+def plan_of(options: argparse.Namespace, devices: int = 1, resuming: Path | None = None) -> Plan:
+    with hosts.together():
+        kind, backbone, init = typed_kind(options.method), options.backbone, options.init
+        if backbone and ":" in backbone and not Path(backbone).exists():
+            backbone = import_class(backbone)
+        announce_download(init or options.backbone)
+        if init:
+            own = [kind, backbone] if isinstance(backbone, type) else [kind]
+            init = load_model(init, method=own)
+    names = ["way", "shot", "query", "seed", "split_seed", "width"]
+    names += ["image_size", "colour", "framing"]
+    given = {name: getattr(options, name) for name in names} | given_settings(options)
+    if options.all_devices:
+        if "episodes_per_step" in given:
+            raise InputError("--all-devices sets --episodes-per-step; give only one of them")
+        given["episodes_per_step"] = max(devices, 2)
+    return plan(
+        kind,
+        lambda: _open(options),
+        options.recipe,
+        init=init,
+        backbone=backbone,
+        resuming=resuming,
+        **given,
+    )
+
+
+def typed_kind(typed: str) -> type[Method]:
+    return kind_of(import_class(typed) if ":" in typed else typed)
+
+
+def _join_hosts(options: argparse.Namespace) -> None:
+    by_hand = (options.coordinator, options.processes, options.process_id)
+    if by_hand.count(None) not in (0, 3):
+        raise InputError("--coordinator, --processes and --process-id go together")
+    if options.coordinator and not 0 <= options.process_id < options.processes:
+        raise InputError("--process-id must be from 0 to one less than --processes")
+    if options.distributed or options.coordinator:
+        jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
+        try:
+            jax.distributed.initialize(*by_hand)
+        except ValueError as error:
+            raise InputError(f"cannot join the other hosts: {error}") from error
+
+
+def _open(options: argparse.Namespace) -> Dataset:
+    try:
+        return open_dataset(
+            options.data or "omniglot",
+            skip_unreadable=options.skip_unreadable,
+            splits=options.splits,
+            leaf_classes=options.leaf_classes,
+        )
+    except UnreachableError as error:
+        if options.data or options.splits:
+            raise
+        warnings.warn(
+            f"{error}\nTraining on the synthetic set `glyphs` instead.", FewShotWarning, 1
+        )
+        return open_dataset("glyphs")
+
+
+def _default_folder(name: str, reuse: bool) -> Path:
+    """The first free name, or with `reuse` the last one taken."""
+    paths = itertools.pairwise(
+        Path("runs", f"{name}-{n}" if n > 1 else name) for n in itertools.count(1)
+    )
+    return next(path for path, following in paths if not (following if reuse else path).exists())
+
+
+def _announcement(name: str, request: Plan, out: Path) -> str:
+    recipe, image = request.recipe, request.preprocessing
+    devices = episode_mesh(recipe.episodes_per_step).size
+    idle = (
+        "; most are idle, and --all-devices uses them" if 2 * devices < jax.device_count() else ""
+    )
+    return text.printable(
+        f"training {name} on {request.dataset.name} ({image.size}×{image.size}, {image.colour}) "
+        f"into {out}: each step has {recipe.episodes_per_step} episode(s) of {recipe.train_way} "
+        f"classes, with {recipe.train_shot} shot(s) and {recipe.train_query} queries a class, "
+        f"on {devices} of {jax.device_count()} {jax.default_backend()} device(s){idle}"
+    )

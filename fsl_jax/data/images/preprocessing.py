@@ -1,0 +1,92 @@
+"""From an opened image to the square of bytes that a network reads."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from fsl_jax.data.images import ink
+from fsl_jax.errors import InputError
+from fsl_jax.settings import check_settings, setting
+
+FRAMINGS = ("auto", "crop", "pad", "stretch")
+LONGEST_SHAPE = 1.9  # a longer photo loses about half of itself to the crop; 16:9 is 1.78
+BLANK_RANGE = 4
+BICUBIC = Image.Resampling.BICUBIC
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """How an image becomes a network's input.
+
+    Args:
+        size: The side of the square in pixels, or the height if there is a `width`.
+        colour: `grey` or `rgb` for photos. With `ink`, a drawing becomes white on black, freed
+            from shadows and ruled lines, and centred and scaled by the spread of its ink.
+        framing: How a photo becomes square: `crop` the ends of its longer side, `pad` the
+            shorter one, or `stretch` it. `auto` crops, but stretches a long photo so that all of it
+            is seen.
+        width: For a photo that is not to be square.
+    """
+
+    size: int = setting(28, "side of the network's input, in pixels", least=8, most=1024)
+    colour: str = setting("ink", "ink is for line drawings", choices=("ink", "grey", "rgb"))
+    framing: str = setting("auto", "how a photo becomes square", choices=FRAMINGS)
+    width: int | None = setting(None, "if it is not the size", least=8, most=2048)
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+        if self.width and self.colour == "ink":
+            raise InputError("ink is framed in a square, so it takes no width")
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Height, width and channels of one prepared image."""
+        return self.size, self.width or self.size, 3 if self.colour == "rgb" else 1
+
+    def apply(self, image: Image.Image) -> np.ndarray:
+        """The uint8 array of `shape` for one PIL image."""
+        if self.colour == "ink":
+            image = ink.frame(ink.find_ink(image), self.size)
+        else:
+            image = self._square(image.convert("RGB" if self.colour == "rgb" else "L"))
+        return np.asarray(image).reshape(self.shape)
+
+    def share_seen(self, image: Image.Image) -> tuple[float, float]:
+        """How much of a photo's width and height the input spans, about their middles."""
+        height, width, _ = self.shape
+        wider = image.width / image.height / (width / height)
+        if self.framing == "pad":
+            return max(1, 1 / wider), max(1, wider)
+        return (min(1, 1 / wider), min(1, wider)) if self._crops(image) else (1, 1)
+
+    def _crops(self, image: Image.Image) -> bool:
+        return self.framing == "crop" or (self.framing == "auto" and not _is_long(image))
+
+    def _square(self, image: Image.Image) -> Image.Image:
+        square = (self.width or self.size, self.size)
+        if self._crops(image):
+            return ImageOps.fit(image, square, BICUBIC)
+        if self.framing != "pad":
+            return image.resize(square, BICUBIC)
+        scale = min(square[0] / image.width, square[1] / image.height)
+        width, height = (max(1, round(scale * side)) for side in image.size)
+        padded = image.resize((1, 1), Image.Resampling.BOX).resize(square)  # its mean colour
+        corner = (square[0] - width) // 2, (self.size - height) // 2
+        padded.paste(image.resize((width, height), BICUBIC), corner)
+        return padded
+
+
+def is_cropped_badly(image: Image.Image, preprocessing: Preprocessing) -> bool:
+    cropping = preprocessing.colour != "ink" and preprocessing.framing == "crop"
+    return cropping and _is_long(image)
+
+
+def _is_long(image: Image.Image) -> bool:
+    return max(image.size) > LONGEST_SHAPE * min(image.size)
+
+
+def is_blank(pixels: np.ndarray) -> bool:
+    """Of a prepared image."""
+    channels = (pixels[:, :, number] for number in range(pixels.shape[2]))
+    return all(np.ptp(channel) <= BLANK_RANGE for channel in channels)

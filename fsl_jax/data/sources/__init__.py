@@ -1,0 +1,1 @@
+"""Where a user's images and labels come from: folders, archives and tables."""

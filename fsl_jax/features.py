@@ -1,0 +1,64 @@
+"""What an encoder gives, and a head reads."""
+
+import dataclasses
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+VECTOR, LAYERS, MAPS, PIXELS = "vector", "layers", "maps", "pixels"
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Named features, with a row for each image. Those that were not asked for are empty.
+
+    It is a pytree, and indexing it takes the same rows of every array.
+
+    Attributes:
+        vector: What `embed` gives. For a method that compares maps, this is those maps.
+        layers: Vectors that summarise the inner layers of a backbone.
+        maps: Feature maps as (images, height, width, channels), the deepest last. An encoder
+            gives them in float16.
+        pixels: The prepared images themselves, for a head that adapts the encoder.
+
+    >>> features = Features(vector=np.eye(3), layers=(np.ones((3, 2)),))
+    >>> features.names, len(features[1:]), features.only(["vector"]).layers
+    (('vector', 'layers'), 2, ())
+    """
+
+    vector: Any = None
+    layers: tuple[Any, ...] = ()
+    maps: tuple[Any, ...] = ()
+    pixels: Any = None
+
+    def __len__(self) -> int:
+        arrays = jax.tree.leaves(self)
+        return len(arrays[0]) if arrays else 0
+
+    def __getitem__(self, rows: Any) -> "Features":
+        return jax.tree.map(lambda array: array[rows], self)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The features that are there."""
+        names = (field.name for field in dataclasses.fields(self))
+        return tuple(name for name in names if jax.tree.leaves(getattr(self, name)))
+
+    def only(self, names: Collection[str]) -> "Features":
+        """These features, without the others."""
+        return Features(**{name: getattr(self, name) for name in names})
+
+
+def concatenated(parts: Sequence[Any]) -> Any:
+    """The rows of several pytrees of one structure, as NumPy arrays."""
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+
+
+def bytes_of(tree: Any) -> int:
+    """It takes shapes in place of arrays too."""
+    arrays = [leaf for leaf in jax.tree.leaves(tree) if hasattr(leaf, "shape")]
+    return sum(int(np.prod(array.shape, dtype=object)) * array.dtype.itemsize for array in arrays)

@@ -1,0 +1,152 @@
+"""Finding an example's parts anywhere in the query."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from fsl_jax.calibration import Calibration
+from fsl_jax.distances import unit_length
+from fsl_jax.errors import InputError
+from fsl_jax.features import MAPS, Features
+from fsl_jax.heads.base import Head, Prior
+from fsl_jax.heads.metric import unit
+from fsl_jax.patches import match_patches
+from fsl_jax.settings import setting
+
+MOST_FOR_AXES = 64  # examples
+
+
+class Layer(NamedTuple):
+    """`patches` are (examples, places, axes): centred, projected and of unit length."""
+
+    centre: np.ndarray
+    projection: np.ndarray
+    patches: np.ndarray
+
+
+class Patches(NamedTuple):
+    """`glimpses` are the few patches of each example that the shortlist goes by."""
+
+    layers: list[Layer]
+    glimpses: np.ndarray
+    members: np.ndarray
+
+
+@dataclass(frozen=True)
+class Parts(Head):
+    """Each patch of an example takes its best match among the query's, and the best of those count.
+
+    It finds a product on a crowded shelf. Where examples and queries share their backgrounds, those
+    match too, and it does worse than the other heads.
+
+    Args:
+        axes: Patches are projected to this many principal axes, which are partly whitened.
+        best: The matches that count.
+        shortlist: The examples that are matched in full. A glimpse of each of them chooses these.
+        glimpse: The patches of that glimpse.
+        temperature: From scores to logits, until examples can be held out.
+    """
+
+    reads: ClassVar[tuple[str, ...]] = (MAPS,)
+    compiled: ClassVar[bool] = False
+
+    axes: int = setting(128, "principal axes of the patches", least=1)
+    best: int = setting(32, "matches that count", least=1)
+    shortlist: int = setting(32, "examples that are matched in full", least=1)
+    glimpse: int = setting(64, "patches that choose the shortlist", least=1)
+    temperature: float = setting(60.0, "from scores to logits", least=0)
+
+    def fit(self, features: Features, labels: np.ndarray, way: int) -> Patches:
+        """The examples' patches, in the axes of their own spread."""
+        if not features.maps:
+            raise InputError("the head parts needs feature maps, and this model gives only vectors")
+        layers = [
+            self._layer(maps.reshape(len(maps), -1, maps.shape[-1])) for maps in features.maps
+        ]
+        glimpsed = layers[len(layers) // 2].patches
+        # A patch like those of other examples, such as the ground, tells no class.
+        common = (
+            glimpsed[:: max(1, len(glimpsed) // 8), ::4]
+            .astype(np.float32)
+            .reshape(-1, glimpsed.shape[2])
+        )
+        rarest = [
+            np.argsort(np.sort(each @ common.T, axis=1)[:, -max(1, len(common) // 32) :].mean(1))
+            for each in glimpsed.astype(np.float32)
+        ]
+        places = np.array(rarest)[:, : self.glimpse, None]
+        members = np.arange(way)[None] == labels[:, None]
+        return Patches(
+            layers, np.take_along_axis(glimpsed, places, axis=1).astype(np.float32), members
+        )
+
+    def score(self, state: Patches, query: Features) -> Any:
+        """The match of each class's best example, as the mean over the layers."""
+        xp = query.maps[0].__array_namespace__()
+        with jax.ensure_compile_time_eval():
+            state = jax.device_put(state)
+        rows = [_scores(self, state, query[number].maps) for number in range(len(query))]
+        return xp.stack([xp.asarray(row) for row in rows])
+
+    def state_without(
+        self, state: Patches, features: Any, labels: np.ndarray, way: int, rows: np.ndarray
+    ) -> Patches:
+        """The axes stay, since they know no label."""
+        kept = ~np.isin(np.arange(len(labels)), rows)
+        return state._replace(members=state.members & kept[:, None])
+
+    def prior(self, state: Patches, features: Any, labels: np.ndarray) -> Prior:
+        """An example matches itself perfectly, which says nothing of the usual scores."""
+        return Prior(self.temperature, Calibration(20.0, -10.0))
+
+    def _layer(self, patches: np.ndarray) -> Layer:
+        sample = patches[:: -(-len(patches) // MOST_FOR_AXES)].astype(np.float32)
+        sample = sample.reshape(-1, sample.shape[2])
+        centre = sample.mean(axis=0)
+        variances, axes = np.linalg.eigh((sample - centre).T @ (sample - centre) / len(sample))
+        variances = np.maximum(variances, 1e-6 * variances[-1] + 1e-12)
+        projection = (axes / variances**0.25)[:, ::-1][:, : self.axes].astype(np.float32)
+        projected = [unit((each - centre) @ projection).astype(np.float16) for each in patches]
+        return Layer(centre, projection, np.array(projected))
+
+
+def matched_places(
+    state: Patches, maps: tuple[np.ndarray, ...], label: int, best: int
+) -> np.ndarray:
+    """(height, width): the places of one query where the best matches of a class lie."""
+    middle, examples = len(maps) // 2, np.flatnonzero(state.members[:, label])
+    layer, (height, width, _) = state.layers[middle], maps[middle].shape
+    query = unit((maps[middle].reshape(height * width, -1) - layer.centre) @ layer.projection)
+    cosines = [layer.patches[n].astype(np.float32) @ query.T for n in examples]
+    closest = max(cosines, key=lambda each: np.sort(each.max(axis=1))[-best:].sum())
+    matched = closest.argmax(axis=1)[np.argsort(closest.max(axis=1))[-best:]]
+    return np.isin(np.arange(height * width), matched).reshape(height, width)
+
+
+@partial(jax.jit, static_argnums=0)
+def _scores(head: Parts, state: Patches, maps: tuple[Array, ...]) -> Array:
+    def projected(layer: Layer, of_layer: Array) -> Array:
+        patches = of_layer.reshape(-1, of_layer.shape[-1]).astype(jnp.float32)
+        return unit_length((patches - layer.centre[None]) @ layer.projection)
+
+    def matches(examples: Any, query: Array, best: int) -> Array:
+        return jax.vmap(partial(match_patches, best=best), (0, None))(
+            examples.astype(jnp.float32), query
+        )
+
+    queries = list(map(projected, state.layers, maps))
+    present = state.members.any(axis=1)
+    glimpsed = matches(state.glimpses, queries[len(queries) // 2], max(1, head.best // 2))
+    glimpsed = jnp.where(present, glimpsed, -2.0)
+    rough, rows = jax.lax.top_k(glimpsed, min(head.shortlist, len(glimpsed)))
+    pairs = zip(state.layers, queries, strict=True)
+    by_layer = [matches(layer.patches[rows], query, head.best) for layer, query in pairs]
+    full = jnp.stack(by_layer).mean(axis=0)
+    # The others keep their order, below all of the shortlist.
+    by_example = (glimpsed - rough[-1] + jnp.min(full)).at[rows].set(full)
+    return jnp.where(state.members, by_example[:, None], -2.0).max(axis=0)

@@ -1,0 +1,124 @@
+"""Guesses for a whole pool, by the classifier that `predict` builds from the same answers."""
+
+import time
+from collections.abc import Collection, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import NamedTuple
+
+import numpy as np
+
+from fsl_jax.classify.classifier import Classifier, extended, fitted_classifier, request_of
+from fsl_jax.classify.embedding import USUAL, Embedded
+from fsl_jax.classify.examples import NONE, Examples
+from fsl_jax.classify.predictions import decide
+from fsl_jax.features import concatenated
+from fsl_jax.heads.fitted import FEWEST_FOR_A_SCALE
+from fsl_jax.labelling.suggestions import Coverage, doubts
+from fsl_jax.models.encoder import Encoder
+from fsl_jax.models.head_choice import AUTO, choose_head
+
+ROWS_AT_ONCE = 2048
+BRIEF_SECONDS = 0.08  # a refit that takes no longer is waited for
+
+
+class Guesses(NamedTuple):
+    """An entry for each image. They are `measured` once enough examples can be left out."""
+
+    labels: list[str]
+    confidences: list[float]
+    doubts: np.ndarray
+    measured: bool
+
+
+class Guesser:
+    """It refits in a thread of its own, and `guesses` are the latest that are whole."""
+
+    def __init__(self, model: Encoder, support: Classifier | None, pool: Embedded) -> None:
+        self.guesses: Guesses | None = None
+        self._model, self._support, self._pool = model, support, pool
+        self._outside: dict[int, Embedded] = {}
+        given = support.examples.images if support and len(support.examples) else None
+        self._kinds = set((given or pool).features.names) & set(USUAL)
+        self._coverage = Coverage(pool.features.only(self._kinds))
+        self._by_support = np.zeros(len(self._coverage.sample), np.float32)
+        if given:
+            self._by_support = self._coverage.likeness(given.features).max(axis=0)
+        self._covered, self._covering = self._by_support, set[int]()
+        self._thread, self._seconds = ThreadPoolExecutor(1), 0.0
+        self._refit: Future[None] = self._thread.submit(lambda: None)
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def knows(self, number: int) -> bool:
+        return number < len(self._pool) or number in self._outside
+
+    def meet(self, number: int, image: Embedded) -> None:
+        """An example that lies outside the pool."""
+        self._outside[number] = image
+
+    def follow(self, answers: Mapping[int, str]) -> None:
+        """Start a refit, in place of any that has not started yet."""
+        self._refit.cancel()
+        self._refit = self._thread.submit(self._guess, dict(answers))
+        wait([self._refit], BRIEF_SECONDS if self._seconds < BRIEF_SECONDS else 0)
+
+    def finish(self) -> None:
+        self._refit.result()
+
+    @property
+    def is_behind(self) -> bool:
+        """A refit that has failed raises its error here."""
+        return not self._refit.done() or bool(self._refit.result())
+
+    def classifier(self, answers: Mapping[int, str]) -> Classifier | None:
+        """None until a class is named."""
+        numbers = sorted(filter(self.knows, answers))
+        outcomes = tuple(sorted({answers[number] for number in numbers}))
+        places = {name: label for label, name in enumerate(outcomes)}
+        labels = np.array([places[answers[number]] for number in numbers], int)
+        examples = Examples(outcomes, labels, self._images(numbers))
+        if self._support:
+            return extended(self._support, examples) if numbers else self._support
+        head = choose_head(self._model, AUTO)
+        return fitted_classifier(self._model, head, examples, None, True) if any(outcomes) else None
+
+    def most_useful(
+        self, count: int, answered: Collection[int], passed_over: Collection[int]
+    ) -> list[int]:
+        examples = set(filter(self.knows, answered))
+        if not examples >= self._covering:
+            self._covered, self._covering = self._by_support, set()
+        if new := sorted(examples - self._covering):
+            likeness = self._coverage.likeness(self._images(new).features.only(self._kinds))
+            self._covered, self._covering = np.maximum(self._covered, likeness.max(0)), examples
+        taken, guesses = (
+            np.isin(np.arange(len(self._pool)), [*answered, *passed_over]),
+            self.guesses,
+        )
+        doubt = guesses.doubts if guesses else np.ones(len(self._pool))
+        return self._coverage.choose(count, self._covered, doubt, taken)
+
+    def _images(self, numbers: list[int]) -> Embedded:
+        """`numbers` are in order, so those outside the pool come last."""
+        inside = np.array([number for number in numbers if number < len(self._pool)], int)
+        return concatenated([self._pool[inside], *map(self._outside.get, numbers[len(inside) :])])
+
+    def _guess(self, answers: Mapping[int, str]) -> None:
+        started, classifier = time.monotonic(), self.classifier(answers)
+        several = classifier and len(classifier.examples.outcomes) > 1
+        self.guesses = self._by(classifier) if classifier and several else None
+        self._seconds = time.monotonic() - started
+
+    def _by(self, classifier: Classifier) -> Guesses:
+        fitted, examples, request = classifier.fitted, classifier.examples, request_of(classifier)
+        size = len(self._pool) if fitted.head.transductive else ROWS_AT_ONCE
+        blocks = (self._pool[start : start + size] for start in range(0, len(self._pool), size))
+        ranking, chances, _, accepted = concatenated(
+            [decide(classifier, block, request) for block in blocks]
+        )
+        best = ranking.argmax(axis=1)
+        labels = np.where(accepted, np.array(examples.outcomes, object)[best], NONE).tolist()
+        confidences = chances[np.arange(len(best)), best].tolist()
+        measured = len(fitted.trials.rows) >= FEWEST_FOR_A_SCALE
+        return Guesses(labels, confidences, doubts(chances), measured)

@@ -1,0 +1,220 @@
+"""Every older stored format becomes today's here, once, on loading. See docs/formats.md.
+
+The numbers in this file are those of past releases. They never change.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fsl_jax.calibration import Calibration
+from fsl_jax.features import LAYERS, PIXELS, Features
+from fsl_jax.heads import HEADS, Auto, Head, Prior, Verdict
+from fsl_jax.heads.base import HeldOut, input_of, ranks_in_class, state_of, verdict_of
+from fsl_jax.heads.fitted import fit
+from fsl_jax.heads.names import ClassNames
+from fsl_jax.heads.refinement import Refinement
+
+UNLIMITED = 2**31
+AUTO_2 = Auto(
+    sharpness=0.1,
+    inner_share=0.35,
+    temperature=15.0,
+    name_weights=(0.4, 0.0),
+    lone_name_weight=0.6,
+    views=(
+        (0, 1, 1, 0, 1, 0, 1),
+        (0, 0, 0, 0, 0, 0, 1),
+        (0, 0, 0, 0, 1, 0, 1),
+        (1, 1, 1, 1, 1, 1, 1),
+        (0, 1, 0, 1, 0, 1, 1),
+        (1, 0, 1, 0, 1, 0, 0),
+    ),
+    penalties=(0.02, 0.2),
+    head_start=2.0,
+    trust=0.5,
+    most_mixed=4,
+    least_share=0.02,
+    size_bias=0.4,
+    scale=Calibration(5.7, -0.7),
+    most_compared=UNLIMITED,
+    most_anchors=UNLIMITED,
+)
+AUTO_2_BY_BACKBONE: dict[str, dict[str, Any]] = {
+    "dinov2-small": {"inner_share": 0.2, "temperature": 11.0},
+    "siglip-base": {"inner_share": 0.5},
+}
+LAYER_SIZES_2 = {
+    "resnet18": (128, 128, 256, 256, 512, 512),
+    "dinov2-small": (384,) * 6,
+    "dinov2-base": (768,) * 6,
+    "siglip-base": (768,) * 6,
+}
+UNSTORED_SETTINGS_2: dict[str, dict[str, Any]] = {
+    "tim": {"support_weight": 0.1, "certainty_weight": 0.1, "full_pool": 0},
+    "graph": {"steps": 40, "fallback": 1e-4},
+}
+REFINEMENT_2 = Refinement(1500, 4, 3, 6, 0.5, 0.02, 0.1, 0.5, 4.0, 10.0, 2.0)
+MOST_FITTED_2 = 2000
+
+
+def model_file(description: Mapping[str, Any], version: int) -> dict[str, Any]:
+    """Up to version 2, a pretrained backbone was stored as a Prototypical network."""
+    if version > 2:
+        return dict(description)
+    today = {**description, "default_head": "model"}
+    today["preprocessing"] = {"framing": "crop"} | description["preprocessing"]
+    if "pretrained" in description["origin"]:
+        today["method"] = description["method"] | {"name": "pretrained", "settings": {}}
+        today["default_head"] = "auto"
+    return today
+
+
+def run_settings(run: Mapping[str, Any]) -> dict[str, Any]:
+    """A run that is older than a setting does not record that it trained without it."""
+    settings = dict(run["settings"])
+    settings["recipe"] = {"crop": 0.0, "jitter": 0.0} | settings.get("recipe", {})
+    settings["preprocessing"] = {"framing": "crop"} | settings.get("preprocessing", {})
+    for name in ("split_seed", "evaluation_seed"):
+        settings.setdefault(name, settings.get("seed"))
+    if (method := settings.get("method", {})).get("name") == "maml":
+        implied = {"encoder_share": 1.0, "freeze_statistics": False}
+        settings["method"] = method | {"settings": implied | method["settings"]}
+    return settings
+
+
+def filled_recipe_otherwise(run: Mapping[str, Any]) -> bool:
+    """Version 1 had other rules for the fields that a recipe leaves open."""
+    return run["format_version"] < 2
+
+
+def reads_pictures_otherwise(run: Mapping[str, Any]) -> bool:
+    """Version 1 misread deep, transparent and shadowed pictures, and version 2 colour profiles."""
+    return run["format_version"] < 3
+
+
+@dataclass(frozen=True, eq=False)
+class Release2Head(Head):
+    """`judging` states the chances, from the examples in `rows`. `ranking` may pick the label."""
+
+    compiled: ClassVar[bool] = False
+
+    judging: Head
+    ranking: Head | None
+    rows: np.ndarray
+
+    @property
+    def reads(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (*self.judging.reads, LAYERS)
+
+    @property
+    def transductive(self) -> bool:  # type: ignore[override]
+        return self.ranking is not None and self.ranking.transductive
+
+    @property
+    def teachable(self) -> bool:  # type: ignore[override]
+        return self.ranking is None
+
+    def fit_held_out(
+        self, features: Features, labels: np.ndarray, way: int, most: int
+    ) -> tuple[Any, HeldOut]:
+        given = input_of(self.judging, features)
+        state, held = self.judging.fit_held_out(given[self.rows], labels[self.rows], way, UNLIMITED)
+        if not isinstance(self.judging, Auto) and len(self.rows) < len(labels):
+            state = state_of(self.judging, given, labels, way)  # there, copies counted
+        ranking = self.ranking and state_of(self.ranking, features.vector, labels, way)
+        return (state, ranking), held._replace(rows=self.rows[held.rows])
+
+    def judge(self, state: Any, query: Features) -> Verdict:
+        verdict = verdict_of(self.judging, state[0], input_of(self.judging, query))
+        if self.ranking is None:
+            return verdict
+        scores, _, ranking = verdict_of(self.ranking, state[1], query.vector)
+        return verdict._replace(ranking=scores if ranking is None else ranking)
+
+    def prior(self, state: Any, features: Features, labels: np.ndarray) -> Prior:
+        return self.judging.prior(state[0], input_of(self.judging, features), labels)
+
+    def part_weights(self, state: Any) -> np.ndarray | None:
+        return self.judging.part_weights(state[0])
+
+    def for_classes(self, classes: np.ndarray) -> Head:
+        return self.judging.for_classes(classes)
+
+
+def classifier(
+    extra: Mapping[str, Any], arrays: Mapping[str, np.ndarray], model: Mapping[str, Any], own: Head
+) -> dict[str, Any]:
+    """Versions 1 and 2 stored no fit, so it is made here as they made it.
+
+    `model` is the encoder's description, and `own` its own scoring.
+    """
+    way, backbone = len(extra["classes"]), model["encoder"]["name"]
+    labels, published = np.arange(way).repeat(extra["counts"]), model["name"] == "pretrained"
+    features = _unpacked(arrays["features"], LAYER_SIZES_2[backbone] if published else (), own)
+    sketches = arrays.get("sketches", np.zeros((len(labels), 24, 24, 3), np.uint8))
+    sketches = sketches.reshape(-1, 24, 24, 3)
+    pictures = _first_copies_2(sketches)
+    rows = np.sort(np.unique(np.stack([labels, pictures], 1), axis=0, return_index=True)[1])
+
+    name, judging, ranking = extra.get("head", "model"), own, None
+    auto = dataclasses.replace(AUTO_2, **AUTO_2_BY_BACKBONE.get(backbone, {}))
+    names = arrays.get("names")
+    by_names = None if names is None else ClassNames(names, 100.0, Calibration(117.33, -12.93))
+    if name in HEADS:
+        ranking = HEADS[name](**extra["head_settings"], **UNSTORED_SETTINGS_2.get(name, {}))
+    if published and name != "model" and len(labels) > 1 and np.ptp(features.vector, axis=0).any():
+        judging, ranks = dataclasses.replace(auto, names=by_names), ranks_in_class(labels[rows])
+        rounds = np.searchsorted(np.cumsum(np.bincount(ranks)), MOST_FITTED_2, side="right")
+        rows = rows[ranks < max(1, rounds)]
+    elif by_names:
+        judging = by_names
+    fitted = fit(Release2Head(judging, ranking, rows), features, labels, way, None, UNLIMITED)
+    limits: dict[str, Any] = {
+        "most_compared": Auto.most_compared,
+        "most_anchors": Auto.most_anchors,
+    }
+    return {
+        "classes": extra["classes"],
+        "labels": labels,
+        "features": features,
+        "digests": np.zeros(len(labels), np.int64),
+        "pictures": pictures,
+        "paths": extra.get("paths", [f"<example {n}>" for n in range(len(labels))]),
+        "sketches": sketches,
+        "head": ranking or (dataclasses.replace(auto, **limits) if name == "auto" else own),
+        "name_features": names,
+        "fitted": dataclasses.replace(fitted, refinement=REFINEMENT_2),
+        "rejection": None,
+    }
+
+
+def _unpacked(rows: np.ndarray, layer_sizes: tuple[int, ...], own: Any) -> Features:
+    """The layers, or the pixels, lay in one row with the vector. Version 1 kept no layers."""
+    if PIXELS in own.reads:
+        shape = own.encoder.preprocessing.shape
+        pixels, vector = np.split(rows, [np.prod(shape)], axis=1)
+        return Features(vector, pixels=np.rint(255 * pixels).astype(np.uint8).reshape(-1, *shape))
+    if not layer_sizes or rows.shape[1] <= sum(layer_sizes):
+        return Features(rows)
+    *layers, vector = np.split(rows, np.cumsum(layer_sizes), axis=1)
+    return Features(vector, tuple(layers))
+
+
+def _first_copies_2(sketches: np.ndarray) -> np.ndarray:
+    pixels = sketches.reshape(-1, 24 * 24, 3).astype(float)
+    contrasts = np.sum((pixels - pixels.mean(axis=1, keepdims=True)) ** 2, axis=(1, 2))
+    rows, firsts = pixels.reshape(-1, 24 * 24 * 3), np.arange(len(pixels))
+    lengths = np.sum(rows**2, axis=1)
+    usual = 2 * rows.var(axis=0).sum() if len(rows) > 2 else np.inf
+    for block in np.array_split(firsts.copy(), 1 + len(rows) // 1024) if len(rows) else ():
+        squared = lengths[block, None] + lengths[None] - 2 * rows[block] @ rows.T
+        allowed = 0.07**2 * np.minimum(contrasts[block, None], contrasts[None])
+        alike = (squared <= np.minimum(allowed, 0.25**2 * usual)) & (allowed > 0)
+        firsts[block] = np.where(alike.any(axis=1), np.minimum(alike.argmax(axis=1), block), block)
+    while (firsts != firsts[firsts]).any():
+        firsts = firsts[firsts]
+    return firsts

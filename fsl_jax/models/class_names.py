@@ -1,0 +1,76 @@
+"""Class names as features, in the space of a backbone that has a text side."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from fsl_jax.distances import unit_length
+from fsl_jax.errors import InputError, require_extra
+from fsl_jax.heads import Auto, Head
+from fsl_jax.models.backbones import WEIGHTS, Backbone, fetch, read_weights, record_of
+from fsl_jax.models.encoder import Encoder
+from fsl_jax.networks import siglip
+from fsl_jax.system.naming import argument
+
+BACKBONE, TOKENIZER = "siglip-base", "tokenizer.json"
+PROMPT = "this is a photo of {}."
+PADDING = 1  # SigLIP pads with its end-of-text token
+TEXTS_A_BATCH = 4
+
+
+def require_reader(model: Encoder, head: Head) -> None:
+    record = record_of(model) if isinstance(model, Backbone) else None
+    if not (record and record.reads_names and isinstance(head, Auto)):
+        raise InputError(
+            f"{argument('use_names', True)} needs a model that reads text, "
+            f"{argument('model', BACKBONE)}, and the head auto"
+        )
+
+
+def embed_names(model: Encoder, names: Sequence[str]) -> np.ndarray:
+    """One unit vector for each name."""
+    if not names:
+        return np.empty((0, siglip.SiglipText.WIDTH), np.float32)
+    texts = [PROMPT.format(as_words(name)) for name in names]
+    vectors = np.asarray(unit_length(jax.device_put(embed_texts(model, texts))))
+    return vectors * np.array([[bool(name)] for name in names])  # "none of these" says nothing
+
+
+def as_words(name: str) -> str:
+    """
+    >>> as_words("03_AnnualCrop"), as_words("rolled-in_scale")
+    ('03 Annual Crop', 'rolled in scale')
+    """
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[-_./]+", " ", name)
+
+
+def tokenise(model: Encoder, texts: Sequence[str]) -> np.ndarray:
+    require_extra("tokenizers", "names", argument("use_names", True))
+    from tokenizers import Tokenizer
+
+    path, length = _file(model, TOKENIZER), siglip.SiglipText.LENGTH
+    try:
+        tokenizer = Tokenizer.from_file(str(path)).compile()
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+    numbers = np.full((len(texts), length), PADDING, np.int32)
+    for row, text in zip(numbers, texts, strict=True):
+        tokens = tokenizer.encode(text.encode(errors="replace").decode()).ids[: length - 1]
+        row[: len(tokens)] = tokens
+    return numbers
+
+
+def embed_texts(model: Encoder, texts: Sequence[str]) -> np.ndarray:
+    numbers = np.pad(tokenise(model, texts), [(0, -len(texts) % TEXTS_A_BATCH), (0, 0)])
+    weights = jax.device_put(siglip.from_torch(read_weights(_file(model, WEIGHTS), "text_model.")))
+    encode = jax.jit(siglip.SiglipText().apply)
+    batches = np.split(numbers, len(numbers) // TEXTS_A_BATCH)
+    return np.concatenate([encode(weights, batch) for batch in batches])[: len(texts)]
+
+
+def _file(model: Encoder, name: str) -> Path:
+    local = Path(model.origin.get("folder", ""), name)
+    return local if "folder" in model.origin and local.is_file() else fetch(BACKBONE, name)

@@ -1,0 +1,181 @@
+"""What turns images into features: a trained method, or a pretrained backbone."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import numpy as np
+from jax import Array
+
+from fsl_jax.batches import in_batches
+from fsl_jax.calibration import Calibration
+from fsl_jax.data.images.preprocessing import Preprocessing
+from fsl_jax.episodes import to_float
+from fsl_jax.errors import InputError
+from fsl_jax.features import LAYERS, VECTOR, Features
+from fsl_jax.kernels.switch import in_this_form
+from fsl_jax.methods.base import Variables
+
+PAIR_VALUES_A_BATCH = 2**24  # keeps a batch's temporaries near the size of a CPU's cache
+
+
+class Program(NamedTuple):
+    """An encoder without its weights. It is hashable, so it is compiled once for all of them.
+
+    Each function takes `module` and the variables first.
+    """
+
+    module: nn.Module
+    features: Callable[..., Features]
+    score: Callable[..., Array]
+    likeness: Callable[..., Array]
+
+
+class Encoder(ABC):
+    """A network with its weights and its preprocessing. `load_model` gives one.
+
+    Attributes:
+        network: The Flax module that reads images.
+        variables: The weights and batch statistics. The network's lie under `encoder`.
+        preprocessing: How an image is prepared for it.
+        calibration: From a raw score to the chance of "the same class".
+        seen_classes: The classes that it was trained or chosen on, as far as they are known.
+        origin: How it was made.
+        default_head: The head that answers unless another is named: `auto` or `model`.
+    """
+
+    variables: Variables
+    preprocessing: Preprocessing
+    calibration: Calibration
+    seen_classes: tuple[str, ...]
+    origin: Mapping[str, Any]
+    default_head: str
+    network: nn.Module
+
+    @property
+    @abstractmethod
+    def program(self) -> Program:
+        """Its pure functions."""
+
+    @property
+    @abstractmethod
+    def description(self) -> dict[str, Any]:
+        """What it is, as JSON: a `name` and `settings`, and the same of its `encoder`."""
+
+    @property
+    @abstractmethod
+    def devices(self) -> list[Any]:
+        """Those that share its batches."""
+
+    @abstractmethod
+    def batch_for(self, count: int) -> int:
+        """How many images to embed at once, out of `count`."""
+
+    def features(
+        self,
+        images: np.ndarray,
+        names: Collection[str] = (VECTOR, LAYERS),
+        *,
+        batch: int | None = None,
+    ) -> Features:
+        """The named features of uint8 NHWC `images` from `preprocessing.apply`, and no others.
+
+        The last `batch` is padded, so that a new number of images needs no new compilation.
+        """
+        _require_prepared(images)
+        batch, weights = batch or self.batch_for(len(images)), [self.variables]
+        for device in self.devices[1 : math.ceil(len(images) / batch)]:
+            if device not in self._copies:
+                self._copies[device] = jax.device_put(self.variables, device)
+            weights.append(self._copies[device])
+        compute = partial(_features, self.program, frozenset(names))
+        return in_batches([in_this_form(partial(compute, each)) for each in weights], images, batch)
+
+    def embed(self, images: np.ndarray, *, batch: int | None = None) -> np.ndarray:
+        """The `vector` of `features`."""
+        return self.features(images, [VECTOR], batch=batch).vector
+
+    def score(
+        self,
+        support: np.ndarray,
+        query: np.ndarray,
+        mask: np.ndarray | None = None,
+        *,
+        queries_a_call: int = 64,
+    ) -> np.ndarray:
+        """Its own raw scores, (queries, way), higher for closer.
+
+        Args:
+            support: What `embed` gives, as (way, shot, ...).
+            query: The same, as (queries, ...).
+            mask: (way, shot), true for the real shots of uneven classes.
+            queries_a_call: Queries are scored in padded batches of at most this many.
+        """
+        return self._scores(self.program.score, support, query, mask, queries_a_call)
+
+    def likeness(
+        self,
+        support: np.ndarray,
+        query: np.ndarray,
+        mask: np.ndarray | None = None,
+        *,
+        queries_a_call: int = 64,
+    ) -> np.ndarray:
+        """As `score`, but for each class as if it stood alone. `calibration` is of this."""
+        return self._scores(self.program.likeness, support, query, mask, queries_a_call)
+
+    def _scores(
+        self, function: Any, support: np.ndarray, query: np.ndarray, mask: Any, most: int
+    ) -> np.ndarray:
+        calls = math.ceil(most / max(1, PAIR_VALUES_A_BATCH // support.size))
+        scorer = partial(_score, function, self.program.module, self.variables)
+        with jax.ensure_compile_time_eval():
+            on_device = jax.device_put((support, mask))
+        return in_batches([partial(scorer, *on_device)], query, math.ceil(most / calls))
+
+    @cached_property
+    def _copies(self) -> dict[Any, Variables]:
+        return {}
+
+
+def feature_shapes(encoder: Encoder, names: Collection[str]) -> Features:
+    """Of one image, with no computation."""
+    image = jax.ShapeDtypeStruct((1, *encoder.preprocessing.shape), np.uint8)
+    return _features.eval_shape(encoder.program, frozenset(names), encoder.variables, image)
+
+
+def of_network(network: nn.Module, variables: Variables, images: Array) -> Features:
+    """A backbone's own `features`."""
+    weights = {kind: tree["encoder"] for kind, tree in variables.items() if "encoder" in tree}
+    return network.apply(weights, images, method="features")  # type: ignore[return-value]
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _features(
+    program: Program, names: frozenset[str], variables: Variables, images: Array
+) -> Features:
+    """The compiler drops whatever is not returned."""
+    found = program.features(program.module, variables, to_float(images), names)
+    maps = tuple(each.astype(np.float16) for each in found.maps)  # they are large, and kept
+    return Features(found.vector, found.layers, maps, images).only(names)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _score(
+    function: Any, module: Any, variables: Variables, support: Array, mask: Array, query: Array
+) -> Array:
+    return function(module, variables, support, query, mask)
+
+
+def _require_prepared(images: np.ndarray) -> None:
+    if images.dtype.kind == "f" and images.size and (images.min() < 0 or images.max() <= 1):
+        raise InputError(
+            f"images must be uint8 from 0 to 255, as preprocessing.apply gives, not {images.dtype} "
+            f"from {images.min():g} to {images.max():g}; fsl_jax.methods.embed takes floats"
+        )
+    if images.ndim != 4 or images.shape[3] > 4:
+        raise InputError(f"images must be (count, height, width, channels), not {images.shape}")

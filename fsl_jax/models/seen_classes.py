@@ -1,0 +1,77 @@
+"""Which classes a model has seen. Names such as 0, 1 and 2 recur, so the images decide."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from fsl_jax.data.dataset import Dataset, canonical
+from fsl_jax.data.images.reading import ImageSource, UnreadableImageError, content_digest
+from fsl_jax.errors import FewShotWarning, some_of
+from fsl_jax.models.encoder import Encoder
+
+SEEN_IMAGES = "seen_images"  # in a model's origin: digests of some images of each class
+KEPT_A_CLASS, DIGITS = 16, 12
+
+
+def seen_images(
+    dataset: Dataset, names: Sequence[str], init: Encoder | None
+) -> dict[str, list[str]]:
+    record = dict(init.origin.get(SEEN_IMAGES, {})) if init else {}
+    for name in names if dataset.sources else ():
+        digests = sorted(_digests(dataset, name))[:KEPT_A_CLASS]
+        record[canonical(name)] = sorted({*record.get(canonical(name), ()), *digests})
+    return record
+
+
+def unseen_classes(model: Encoder, dataset: Dataset, names: Sequence[str]) -> list[str]:
+    """Those of `names` that may be reported, with a warning about the others."""
+    known_names = set(map(canonical, model.seen_classes))
+    record = model.origin.get(SEEN_IMAGES, {})
+    known_images = {digest for digests in record.values() for digest in digests}
+    # Without digests, as in version 1, the data's own name is all there is to go by.
+    same_data = Path(str(model.origin.get("data", dataset.name))).stem == Path(dataset.name).stem
+
+    def is_seen(name: str) -> bool:
+        named = canonical(name) in known_names
+        if not dataset.sources:  # a built-in set's names are its own
+            return named
+        shared = len(_digests(dataset, name) & known_images) if known_images else 0
+        if canonical(name) in record:
+            return shared > 0
+        return shared > 1 or (named and same_data)
+
+    fresh = [name for name in names if not is_seen(name)]
+    if known := len(names) - len(fresh):
+        message = f"{known} classes are left out: the model was trained or chosen on them"
+        warnings.warn(message, FewShotWarning, 3)
+    if namesakes := [name for name in fresh if canonical(name) in known_names]:
+        message = (
+            f"the model has seen classes named {some_of(namesakes, 5)}, but in other data, so "
+            "these count as unseen. If they are the same classes, the figure is too high"
+        )
+        warnings.warn(message, FewShotWarning, 3)
+    return fresh
+
+
+def _digests(dataset: Dataset, name: str) -> set[str]:
+    digests = set()
+    for source in dataset.sources[name]:
+        with suppress(UnreadableImageError):  # reading the class reports it
+            digests.add(content_digest(source)[:DIGITS])
+    return digests
+
+
+def seen_among(
+    model: Encoder, sources: Sequence[ImageSource], digests: Sequence[str]
+) -> list[bool]:
+    """A model records only some images of a class, so one of them speaks for its class's folder."""
+    record = model.origin.get(SEEN_IMAGES, {})
+    known = {digest for each in record.values() for digest in each}
+    recorded = [digest[:DIGITS] in known for digest in digests]
+    folders = [Path(getattr(source, "name", "")).parent for source in sources]
+    classes = {Path(name).name for name in record}
+    seen = {
+        f for f, hit in zip(folders, recorded, strict=True) if hit and canonical(f.name) in classes
+    }
+    return [hit or folder in seen for hit, folder in zip(recorded, folders, strict=True)]

@@ -1,0 +1,1 @@
+"""Files, memory, signals and messages: what any program needs of its machine."""

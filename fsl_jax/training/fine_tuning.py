@@ -1,0 +1,35 @@
+"""What a run takes from the encoder that it starts from."""
+
+import jax
+
+from fsl_jax.errors import InputError
+from fsl_jax.methods.base import Method, Variables
+from fsl_jax.models.encoder import Encoder
+from fsl_jax.models.model import Model, shaped_like
+from fsl_jax.system.naming import argument, either
+
+
+def with_network_of(method: Method, init: Encoder | None) -> Method:
+    """A method whose network was left at its default takes that of `init`."""
+    if init is None or init.network == method.encoder:
+        return method
+    if method.encoder is type(method).encoder:
+        return method.clone(encoder=init.network)
+    advice = either(command="--backbone and --width", python="the method's encoder")
+    raise InputError(f"{argument('init')} has another backbone; leave out {advice}")
+
+
+def name_of(init: Encoder) -> str:
+    """The published weights that it is, or the method that trained it."""
+    return init.origin.get("pretrained") or init.description["name"]
+
+
+def inherit(method: Method, fresh: Variables, init: Encoder) -> Variables:
+    """The network's weights, and whatever else the method of `init` passes on."""
+    inherited = jax.device_get(init.variables)
+    variables = {kind: dict(parts) for kind, parts in fresh.items()}
+    for kind, parts in variables.items():
+        for part in parts.keys() & inherited.get(kind, {}).keys():
+            if not isinstance(init, Model) or init.method.passes_on(part, method):
+                parts[part] = inherited[kind][part]
+    return shaped_like(fresh, variables, argument("init"))

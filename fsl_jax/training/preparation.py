@@ -1,0 +1,119 @@
+"""From a plan to a compiled step, decoded images and first weights. Nothing is written here."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from fsl_jax.data.dataset import split_classes
+from fsl_jax.data.image_set import ImageSet, in_parts, take
+from fsl_jax.data.on_disk import is_too_large, read_through_disk
+from fsl_jax.episodes import Augment, HostImages, ImageBank
+from fsl_jax.methods.base import Variables
+from fsl_jax.methods.description import describe
+from fsl_jax.models.seen_classes import unseen_classes
+from fsl_jax.system.files import digest_of
+from fsl_jax.training import checks, loop
+from fsl_jax.training.fine_tuning import inherit
+from fsl_jax.training.frozen_maps import (
+    Given,
+    is_undistorted,
+    maps_of,
+    maps_shape,
+    unscaled,
+    uses_frozen_maps,
+    with_backbone,
+)
+from fsl_jax.training.planning import Plan
+from fsl_jax.training.step import make_step
+from fsl_jax.training.update import Optimiser, TrainState, fresh_state
+
+
+class Prepared(NamedTuple):
+    """`settings` are what a run must share with the one that it resumes.
+
+    `whole` gives a model's variables from those that the step trains.
+    """
+
+    splits: dict[str, list[str]]
+    images: dict[str, ImageSet]
+    bank: ImageBank
+    step: Any
+    start: TrainState
+    settings: dict[str, Any]
+    whole: Callable[[Variables], Variables]
+
+
+def prepare(
+    plan: Plan,
+    optimiser: Optimiser | None,
+    augmentation: Augment | None,
+    evaluation_seed: int,
+    test: bool,
+) -> Prepared:
+    method, dataset, recipe, task, preprocessing, init, seed, split_seed = plan
+    splits = split_classes(dataset, task.way, split_seed)
+    if init and test:
+        splits = splits | {"test": unseen_classes(init, dataset, splits["test"])}
+    updates = loop.updates_per_call(recipe)
+    shape: tuple[int, ...] = preprocessing.shape
+    stepped, distort, backbone = method, augmentation, None
+    if init and not augmentation and uses_frozen_maps(method) and is_undistorted(recipe):
+        backbone = dataclasses.replace(init, preprocessing=preprocessing)  # type: ignore[type-var]
+        stepped, shape, distort = method.clone(encoder=Given()), maps_shape(backbone), unscaled
+    step = make_step(stepped, recipe, updates=updates, optimiser=optimiser, augmentation=distort)
+    state_arguments = stepped, recipe, shape, optimiser, seed
+
+    def compiled_for(sizes: checks.Sizes, on_disk: HostImages | None) -> Any:
+        checks.require_all_episodes(sizes, recipe, task)
+        shapes = fresh_state.eval_shape(*state_arguments)
+        image = jax.ShapeDtypeStruct(shape, np.float16 if backbone else np.uint8)
+        return checks.compile_within_memory(step, shapes, recipe, sizes, image, on_disk)
+
+    used = {split: names for split, names in splits.items() if test or split != "test"}
+    listed = {split: dataset.sizes_of(names) for split, names in used.items()}
+    images: dict[str, ImageSet] = {}
+    read, on_disk = dataset.read, None
+    if is_too_large(dataset, list(itertools.chain(*used.values())), preprocessing):
+        read = partial(read_through_disk, dataset)
+        if not backbone:
+            on_disk = HostImages(lambda rows: take(images["train"], rows), shape)
+    compiled = compiled_for(listed, on_disk)
+    images |= {split: read(names, preprocessing) for split, names in used.items()}
+    if (found := {split: images[split].sizes for split in images}) != listed:
+        compiled = compiled_for(found, on_disk)  # unreadable files were skipped
+    taught: Any = images["train"]
+    stored = maps_of(backbone, taught) if backbone else on_disk or taught.images
+    bank = ImageBank(stored, taught.counts, taught.groups)  # type: ignore[arg-type]
+    start = jax.device_get(fresh_state(*state_arguments))
+    if init:
+        start = start._replace(variables=inherit(method, start.variables, init))
+    settings = {
+        "method": describe(method),
+        "recipe": dataclasses.asdict(recipe),
+        "task": dataclasses.asdict(task),
+        "seed": seed,
+        "split_seed": split_seed,
+        "evaluation_seed": evaluation_seed,
+        "preprocessing": dataclasses.asdict(preprocessing),
+        "data": {split: _digest_of_images(each) for split, each in images.items()},
+        "init": _digest(jax.tree.leaves(init.variables)) if init else None,
+        # Code cannot be compared, but the shape of its state and its name can.
+        "own_optimiser": optimiser and _digest([str(jax.tree.structure(start)).encode()]),
+        "own_augmentation": getattr(augmentation, "__name__", "unnamed") if augmentation else None,
+    }
+    whole: Any = partial(with_backbone, backbone=backbone) if backbone else dict
+    return Prepared(splits, images, bank, compiled, start, settings, whole)
+
+
+def _digest_of_images(images: ImageSet) -> str:
+    parts = (take(images, rows) for rows in in_parts(images, np.arange(len(images.images))))
+    return _digest(itertools.chain(parts, [images.counts]))
+
+
+def _digest(parts: Iterable[Any]) -> str:
+    return digest_of(parts)[:16]

@@ -1,0 +1,64 @@
+"""An inspection's heat maps: as grey files, or laid over the images on one page."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, PngImagePlugin
+
+from fsl_jax import Inspection, Inspector
+from fsl_jax.data.images.reading import ImageFile, open_image
+from fsl_jax.system.outputs import MARK
+from fsl_jax.web.report import LOOK, as_text, inline, tinted
+
+PIXELS = 224
+HEAD = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<title>fsl-jax inspection</title>
+<style>
+main.grid { grid-template-columns: repeat(auto-fill, minmax(10.5rem, 1fr)) }
+.card { position: relative }
+.card > img + img { left: .4rem; position: absolute; width: calc(100% - .8rem) }
+.card:hover > img + img { display: none }
+.flagged { border-color: var(--doubt); border-width: 2px }
+"""
+
+
+def as_png(file: ImageFile, found: Inspection) -> bytes:
+    """At the image's own size. White is an oddness of 1, in every file."""
+    shades = np.rint(255 * found.heat_at(open_image(file).size).clip(0, 1)).astype(np.uint8)
+    notes, content = PngImagePlugin.PngInfo(), io.BytesIO()
+    notes.add_text("Software", MARK)
+    Image.fromarray(shades).save(content, "PNG", pnginfo=notes)
+    return content.getvalue()
+
+
+def render(rows: Sequence[tuple[ImageFile, Inspection]], inspector: Inspector) -> str:
+    """One scale serves all, and starts where good examples end, so a good image stays clear."""
+    rows, held_out = sorted(rows, key=lambda row: -row[1].anomaly), inspector.held_out
+    clear = 0.8 * float(np.median(held_out) if len(held_out) else rows[-1][1].anomaly)
+    full = max(float(np.quantile([found.anomaly for _, found in rows], 0.9)), 2 * clear, 1e-3)
+    verdict = "The examples are too few for a verdict."
+    if (cut := inspector.threshold) is not None:
+        flagged = sum(bool(found.anomalous) for _, found in rows)
+        verdict = f"{flagged:,} are flagged, being over {cut:.3f}."
+    cards = "".join(_card(file, found, clear, full) for file, found in rows)
+    return (
+        f"{HEAD}{LOOK.read_text()}</style>\n<h1>Inspection</h1>\n"
+        f'<p class="faint">{len(rows):,} images, the oddest first. {verdict} The colour starts at '
+        f"{clear:.3f} and is full at {full:.3f}. Point at an image to see it bare.\n"
+        f'<main class="grid">{cards}</main></html>\n'
+    )
+
+
+def _card(file: ImageFile, found: Inspection, clear: float, full: float) -> str:
+    path, strength = as_text(found.path), (found.heat - clear) / (full - clear)
+    flag = ' <b class="doubt">flagged</b>' if found.anomalous else ""
+    return (
+        f'<figure class="card{" flagged" if flag else ""}" title="{path}">'
+        f'<img src="{inline(file, PIXELS)}" alt="{path}">'
+        f'<img src="{inline(file, PIXELS, lambda image: tinted(image, strength))}" alt="">'
+        f'<small class="line">{as_text("/".join(Path(found.path).parts[-2:]))}</small>'
+        f"<span>{found.anomaly:.3f}{flag}</span></figure>\n"
+    )

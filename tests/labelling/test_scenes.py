@@ -1,0 +1,53 @@
+"""From catalogue pictures to scenes."""
+
+import json
+import zipfile
+
+import numpy as np
+import pytest
+
+from experiments.scenes import in_scene, on_white, painted
+from fsl_jax import Classifier
+from fsl_jax.labelling import measure
+from tests.helpers import SKETCHES, texture
+
+
+def test_parts_is_a_head_like_any_other_on_a_trained_models_maps(cli, tmp_path):
+    job = ["--support", SKETCHES / "examples", "--head", "parts"]
+    found = json.loads(cli("predict", *job, SKETCHES / "new", "--format", "json")[1])
+    assert [row["label"] for row in found[:4]] == ["moon", "fish", "star", "house"]
+    assert cli("export", *job, "--out", tmp_path / "parts.safetensors")[0] == 0
+    saved = Classifier.load(tmp_path / "parts.safetensors")
+    assert [each.confidence for each in saved.predict(SKETCHES / "new")] == pytest.approx(
+        [row["confidence"] for row in found], abs=1e-4
+    )
+    assert saved.check().tested == 8
+
+
+def test_examples_that_share_their_backgrounds_keep_to_whole_pictures(photos, backbone):
+    assert Classifier.from_examples(photos / "examples", backbone).fitted.scenes is None
+
+
+@pytest.mark.slow
+def test_auto_finds_a_product_where_it_is_and_after_saving(pretrained, tmp_path):
+    examples = {str(n): on_white(painted(n)) for n in range(5)}
+    classifier = Classifier.from_examples(examples, pretrained("dinov2-small"))
+    scene = in_scene(texture(9, 0), [texture(n, 0) for n in range(9)], np.random.default_rng(0))
+    assert classifier.predict(scene)[0].score < 0.5
+    scene.paste(painted(3).resize((150, 210)), (160, 10))
+    ((_, found),) = classifier.stream(scene, nearest=1)
+    left, top, right, bottom = found.region
+    assert found.label == "3" and 0.45 < left < right <= 1 and 0 <= top < bottom < 0.75
+    assert found.score > 0.5
+    classifier.save(tmp_path / "saved.safetensors")
+    (again, _) = Classifier.load(tmp_path / "saved.safetensors").predict([scene, examples["1"]])
+    assert (again.label, again.confidence) == ("3", pytest.approx(found.confidence, abs=1e-3))
+
+
+@pytest.mark.slow
+def test_real_cartons_are_found_on_their_shelves(pretrained, real_data, tmp_path):
+    zipfile.ZipFile(real_data / "catalogue.zip").extractall(tmp_path)
+    examples, shelves = (next(tmp_path.rglob(name)) for name in ("examples", "shelves"))
+    result = measure(Classifier.from_examples(examples, pretrained("dinov2-small")), shelves)
+    assert result["accuracy"] >= 0.9
+    assert abs(result["mean_confidence"] - result["accuracy"]) <= 0.1
