@@ -13,10 +13,10 @@ import numpy as np
 from benchmarks.contender import Contender, in_new_process, in_turns
 from benchmarks.labelling import write_photos
 from fsl_jax.cli.main import Parser, guarded
-from fsl_jax.cli.runtime import cores
 from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown
 from fsl_jax.settings import require_range
+from fsl_jax.system.processor import cores
 
 PHOTOS_A_CORE = {"dinov2-small": 16, "siglip-base": 8, "resnet18": 64, "dinov2-base": 8}
 HEADS = ("mean", "ridge", "tim")

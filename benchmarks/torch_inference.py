@@ -12,7 +12,7 @@ from torch.nn import functional
 from benchmarks import torch_backbones
 from benchmarks.cases import stored_episodes
 from benchmarks.torch_side import DEVICE, device
-from fsl_jax.cli.runtime import cores
+from fsl_jax.system.processor import cores
 
 __all__ = ["HEADS", "device", "prepare_features", "prepare_head"]
 

@@ -12,10 +12,10 @@ from scipy.special import log_softmax, softmax
 from fsl_jax import Classifier, Encoder
 from fsl_jax.calibration import roc_auc
 from fsl_jax.classify.classifier import fitted_classifier, request_of
+from fsl_jax.classify.decision import predictions_of
 from fsl_jax.classify.embedding import Embedded, embed_whole
 from fsl_jax.classify.examples import Examples
 from fsl_jax.classify.pair_metric import fit_pairs
-from fsl_jax.classify.predictions import predictions_of
 from fsl_jax.data.sources.support import find_support
 from fsl_jax.heads import Auto, Logistic
 from fsl_jax.heads.base import state_of, verdict_of
@@ -138,7 +138,8 @@ def pairs(photos: PhotoSet, rng: np.random.Generator, head: str) -> float:
     rows, asked = photos.draw(rng, 5, taught.tolist()), ~np.isin(photos.labels, taught)
     model, features = photos.model, photos.images.features
     if head == AUTO:
-        metric, calibration = fit_pairs(features[rows], photos.labels[rows])
+        metric, operating = fit_pairs(features[rows], photos.labels[rows])
+        calibration = operating.calibration
         directions = metric.directions(features[asked])
         scores = directions @ directions.T
     else:

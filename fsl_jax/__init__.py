@@ -1,15 +1,16 @@
 """Few-shot image classification on JAX, Flax and Optax."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fsl_jax.errors import DivergedError, FewShotWarning, InputError
+from fsl_jax.system.lazy import on_first_use
 
 if TYPE_CHECKING:
     from fsl_jax.classify.classifier import Classifier
     from fsl_jax.classify.compare import compare
     from fsl_jax.classify.inspector import Inspection, Inspector
-    from fsl_jax.classify.predictions import Prediction
+    from fsl_jax.classify.onnx_classifier import OnnxClassifier
+    from fsl_jax.classify.prediction import Prediction
     from fsl_jax.classify.rejection import Rejection
     from fsl_jax.data.dataset import Dataset
     from fsl_jax.data.image_set import ImageSet
@@ -35,6 +36,7 @@ __all__ = [
     "Inspection",
     "Inspector",
     "Model",
+    "OnnxClassifier",
     "Prediction",
     "Preprocessing",
     "Rejection",
@@ -56,7 +58,8 @@ _HOMES = {
     "Inspection": "classify.inspector",
     "Inspector": "classify.inspector",
     "Model": "models.model",
-    "Prediction": "classify.predictions",
+    "Prediction": "classify.prediction",
+    "OnnxClassifier": "classify.onnx_classifier",
     "Preprocessing": "data.images.preprocessing",
     "compare": "classify.compare",
     "load_model": "models.file",
@@ -68,13 +71,7 @@ _MODULES = (
     *("losses", "methods", "mining", "networks", "pairing", "patches", "settings", "training"),
 )
 
-
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return import_module(f"{__name__}.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES | dict.fromkeys(_MODULES, ""))
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""Turns, mirrors and random distortions of one square image, on the device."""
+"""Turns, mirrors and random distortions of one image, on the device."""
 
 from dataclasses import dataclass, replace
 
@@ -35,8 +35,8 @@ def orient(image: Shaped[Array, "s s c"], orientation: Int[Array, ""]) -> Shaped
 
 
 def augment(
-    key: PRNGKeyArray, image: Float[Array, "s s c"], augmentation: Augmentation
-) -> Float[Array, "s s c"]:
+    key: PRNGKeyArray, image: Float[Array, "h w c"], augmentation: Augmentation
+) -> Float[Array, "h w c"]:
     """Resample `image` bilinearly through a random map, and recolour it. Edges are extended."""
     if replace(augmentation, jitter=0.0) != Augmentation():
         image = _resampled(key, image, augmentation)
@@ -53,13 +53,13 @@ def _recoloured(key: PRNGKeyArray, image: Array, jitter: float) -> Array:
 
 
 def _resampled(key: PRNGKeyArray, image: Array, augmentation: Augmentation) -> Array:
-    size = len(image)
+    size = np.array(image.shape[:2], np.float32)[:, None, None]
     noise = jax.random.uniform(key, (7 + 2 * ELASTIC_KNOTS**2,), minval=-1)
     linear, shift, flip, knots = jnp.split(noise, [4, 6, 7])
     matrix = jnp.eye(2) + augmentation.affine * linear.reshape(2, 2)
     if augmentation.flip:
         matrix = matrix.at[1].multiply(jnp.where(flip < 0, -1.0, 1.0))
-    grid = np.indices((size, size), np.float32) - (size - 1) / 2
+    grid = np.indices(image.shape[:2], np.float32) - (size - 1) / 2
     along_rows, along_columns = matrix[:, 0, None, None], matrix[:, 1, None, None]
     source = along_rows * grid[:1] + along_columns * grid[1:]
     offset = augmentation.shift * size * shift[:, None, None]

@@ -1,5 +1,6 @@
 """Calling a function of rows on any number of them, with one compilation."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -10,6 +11,20 @@ import numpy as np
 from fsl_jax.features import concatenated
 
 Worker = Callable[[Any], Any]
+
+ON_AN_ACCELERATOR = 32
+
+
+def batch_factor() -> int:
+    """On batches that are sized for a CPU's cache."""
+    return 1 if jax.default_backend() == "cpu" else ON_AN_ACCELERATOR
+
+
+def compiled_exactly(*static: int) -> Callable[[Callable[..., Any]], Any]:
+    """`jax.jit` for answers that are compared or cached. Accelerators round products by default."""
+    return lambda function: jax.jit(
+        jax.default_matmul_precision("highest")(function), static_argnums=static
+    )
 
 
 def in_batches(workers: Sequence[Worker], rows: Any, size: int, *, padded: bool = True) -> Any:
@@ -24,21 +39,29 @@ def in_batches(workers: Sequence[Worker], rows: Any, size: int, *, padded: bool 
     if not (count := len(arrays[0])):
         raise ValueError("there is nothing to embed or score")
 
-    def run(worker: Worker, start: int) -> Any:
-        real = min(size, count - start)
-        batch = jax.tree.map(lambda array: array[start : start + real], rows)
-        if padded and real < size:
+    def begun(worker: Worker, start: int) -> Any:
+        batch = jax.tree.map(lambda array: array[start : start + size], rows)
+        if padded and start + size > count:
             batch = jax.tree.map(lambda array: _with_zeros(array, size), batch)
-        return jax.tree.map(lambda array: np.asarray(array)[:real], worker(batch))
+        return jax.copy_to_host_async(worker(batch))
+
+    def ended(result: Any, start: int) -> Any:
+        return jax.tree.map(lambda array: np.asarray(array)[: count - start], result)
+
+    def run(worker: Worker, start: int) -> Any:
+        return ended(begun(worker, start), start)
 
     starts = range(0, count, size)
     if len(workers) == 1:
-        return concatenated([run(workers[0], start) for start in starts])
+        # The next batch is sent before this one is fetched, so an accelerator never waits.
+        results = itertools.chain((begun(workers[0], start) for start in starts), [None])
+        turns = zip(itertools.pairwise(results), starts, strict=True)
+        return concatenated([ended(result, start) for (result, _), start in turns])
     # A thread for each device: a CPU device computes in the thread that calls it.
     threads = [ThreadPoolExecutor(1) for _ in workers]
     try:
-        turns = [(number % len(workers), start) for number, start in enumerate(starts)]
-        jobs = [threads[n].submit(run, workers[n], start) for n, start in turns]
+        shares = [(number % len(workers), start) for number, start in enumerate(starts)]
+        jobs = [threads[n].submit(run, workers[n], start) for n, start in shares]
         return concatenated([job.result() for job in jobs])
     finally:
         for thread in threads:

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt8
 
 from fsl_jax.augment import Augmentation, augment, orient
+from fsl_jax.errors import InputError
 from fsl_jax.settings import require_range
 
 __all__ = [
@@ -55,11 +56,15 @@ class HostImages:
 
 
 class ImageBank(NamedTuple):
-    """Images sorted by class. Classes of one group, such as an alphabet, look alike."""
+    """Images sorted by class. Classes of one group, such as an alphabet, look alike.
+
+    With `impostors`, so many imitations of each class follow the last class, in the same order.
+    """
 
     images: UInt8[Array, "n s s c"]
     counts: Int[Array, " classes"]
     groups: Int[Array, " classes"]
+    impostors: Int[Array, " classes"] | None = None
 
 
 class Episode(NamedTuple):
@@ -120,6 +125,9 @@ def sample_episode(
         group_share: The share of episodes that take their classes from one group, as far as it
             goes.
         augmentation: Its settings, or a function `(key, image) -> image` for one image.
+
+    If the bank has impostors, the episode has one shot, and each class brings as many impostors
+    as queries. Each is a further row of the support set, which no query belongs to.
     """
     return sample_with_classes(
         key,
@@ -142,12 +150,18 @@ def sample_with_classes(
 ) -> tuple[Episode, Int[Array, " way"]]:
     """The episode of `sample_episode`, and the number of each of its classes in the whole bank.
 
-    Class c of n, in orientation t, has the number t·n + c.
+    Class c of n, in orientation t, has the number t·n + c. An impostor has −1.
     """
     index_key, augment_key = jax.random.split(key)
     indices, turns = sample_indices(
         index_key, bank.counts, bank.groups, shape, orientations, group_share
     )
+    classes = jnp.searchsorted(jnp.cumsum(bank.counts), indices[:, 0], side="right")
+    if bank.impostors is not None:
+        if shape.shot > 1:
+            raise InputError("an episode with impostors has one shot, as each of them stands alone")
+        drawn = _impostors_of(jax.random.fold_in(index_key, 1), bank, classes, shape.query)
+        indices = jnp.concatenate([indices, drawn], axis=1)
     stored = bank.images if isinstance(bank.images, HostImages) else jnp.asarray(bank.images)
     flips = isinstance(augmentation, Augmentation) and augmentation.flip
     if isinstance(augmentation, Augmentation):
@@ -162,8 +176,24 @@ def sample_with_classes(
 
     # A flip after a quarter turn would give the opposite turn, which is another class.
     images = oriented(distorted(stored[indices])) if flips else distorted(oriented(stored[indices]))
-    classes = jnp.searchsorted(jnp.cumsum(bank.counts), indices[:, 0], side="right")
-    return split_episode(images, shape.shot), turns * len(bank.counts) + classes
+    own, impostors = jnp.split(images, [shape.shot + shape.query], axis=1)
+    episode, numbers = split_episode(own, shape.shot), turns * len(bank.counts) + classes
+    if bank.impostors is None:
+        return episode, numbers
+    support = jnp.concatenate([episode.support, jax.lax.collapse(impostors, 0, 2)[:, None]])
+    numbers = jnp.pad(numbers, (0, len(support) - shape.way), constant_values=-1)
+    return episode._replace(support=support), numbers
+
+
+def _impostors_of(key: PRNGKeyArray, bank: ImageBank, classes: Array, count: int) -> Array:
+    """A class that has none gets those of any class."""
+    sizes, first = jnp.asarray(bank.impostors), jnp.sum(bank.counts)
+    starts, lacking = (first + jnp.cumsum(sizes) - sizes)[classes], sizes[classes] == 0
+    starts, sizes = (
+        jnp.where(lacking, first, starts),
+        jnp.where(lacking, sizes.sum(), sizes[classes]),
+    )
+    return starts[:, None] + jax.random.randint(key, (len(classes), count), 0, sizes[:, None])
 
 
 def split_episode(by_class: Float[Array, "way images *feature"], shot: int) -> Episode:

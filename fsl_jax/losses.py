@@ -4,6 +4,7 @@ Entries where `mask` is false do not count. `reduction` is `"mean"` over those t
 does), their `"sum"`, or `"none"`, which gives each entry's loss, and 0 where it is masked.
 """
 
+import math
 from typing import Literal
 
 import jax
@@ -11,14 +12,18 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
-from fsl_jax.distances import euclidean
+from fsl_jax.distances import euclidean, pairwise_cosine
 from fsl_jax.errors import InputError
+from fsl_jax.mining import pair_masks
 
 __all__ = [
+    "arcface_loss",
     "contrastive_loss",
     "cross_entropy_loss",
     "mined_triplet_loss",
     "mse_loss",
+    "multi_similarity_loss",
+    "supervised_contrastive_loss",
     "triplet_loss",
     "verification_loss",
 ]
@@ -130,6 +135,77 @@ def mined_triplet_loss(
     used = as_positive + as_negative > 0
     total = jnp.where(used, distances.astype(jnp.float32), 0) * (as_positive - as_negative)
     return (total.sum() + margin * as_positive.sum()) / jnp.maximum(as_positive.sum(), 1)
+
+
+def supervised_contrastive_loss(
+    similarities: Float[Array, "n n"],
+    labels: Int[Array, " n"],
+    *,
+    temperature: float = 0.1,
+    mask: Array | None = None,
+    reduction: Reduction = "mean",
+) -> Array:
+    """For each anchor, the mean over its positives of −log softmax(s / T) (Khosla et al., 2020).
+
+    `similarities` are usually cosines. The softmax is over all the other images. An image with no
+    positive is only a negative of the others, and does not count as an anchor.
+    """
+    positive, negative = pair_masks(labels, mask)
+    logits, count = similarities.astype(jnp.float32) / temperature, positive.sum(1, jnp.float32)
+    own = jnp.where(positive, logits, 0).sum(axis=1) / jnp.maximum(count, 1)
+    anchors = count > 0
+    everyone = jnp.where(positive | negative, logits, -jnp.inf)
+    total = jax.nn.logsumexp(jnp.where(anchors[:, None], everyone, 0), axis=1)
+    return _reduce(total - own, anchors, reduction)
+
+
+def multi_similarity_loss(
+    similarities: Float[Array, "n n"],
+    labels: Int[Array, " n"],
+    *,
+    alpha: float = 2.0,
+    beta: float = 50.0,
+    base: float = 0.5,
+    mask: Array | None = None,
+    reduction: Reduction = "mean",
+) -> Array:
+    """1/α·log(1 + Σ⁺ e^(−α(s − base))) + 1/β·log(1 + Σ⁻ e^(β(s − base))) (Wang et al., 2019).
+
+    The sums are over all of an anchor's positives and negatives, with no mining. An image with no
+    positive is only a negative of the others, and does not count as an anchor.
+    """
+    positive, negative = pair_masks(labels, mask)
+    excess = similarities.astype(jnp.float32) - base
+
+    def soft_largest(values: Array, among: Array, sharpness: float) -> Array:
+        logits = jnp.pad(jnp.where(among, sharpness * values, -jnp.inf), [(0, 0), (0, 1)])
+        return jax.nn.logsumexp(logits, axis=1) / sharpness
+
+    each = soft_largest(-excess, positive, alpha) + soft_largest(excess, negative, beta)
+    return _reduce(each, positive.any(axis=1), reduction)
+
+
+def arcface_loss(
+    embeddings: Float[Array, "n d"],
+    centres: Float[Array, "classes d"],
+    labels: Int[Array, " n"],
+    *,
+    margin: float = 0.5,
+    scale: float = 32.0,
+    mask: Array | None = None,
+    reduction: Reduction = "mean",
+) -> Array:
+    """Cross-entropy of scale·cos θ, with `margin` added to the own class's θ (Deng et al., 2019).
+
+    Past θ = π − margin the cosine would rise again, so there it is cos θ − margin·sin(margin).
+    """
+    cosines = 1 - pairwise_cosine(embeddings, centres)
+    angles = jnp.arccos(jnp.clip(cosines, -1 + 1e-6, 1 - 1e-6))
+    beyond = cosines - margin * math.sin(margin)
+    harder = jnp.where(angles < math.pi - margin, jnp.cos(angles + margin), beyond)
+    own = jax.nn.one_hot(labels, len(centres), dtype=bool)
+    logits = scale * jnp.where(own, harder, cosines)
+    return cross_entropy_loss(logits, labels, mask=mask, reduction=reduction)
 
 
 def _reduce(values: Array, mask: Array | None, reduction: Reduction) -> Array:

@@ -76,7 +76,8 @@ def model_file(description: Mapping[str, Any], version: int) -> dict[str, Any]:
 def run_settings(run: Mapping[str, Any]) -> dict[str, Any]:
     """A run that is older than a setting does not record that it trained without it."""
     settings = dict(run["settings"])
-    settings["recipe"] = {"crop": 0.0, "jitter": 0.0} | settings.get("recipe", {})
+    implied_recipe = {"crop": 0.0, "jitter": 0.0, "adapter_rank": 0, "chosen_on": "episodes"}
+    settings["recipe"] = implied_recipe | settings.get("recipe", {})
     settings["preprocessing"] = {"framing": "crop"} | settings.get("preprocessing", {})
     for name in ("split_seed", "evaluation_seed"):
         settings.setdefault(name, settings.get("seed"))
@@ -86,9 +87,9 @@ def run_settings(run: Mapping[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def filled_recipe_otherwise(run: Mapping[str, Any]) -> bool:
-    """Version 1 had other rules for the fields that a recipe leaves open."""
-    return run["format_version"] < 2
+def had_other_defaults(run: Mapping[str, Any]) -> bool:
+    """Earlier versions had other rules for the settings that a command leaves open."""
+    return run["format_version"] < 3
 
 
 def reads_pictures_otherwise(run: Mapping[str, Any]) -> bool:

@@ -42,7 +42,7 @@ def balanced_pairs(
     The highest `priority` wins: pass uniform noise for random pairs, or negated distances
     for the nearest ones.
     """
-    allowed = jnp.stack(_candidates(labels, mask))
+    allowed = jnp.stack(pair_masks(labels, mask))
     ranks, second = jax.lax.top_k(jnp.where(allowed, priority[None], -jnp.inf), partners)
     kind, first, _ = jnp.indices(second.shape)
     found = jnp.broadcast_to((ranks != -jnp.inf).all(0), second.shape)
@@ -55,7 +55,7 @@ def all_triplets(labels: Labels, *, mask: Mask | None = None) -> Triplets:
     >>> jnp.argwhere(all_triplets(jnp.array([7, 7, 9]))).tolist()
     [[0, 1, 2], [1, 0, 2]]
     """
-    return _combine(*_candidates(labels, mask))
+    return _combine(*pair_masks(labels, mask))
 
 
 def random_triplets(key: PRNGKeyArray, labels: Labels, *, mask: Mask | None = None) -> Triplets:
@@ -65,7 +65,7 @@ def random_triplets(key: PRNGKeyArray, labels: Labels, *, mask: Mask | None = No
 
 def hardest_triplets(distances: Matrix, labels: Labels, *, mask: Mask | None = None) -> Triplets:
     """Batch-hard: each anchor's farthest positive and nearest negative (Hermans et al., 2017)."""
-    positive, negative = _candidates(labels, mask)
+    positive, negative = pair_masks(labels, mask)
     return _combine(_best(positive, distances), _best(negative, -distances))
 
 
@@ -85,7 +85,8 @@ def active_share(distances: Matrix, triplets: Triplets, *, margin: float = 0.2) 
     return found / jnp.maximum(given, 1)
 
 
-def _candidates(labels: Labels, mask: Mask | None) -> tuple[Array, Array]:
+def pair_masks(labels: Labels, mask: Mask | None) -> tuple[Array, Array]:
+    """Each image's positives, and its negatives."""
     same = labels[:, None] == labels[None]
     present = jnp.ones_like(same) if mask is None else mask[:, None] & mask[None]
     return same & ~jnp.eye(len(labels), dtype=bool) & present, ~same & present

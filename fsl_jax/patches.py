@@ -2,9 +2,10 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
-__all__ = ["best_cosines", "distance_to_bank", "match_patches"]
+__all__ = ["best_cosines", "distance_to_bank", "match_maps", "match_patches"]
 
 
 def best_cosines(
@@ -26,6 +27,30 @@ def match_patches(
     1.0
     """
     return jax.lax.top_k(best_cosines(example, query), min(best, len(example)))[0].mean()
+
+
+def match_maps(
+    a: Float[Array, "n h w d"], b: Float[Array, "m h w d"], *, stiffness: float = 2.0
+) -> Float[Array, "n m"]:
+    """How alike whole maps are: the mean of every patch's best cosine in the other, both ways.
+
+    A match loses `stiffness` times the squared distance between its two places, in units of the
+    longer side. So the parts of a signature may move a little, and not swap.
+    """
+    places = np.indices(a.shape[1:3], np.float32).reshape(2, -1).T / max(a.shape[1:3])
+    cost = stiffness * np.sum((places[:, None] - places[None]) ** 2, axis=2)
+    rows, columns = (jax.lax.collapse(maps, 0, 3) for maps in (a, b))
+    cosines = jnp.matmul(rows, columns.T, precision="highest")
+    cosines = cosines.reshape(len(a), len(places), len(b), -1) - cost[None, :, None]
+    of_a = _largest(cosines, axis=3).mean(axis=1)
+    return (of_a + (of_a.T if a is b else _largest(cosines, axis=1).mean(axis=2))) / 2
+
+
+def _largest(values: Array, axis: int) -> Array:
+    """The gradient of `max` is NaN if the compiler rounds a recomputation anew."""
+    best = jax.lax.stop_gradient(values).max(axis, keepdims=True)
+    near = values >= best - 1e-6
+    return jnp.where(near, values, 0).sum(axis) / near.sum(axis, dtype=values.dtype)
 
 
 def distance_to_bank(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from fsl_jax import Encoder
 from fsl_jax.data.builtin.glyphs import draw_character
@@ -126,3 +126,24 @@ def count_embedded(monkeypatch):
 
     monkeypatch.setattr(Encoder, "features", counting)
     return counts
+
+
+def signature(writer, index, forged=False, pen=("black", 3)):
+    """Synthetic: a writer's loops, which a forger follows less closely."""
+    style, hand = np.random.default_rng(writer), np.random.default_rng([writer, index, forged])
+    waves = style.normal(size=(2, 6)) + hand.normal(0, 0.5 if forged else 0.08, (2, 6))
+    time = np.linspace(0, 1, 300)
+    x, y = waves @ np.sin(np.outer(style.uniform(8, 45, 6), time) + style.uniform(0, 6, (6, 1)))
+    image = Image.new("RGB", (400, 160), "white")
+    points = np.stack([50 + 300 * time + 8 * x, 80 + 55 * y / np.abs(y).max()], axis=1)
+    ImageDraw.Draw(image).line(points.ravel().tolist(), *pen, "curve")
+    return image
+
+
+def write_signatures(folder, writers, count, forgeries):
+    for writer in writers:
+        for suffix, number in {"": count, "_forg": forgeries}.items():
+            (place := folder / f"{writer:03}{suffix}").mkdir(parents=True)
+            for index in range(number):
+                signature(writer, index, bool(suffix)).save(place / f"{index}.png")
+    return folder

@@ -7,7 +7,7 @@ from fsl_jax import FewShotWarning, load_model, open_dataset
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation import Evaluation, evaluate, scoring
 from fsl_jax.evaluation.draws import Draws, draw_episodes
-from fsl_jax.evaluation.pairs import score_pairs
+from fsl_jax.evaluation.pairs import pair_trials, score_claims
 from fsl_jax.evaluation.statistics import over_images
 from fsl_jax.heads import HEADS, SoftKMeans
 from fsl_jax.models import own_scoring
@@ -68,10 +68,14 @@ def test_episodes_follow_the_seed_and_not_their_number(images):
     assert (few == many[:5]).all() and (few != other).any()
 
 
-def test_verification_pairs_are_balanced_and_labelled_one_for_the_same_class(model, images):
-    scores, same = score_pairs(model, images)
-    assert same.mean() == 0.5
-    assert scores[same].mean() > scores[~same].mean()
+def test_verification_scores_each_pair_within_a_class_once(model, images):
+    two = images.select(images.names[:2])
+    two = dataclasses.replace(two, images=two.images[np.r_[:3, -2:0]], counts=np.array([3, 2]))
+    trials, vectors = pair_trials(score_claims(model, two, {})), model.embed(two.images)
+    likeness = model.likeness(vectors[:, None], vectors)
+    likeness = (likeness + likeness.T) / 2
+    assert_close(np.sort(trials.genuine), np.sort(likeness[[0, 0, 1, 3], [1, 2, 2, 4]]))
+    assert_close(np.unique(trials.random), np.unique(likeness[:3, 3:]))
 
 
 def test_the_breakdown_counts_by_true_class():

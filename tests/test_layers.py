@@ -8,7 +8,7 @@ from tests.helpers import ROOT, finish, start
 
 ROOMS = [
     *("", "heads", "migrations", "kernels", "networks", "methods", "data", "models", "evaluation"),
-    *("classify", "labelling", "reports", "training", "web", "cli"),
+    *("classify", "labelling", "reports", "training", "web", "cli", "sklearn"),
 ]
 
 

@@ -125,3 +125,48 @@ def test_reductions_and_masks_agree_with_each_entrys_loss(loss):
     assert each.size == 4 and loss() == pytest.approx(each.mean())
     assert loss(mask=mask) == pytest.approx(each[mask].mean())
     assert loss(mask=mask, reduction="sum") == pytest.approx(each[mask].sum())
+
+
+def by_anchor(similarities, labels, kept):
+    """The positives and the negatives of each image that has a positive."""
+    for i in np.flatnonzero(kept):
+        others = [j for j in np.flatnonzero(kept) if j != i]
+        if positives := [similarities[i, j] for j in others if labels[j] == labels[i]]:
+            yield positives, [similarities[i, j] for j in others if labels[j] != labels[i]]
+
+
+def supervised_contrastive(positives, negatives):
+    total = sum(math.exp(s / 0.1) for s in positives + negatives)
+    return np.mean([-math.log(math.exp(s / 0.1) / total) for s in positives])
+
+
+def multi_similarity(positives, negatives):
+    pull = math.log1p(sum(math.exp(-2 * (s - 0.5)) for s in positives)) / 2
+    return pull + math.log1p(sum(math.exp(50 * (s - 0.5)) for s in negatives)) / 50
+
+
+@pytest.mark.parametrize("formula", [supervised_contrastive, multi_similarity])
+@given(seed=st.integers(0, 999))
+def test_a_loss_on_similarities_equals_its_formula_and_has_finite_gradients(formula, seed):
+    rng, loss = np.random.default_rng(seed), getattr(losses, formula.__name__ + "_loss")
+    similarities = rng.uniform(-1, 1, (N, N)).astype(np.float32)
+    labels, mask = rng.integers(0, 4, N), rng.random(N) > 0.3
+    with jax.numpy_rank_promotion("raise"):
+        value, gradient = jax.value_and_grad(loss)(similarities, labels, mask=mask)
+    rows = [formula(*anchor) for anchor in by_anchor(similarities, labels, mask)]
+    assert_close(value, np.mean(rows or [0]))
+    assert np.isfinite(gradient).all() and not gradient[~mask].any()
+
+
+def test_arcface_equals_its_formula_on_both_sides_of_the_turning_point():
+    angles, labels = np.array([0.0, 0.4, 2.0, 3.0]), np.zeros(4, int)
+    embeddings, centres = 3 * np.stack([np.cos(angles), np.sin(angles)], 1), 2 * np.eye(2)
+    own = np.where(angles < np.pi - 0.5, np.cos(angles + 0.5), np.cos(angles) - 0.5 * np.sin(0.5))
+    expected = np.log1p(np.exp(8 * (np.sin(angles) - own)))
+    found = losses.arcface_loss(embeddings, centres, labels, scale=8.0, reduction="none")
+    assert_close(found, expected)
+    assert_close(
+        losses.arcface_loss(embeddings, centres, labels, scale=8.0, mask=angles > 1),
+        expected[2:].mean(),
+    )
+    assert np.isfinite(jax.grad(losses.arcface_loss)(embeddings, centres, labels)).all()

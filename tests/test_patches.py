@@ -1,3 +1,4 @@
+import math
 from functools import partial
 
 import jax
@@ -6,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fsl_jax.patches import best_cosines, distance_to_bank, match_patches
+from fsl_jax.patches import best_cosines, distance_to_bank, match_maps, match_patches
 from tests.helpers import assert_close, noise, unit
 
 pytestmark = pytest.mark.usefixtures("strict")
@@ -48,3 +49,21 @@ def test_they_work_under_jit_vmap_and_grad(function):
 
     slope = (total(first[0] + 1e-3 * step) - total(first[0] - 1e-3 * step)) / 2e-3
     assert_close((jax.grad(total)(first[0]) * step).sum(), slope, 1e-2)
+
+
+def test_whole_maps_match_as_in_a_plain_loop():
+    a, b = unit(noise(2, 2, 3, 4)), unit(noise(3, 2, 3, 4, seed=1))
+
+    def one_way(first, second):
+        places = list(np.ndindex(2, 3))
+        return np.mean(
+            [
+                max(first[p] @ second[q] - 2 * math.dist(p, q) ** 2 / 9 for q in places)
+                for p in places
+            ]
+        )
+
+    for others in (a, b):
+        expected = [[(one_way(x, y) + one_way(y, x)) / 2 for y in others] for x in a]
+        assert_close(match_maps(a, others), np.array(expected))
+    assert np.isfinite(jax.jit(jax.grad(lambda a: match_maps(a, a).sum()))(a)).all()

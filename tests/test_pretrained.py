@@ -17,11 +17,12 @@ from fsl_jax.data.image_set import read_classes
 from fsl_jax.data.sources.support import find_support
 from fsl_jax.episodes import EpisodeShape, to_float
 from fsl_jax.evaluation import evaluate
-from fsl_jax.evaluation.pairs import score_pairs
+from fsl_jax.evaluation.pairs import pair_trials, score_claims
 from fsl_jax.heads import Auto
 from fsl_jax.labelling import choose_model, measure
 from fsl_jax.models import class_names as names
 from fsl_jax.models.backbones import PRETRAINED, WEIGHTS, fetch
+from fsl_jax.verification import balanced
 from tests.helpers import assert_close, assert_identical
 
 pytestmark = [pytest.mark.usefixtures("optimised"), pytest.mark.slow]
@@ -56,7 +57,8 @@ def test_photos_are_labelled_with_no_training(real_data, name, least):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_stored_calibration_fits_validation_classes(real_data, pretrained, name):
     model = pretrained(name)
-    scores, same = score_pairs(model, cifar(real_data, "val", model, 4))
+    trials = pair_trials(score_claims(model, cifar(real_data, "val", model, 4), {}))
+    scores, same = balanced(trials.genuine, trials.random)
     refitted = fit_calibration(scores, same)
     assert np.abs(refitted.chance(scores) - model.calibration.chance(scores)).mean() < 0.09
     assert refitted.threshold == pytest.approx(model.calibration.threshold, abs=0.15)

@@ -16,7 +16,7 @@ from tests.helpers import ROOT, finish, start
 MODULES = [
     *("", ".augment", ".distances", ".episodes", ".evaluation", ".losses", ".methods", ".mining"),
     *(".networks", ".pairing", ".settings", ".training", ".heads", ".kernels", ".labelling"),
-    ".patches",
+    *(".patches", ".sklearn"),
 ]
 MADE_FOR_YOU = ("Backbone", "Classifier", "Inspector")  # the docs show no constructor
 
@@ -108,7 +108,7 @@ def test_every_public_name_has_help_of_its_own_and_dir_lists_it():
         for name in module.__all__:
             text = getattr(module, name).__doc__
             assert text and not text.startswith(f"{name}("), name
-    assert {*fsl_jax.__all__, *(suffix[1:] for suffix in MODULES[1:])} <= set(dir(fsl_jax))
+    assert {*fsl_jax.__all__, *(suffix[1:] for suffix in MODULES[1:-1])} <= set(dir(fsl_jax))
 
 
 @pytest.mark.parametrize("command", [[], ["train", "maml"], *([name] for name in COMMANDS)])

@@ -11,6 +11,7 @@ import numpy as np
 
 from fsl_jax.classify import classifier_file
 from fsl_jax.classify.check import Check, check_examples
+from fsl_jax.classify.decision import Request, explainer, predictions_of
 from fsl_jax.classify.embedding import (
     USUAL,
     Embedded,
@@ -22,7 +23,7 @@ from fsl_jax.classify.embedding import (
 )
 from fsl_jax.classify.examples import NONE, Examples, embed_examples, embedded_again
 from fsl_jax.classify.model_choice import as_model
-from fsl_jax.classify.predictions import Prediction, Request, explainer, predictions_of
+from fsl_jax.classify.prediction import Prediction
 from fsl_jax.classify.rejection import Rejection, rejection_at, strangers_admitted
 from fsl_jax.classify.scenes import with_scenes
 from fsl_jax.data.dataset import canonical
@@ -32,7 +33,7 @@ from fsl_jax.data.sources.support import Support, find_support, saved_classifier
 from fsl_jax.errors import InputError
 from fsl_jax.features import MAPS, concatenated
 from fsl_jax.heads import Head
-from fsl_jax.heads.fitted import Fitted, fit
+from fsl_jax.heads.fitted import Fitted, Scenes, fit
 from fsl_jax.models.class_names import embed_names, require_reader
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.file import Own
@@ -118,17 +119,21 @@ class Classifier:
         parts = self.head, self.examples, self.name_features, self.fitted, self.rejection
         classifier_file.write(classifier_file.Content(self.model, *parts), path)
 
-    def export(self, path: PathLike) -> None:
-        """As `save` for a `.safetensors` file. An `.onnx` file runs with no JAX."""
+    def export(self, path: PathLike, *, int8: bool = False) -> float | None:
+        """As `save` for a `.safetensors` file. An `.onnx` file runs with no JAX.
+
+        With `int8` it is a quarter of the size. The result is then the accuracy that this costs,
+        estimated on the examples. If that is clearly over half a point, nothing is written.
+        """
         suffix = Path(path).suffix.lower()
         if suffix == ".onnx":
             from fsl_jax.classify.onnx_file import write_onnx
 
-            write_onnx(self.model, self.fitted, self.examples.outcomes, self.rejection, path)
-        elif suffix == ".safetensors":
-            self.save(path)
-        else:
-            raise InputError(f"{path} must end in .safetensors or .onnx")
+            return write_onnx(self.model, self.fitted, self.examples, self.rejection, path, int8)
+        if int8 or suffix != ".safetensors":
+            raise InputError(f"{path} must end in {'' if int8 else '.safetensors or '}.onnx")
+        self.save(path)
+        return None
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
@@ -272,12 +277,17 @@ def _refitted(
     old: Classifier, head: Head, examples: Examples, names: np.ndarray | None
 ) -> Classifier:
     examples = embedded_again(old.model, examples, head.reads, old.cache)
-    changed = fitted_classifier(old.model, head, examples, names, old.cache)
+    changed = fitted_classifier(old.model, head, examples, names, old.cache, old.fitted.scenes)
     return changed.with_rejection(old.rejection.rate) if old.rejection else changed
 
 
 def fitted_classifier(
-    model: Encoder, head: Head, examples: Examples, names: np.ndarray | None, cache: bool
+    model: Encoder,
+    head: Head,
+    examples: Examples,
+    names: np.ndarray | None,
+    cache: bool,
+    earlier: Scenes | None = None,
 ) -> Classifier:
     if not any(examples.outcomes):
         raise InputError("the support set has no classes")
@@ -285,7 +295,7 @@ def fitted_classifier(
     if names is None and not counts.all():
         raise InputError(f"class {examples.outcomes[counts.argmin()]} has no image to read")
     fitted = _fit(suited(head, model, examples.images.features, names), examples)
-    fitted, examples = with_scenes(fitted, model, examples, cache)
+    fitted, examples = with_scenes(fitted, model, examples, cache, earlier)
     return Classifier(model, head, examples, names, fitted, cache=cache)
 
 
@@ -321,9 +331,16 @@ def chunks_for(
 def answers_of(
     classifier: Classifier, chunks: Iterable[Embedded], request: Request
 ) -> Iterator[tuple[Embedded, list[Prediction]]]:
+    for queries in answerable(classifier, chunks, request):
+        yield queries, predictions_of(classifier, queries, request)
+
+
+def answerable(
+    classifier: Classifier, chunks: Iterable[Embedded], request: Request
+) -> Iterator[Embedded]:
     """Each chunk as it comes; or, if queries affect one another, all that came as one."""
     if not (request.taught or classifier.fitted.head.transductive):
-        yield from ((chunk, predictions_of(classifier, chunk, request)) for chunk in chunks)
+        yield from chunks
         return
     pool, failure = list[Embedded](), None
     try:
@@ -333,7 +350,6 @@ def answers_of(
     except (InputError, KeyboardInterrupt) as error:
         failure = error  # what was embedded is still labelled
     if pool:
-        whole = concatenated(pool)
-        yield whole, predictions_of(classifier, whole, request)
+        yield concatenated(pool)
     if failure:
         raise failure

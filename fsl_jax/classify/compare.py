@@ -1,34 +1,25 @@
 """Whether two images show the same class."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import NamedTuple
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fsl_jax.calibration import best_threshold
 from fsl_jax.classify.classifier import Classifier
-from fsl_jax.classify.embedding import embed_whole
-from fsl_jax.classify.examples import NONE, Examples
-from fsl_jax.classify.model_choice import as_model
-from fsl_jax.classify.pair_metric import balanced, fit_pairs
-from fsl_jax.data.images.drawings import SAMPLED, are_photos
-from fsl_jax.data.images.reading import ImageSource, readable, settled
+from fsl_jax.classify.embedding import Progress, embed_chunks, require_room, unwatched
+from fsl_jax.classify.similarity import Similarity, scores_of, similarity_for, threshold_of
+from fsl_jax.data.images.reading import ImageFile, Images, ImageSource, content_digest, settled
+from fsl_jax.data.sources.folders import listed
+from fsl_jax.data.sources.pair_lists import read_pairs
 from fsl_jax.data.sources.support import Support
 from fsl_jax.errors import InputError
-from fsl_jax.features import Features
-from fsl_jax.heads.base import evenly_by_class
-from fsl_jax.heads.metric import parts_of, unit
+from fsl_jax.features import VECTOR
 from fsl_jax.models.encoder import Encoder
-from fsl_jax.models.model import Model
-from fsl_jax.settings import require_range
 from fsl_jax.system.files import PathLike
 
-FEWEST_PAIRS = 6  # of each kind
-MOST_EXAMPLES = 400
-PAIRS_AT_ONCE = 64
-
-PairScorer = Callable[[Features, Features], np.ndarray]  # of the same rows of both
+MOST_REFERENCES = 200
 
 
 class Comparison(NamedTuple):
@@ -48,11 +39,12 @@ class Comparison(NamedTuple):
 
 def compare(
     a: ImageSource,
-    b: ImageSource,
+    b: Images,
     model: Encoder | PathLike = "auto",
     *,
     support: Support | Classifier | None = None,
     threshold: float | None = None,
+    false_accepts: float | None = None,
     cache: bool = True,
 ) -> Comparison:
     """Whether two images show the same class. Their order does not matter.
@@ -62,79 +54,78 @@ def compare(
 
     Args:
         a: An image.
-        b: Another.
+        b: Another, or several references of one class, which give a surer answer.
         model: An encoder or its name. `auto` chooses by the images.
         support: Labelled images of the same kind, as for `Classifier.from_examples`, or a
             classifier, whose model is then used. They show what "the same" means, and need not
             hold the classes of `a` and `b`.
         threshold: The least score that counts as the same, in place of the fitted one.
+        false_accepts: Put the threshold where this share of impostors passed: those of the
+            validation classes, or of `support`. By default, it makes the fewest mistakes.
         cache: Keep the features of files on disk, and use those that are there.
     """
-    if threshold is not None:
-        require_range("threshold", threshold, 0, 1)
-    images = [settled(a), settled(b)]
-    if support is not None and not isinstance(support, Classifier):
-        support = Classifier.from_examples(support, model, cache=cache)
-    judge = as_model(model, images) if support is None else support
-    scores, fitted = score_pairs(judge, images, np.array([[0, 1]]), cache)
-    score, cut = float(scores[0]), fitted if threshold is None else threshold
-    return Comparison(None if cut is None else score >= cut, score, cut)
+    query, references = settled(a), list(listed(b))
+    if len(references) > 1:  # a copy would make them seem to agree better than they do
+        references = distinct(references)[0]
+    if not 0 < len(references) <= MOST_REFERENCES:
+        raise InputError(f"give from 1 to {MOST_REFERENCES} references, not {len(references)}")
+    similarity = similarity_for([query, *references], model, support, cache)
+    raw, operating = similarity.against(points_of(similarity, [query, *references], cache))
+    cut = threshold_of(operating, threshold, false_accepts)
+    return _comparisons(scores_of(raw, operating), cut)[0]
 
 
-def score_pairs(
-    judge: Encoder | Classifier, images: Sequence[ImageSource], pairs: np.ndarray, cache: bool
-) -> tuple[np.ndarray, float | None]:
-    """The score for each row of two indices, and the threshold if one applies."""
-    model = judge.model if isinstance(judge, Classifier) else judge
-    scorer: PairScorer = _similarities
-    threshold = None
-    if isinstance(judge, Classifier):
-        scorer, threshold = _refitted(model, judge.examples)
-    elif _has_threshold_for(model, images):
-        scorer, threshold = partial(_chances, model), model.calibration.threshold
-    features = embed_whole(model, images, cache=cache).features
-    blocks = np.array_split(pairs, -(-len(pairs) // PAIRS_AT_ONCE))
-    return np.concatenate([scorer(*(features[side] for side in b.T)) for b in blocks]), threshold
+def compare_pairs(
+    pairs: PathLike | Iterable[Sequence[Any]],
+    model: Encoder | PathLike = "auto",
+    *,
+    support: Support | Classifier | None = None,
+    threshold: float | None = None,
+    false_accepts: float | None = None,
+    cache: bool = True,
+    progress: Progress = unwatched,
+) -> list[Comparison]:
+    """`compare` for each of the `pairs`, in order. Each image is embedded once.
+
+    `pairs` are two images each, or a table with the columns `a` and `b`. `progress` is called
+    with the number of images that are embedded.
+    """
+    is_table = isinstance(pairs, str | os.PathLike)
+    rows: Any = read_pairs(Path(pairs), answered=False) if is_table else pairs  # type: ignore[arg-type]
+    images, places = distinct([settled(image) for row in rows for image in row[:2]])
+    if not images:
+        return []
+    similarity = similarity_for(images, model, support, cache)
+    cut = threshold_of(similarity.operating, threshold, false_accepts)
+    raw = similarity.of_pairs(points_of(similarity, images, cache, progress), places.reshape(-1, 2))
+    return _comparisons(scores_of(raw, similarity.operating), cut)
 
 
-def _has_threshold_for(model: Encoder, images: Sequence[ImageSource]) -> bool:
-    for_drawings = model.preprocessing.colour == "ink"
-    return isinstance(model, Model) and not (
-        for_drawings and are_photos(readable(images[:SAMPLED]))
-    )
+def distinct(sources: Sequence[ImageSource]) -> tuple[list[ImageSource], np.ndarray]:
+    """Each picture once, and the place of each of `sources` among them."""
+    digests: dict[int | Path, str] = {}
+    numbers: dict[str, tuple[int, ImageSource]] = {}
+    places = []
+    for source in sources:
+        key = (isinstance(source, ImageFile) and source.path) or id(source)
+        digests[key] = digests.get(key) or content_digest(source)
+        places.append(numbers.setdefault(digests[key], (len(numbers), source))[0])
+    return [source for _, source in numbers.values()], np.array(places, int)
 
 
-def _refitted(model: Encoder, examples: Examples) -> tuple[PairScorer, float]:
-    rows = examples.distinct
-    rows = rows[np.array(examples.outcomes)[examples.labels[rows]] != NONE]
-    examples = examples[rows[evenly_by_class(examples.labels[rows], MOST_EXAMPLES)]]
-    first, second = np.triu_indices(len(examples), 1)
-    same, features = examples.labels[first] == examples.labels[second], examples.images.features
-    if min(same.sum(), (~same).sum()) < FEWEST_PAIRS:
-        raise InputError(
-            f"a threshold takes {FEWEST_PAIRS} pairs within classes and as many across them, and "
-            f"the support set has {same.sum()} and {(~same).sum()}; 2 classes of 3 images would do"
-        )
-    if isinstance(model, Model):
-        likeness = model.likeness(features.vector[:, None], features.vector)
-        chances = model.calibration.chance((likeness + likeness.T) / 2)[first, second]
-        cut = best_threshold(*balanced(chances[same], chances[~same]))
-        return partial(_chances, model), min(cut, 1.0)
-    metric, calibration = fit_pairs(features, examples.labels)
-
-    def chances_of(first: Features, second: Features) -> np.ndarray:
-        return calibration.chance(np.sum(metric.directions(first) * metric.directions(second), 1))
-
-    return chances_of, calibration.threshold
+def points_of(
+    similarity: Similarity,
+    images: Sequence[ImageSource],
+    cache: bool,
+    progress: Progress = unwatched,
+) -> np.ndarray:
+    require_room(similarity.model, len(images), [VECTOR])
+    parts = []
+    for chunk in embed_chunks(similarity.model, images, cache=cache):
+        parts.append(similarity.points(chunk.features))
+        progress(int(chunk.positions[-1]) + 1)
+    return np.concatenate(parts)
 
 
-def _chances(model: Encoder, first: Features, second: Features) -> np.ndarray:
-    both = np.stack([first.vector, second.vector], axis=1)
-    likeness = np.array([model.likeness(two[:, None], two, queries_a_call=2) for two in both])
-    return model.calibration.chance((likeness[:, 0, 1] + likeness[:, 1, 0]) / 2)
-
-
-def _similarities(first: Features, second: Features) -> np.ndarray:
-    """The cosine, moved to lie from 0 to 1."""
-    one, other = (unit(parts_of(side)[-1]) for side in (first, second))
-    return np.clip((1 + np.sum(one * other, axis=1, dtype=float)) / 2, 0, 1)
+def _comparisons(scores: np.ndarray, cut: float | None) -> list[Comparison]:
+    return [Comparison(None if cut is None else s >= cut, s, cut) for s in scores.tolist()]

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from fsl_jax.batches import batch_factor
 from fsl_jax.classify import copies
 from fsl_jax.classify.feature_cache import FeatureCache
 from fsl_jax.data.images.drawings import SAMPLED, warn_unless_drawings
@@ -173,7 +174,7 @@ class _Reader:
     def groups(self, sources: Iterable[ImageSource]) -> Iterator[list[Future[_Entry]]]:
         """Each group is as much as is embedded at once, and its photos are decoded in threads."""
         most_new = max(1, PIXELS_A_DEVICE // math.prod(self._model.preprocessing.shape[:2]))
-        most_new *= len(self._model.devices)
+        most_new *= len(self._model.devices) * batch_factor()
         most = min(IMAGES_A_CHUNK, max(most_new, BYTES_A_CHUNK // self._layout.itemsize))
         group, new = [], 0
         for position, source in enumerate(sources):
@@ -229,7 +230,7 @@ class _Reader:
             return _Entry(position, source, record, key, pixels)
 
         # An archive or a caller's array may be shared, and finding ink holds Python's lock.
-        apart = file and file.path and self._model.preprocessing.colour != "ink"
+        apart = file and file.path and not self._model.preprocessing.finds_ink
         return self._threads.submit(decoded) if apart else _done(decoded()), False
 
 

@@ -95,7 +95,7 @@ def _fingerprint(model: Encoder) -> str | None:
     description = model.description
     if any(part["name"].startswith(OWN) for part in (description, description["encoder"])):
         return None
-    facts = [VERSION, description, dataclasses.asdict(model.preprocessing)]
+    facts = [VERSION, model.arithmetic, description, dataclasses.asdict(model.preprocessing)]
     return digest_of([json.dumps(facts).encode(), *jax.tree.leaves(model.variables)])[:24]
 
 

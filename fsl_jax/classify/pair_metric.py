@@ -7,6 +7,7 @@ import numpy as np
 from fsl_jax.calibration import Calibration, fit_calibration, roc_auc
 from fsl_jax.features import Features
 from fsl_jax.heads.metric import Metric, gains_of, parts_of, unit, views_of
+from fsl_jax.verification import Operating, balanced
 
 FOLDS = 4
 DAMPING = 1.0  # of the mean variance within classes, added to that of every direction
@@ -27,26 +28,21 @@ class PairMetric:
         return unit(vectors)
 
 
-def fit_pairs(features: Features, labels: np.ndarray) -> tuple[PairMetric, Calibration]:
+def fit_pairs(features: Features, labels: np.ndarray) -> tuple[PairMetric, Operating]:
     """The layers and the threshold are chosen on classes that the whitening has not seen."""
     parts = parts_of(features)
     options = views_of(len(parts)) * gains_of(parts)[None]
     trials = [_held_out_pairs(features, labels, weights) for weights in options]
-    merits = np.array([roc_auc(*trial) for trial in trials])
+    merits = np.array([roc_auc(*balanced(*trial)) for trial in trials])
     merits[0] += HEAD_START
     best = int(merits.argmax())
-    slope_and_offset = fit_calibration(*trials[best])
+    slope_and_offset = fit_calibration(*balanced(*trials[best]))
     # Even odds are steadier than the best cut, which a few pairs decide.
     calibration = Calibration(slope_and_offset.slope, slope_and_offset.offset, 0.5)
     everyone = np.ones(len(labels), bool)
-    return _whitened(features, labels, options[best], everyone), calibration
-
-
-def balanced(same: np.ndarray, different: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As many scores of each kind, evenly spaced in rank, and which are of the same class."""
-    ranks = (np.arange(count := min(len(same), len(different))) + 0.5) / count
-    scores = np.concatenate([np.quantile(same, ranks), np.quantile(different, ranks)])
-    return scores, np.repeat([True, False], count)
+    return _whitened(features, labels, options[best], everyone), Operating.of(
+        calibration, trials[best][1]
+    )
 
 
 def _held_out_pairs(
@@ -63,7 +59,7 @@ def _held_out_pairs(
         alike = labels[held][first] == labels[held][second]
         same.append(likeness[first, second][alike])
         different.append(likeness[first, second][~alike])
-    return balanced(np.concatenate(same), np.concatenate(different))
+    return np.concatenate(same), np.concatenate(different)
 
 
 def _whitened(

@@ -31,10 +31,11 @@ Region = tuple[float, float, float, float]
 
 
 def with_scenes(
-    fitted: Fitted, model: Encoder, examples: Examples, cache: bool
+    fitted: Fitted, model: Encoder, examples: Examples, cache: bool, earlier: Scenes | None
 ) -> tuple[Fitted, Examples]:
     """The examples gain their maps if they need them."""
-    if not isinstance(fitted.head, Auto) or (plain := _plain_border(examples)) < PLAIN_BORDER:
+    plain = _plain_border(examples, earlier) if isinstance(fitted.head, Auto) else 0.0
+    if plain < PLAIN_BORDER:
         return fitted, examples
     examples = embedded_again(model, examples, [MAPS], cache)
     features, rows = examples.images.features, examples.distinct
@@ -47,15 +48,15 @@ def with_scenes(
     return dataclasses.replace(fitted, scenes=scenes), examples
 
 
-def _plain_border(examples: Examples) -> float:
+def _plain_border(examples: Examples, earlier: Scenes | None) -> float:
     """The usual share of it that shows one ground. Without one, backgrounds would match too."""
     images, counts = examples.images, np.bincount(examples.labels, minlength=len(examples.outcomes))
     if not (images.features.layers and counts.all() and len(counts) > 1):
         return 0.0
     if not 1 < len(examples.distinct) <= MOST_EXAMPLES:
         return 0.0
-    if any(source is None for source in images.sources):  # they were saved, with maps if they were
-        return PLAIN_BORDER * bool(images.features.maps)
+    if any(source is None for source in images.sources):  # they were saved, without their pictures
+        return earlier.plain_share / BUSY if earlier else 0.0
     borders = _borders(images.sketches)
     ground = np.median(borders[:, :2, [0, -1]], axis=(0, 1, 2))
     plain = np.abs(borders - ground).max(axis=3) <= SHADES
@@ -87,16 +88,17 @@ def _by_parts(usual: Fitted, parts: Fitted, queries: Features) -> Verdict:
     return verdict._replace(likeness=(logits - usual.scale.offset) / max(usual.scale.slope, 1e-6))
 
 
-def traced_verdict(model: Encoder, fitted: Fitted, pixels: jax.Array) -> Verdict:
-    """The same as one expression, which computes both answers."""
+def traced_verdict(model: Encoder, fitted: Fitted, pixels: jax.Array) -> tuple[Features, Verdict]:
+    """The features, and the same verdict as one expression, which computes both answers."""
     features = model.features(pixels, [*fitted.head.reads, *[MAPS] * bool(fitted.scenes)])  # type: ignore[arg-type]
     usual = fitted.verdict(features)
     if not fitted.scenes:
-        return usual
+        return features, usual
     sketches = copies.traced_sketches(pixels)
     far = fitted.scenes.are_far(features, _borders(sketches))[:, None]
     by_parts = _by_parts(fitted, fitted.scenes.fitted, features)
-    return Verdict(*(jax.numpy.where(far, *both) for both in zip(by_parts, usual, strict=True)))
+    chosen = (jax.numpy.where(far, *both) for both in zip(by_parts, usual, strict=True))
+    return features, Verdict(*chosen)
 
 
 def region_of(

@@ -1,39 +1,84 @@
-"""Say whether two images show the same class. With --support, its classes show what that means."""
+"""Say whether an image shows the same class as another, or as several references.
+
+With --support, its classes show what "the same" means.
+"""
 
 import argparse
 import json
+from pathlib import Path
+from typing import Any
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.main import Parser
-from fsl_jax.reports.text import NO_VERDICT, chance
+from fsl_jax.reports.text import NO_VERDICT, chance, printable
+from fsl_jax.system.spreadsheets import as_csv
+
+VERDICTS = {True: "same", False: "different", None: ""}
 
 
 def make_parser() -> Parser:
     parser = Parser("fsl-jax compare", __doc__)
     add = parser.add_argument
-    add("images", nargs=2, metavar="IMAGE")
+    add("images", nargs="*", metavar="IMAGE", help="one image, then the others or their folder")
+    add("--pairs", type=Path, metavar="FILE.csv", help="compare each row's a and b; prints a CSV")
     shared.add_support(parser, required=False)
     add("--threshold", type=float, metavar="SCORE", help="the least that is the same (fitted)")
+    shared.add_false_accepts(parser)
     add("--json", action="store_true", help="print the answer as JSON")
     shared.add_model(parser)
     return parser
 
 
 def run(options: argparse.Namespace) -> None:
-    from fsl_jax import compare
-    from fsl_jax.cli.model_flags import classifier_of, model_of
-    from fsl_jax.data.images.reading import settled
+    if options.images if options.pairs else len(options.images) < 2:
+        make_parser().error("give two images or more, or else --pairs")
     from fsl_jax.reports.progress import say
 
-    a, b = map(settled, options.images)
-    support = classifier_of(options) if options.support else None
-    model = support.model if support else model_of(options, [a, b])
-    cache = not options.no_cache
-    answer = compare(a, b, model, support=support, threshold=options.threshold, cache=cache)
-    line = f"similarity {chance(answer.score, 3)}"
-    if answer.same is None:
+    if (_of_pairs if options.pairs else _of_one)(options).same is None:
         say(f"note: {NO_VERDICT}")
-    else:
-        verdict = "same" if answer.same else "different"
-        line = f"{verdict} (score {chance(answer.score, 3)}, threshold {answer.threshold:.3f})"
+
+
+def _of_one(options: argparse.Namespace) -> Any:
+    from fsl_jax import compare
+    from fsl_jax.data.images.reading import settled
+    from fsl_jax.data.sources.folders import find_images
+
+    query = settled(options.images[0])
+    references = find_images(options.images[1:], options.skip_unreadable)
+    answer = compare(query, references, **_arguments(options, [query, *references]))
+    line = f"similarity {chance(answer.score, 3)}"
+    if answer.same is not None:
+        figures = f"score {chance(answer.score, 3)}, threshold {answer.threshold:.3f}"
+        line = f"{VERDICTS[answer.same]} ({figures})"
     print(json.dumps(answer._asdict()) if options.json else line)
+    return answer
+
+
+def _of_pairs(options: argparse.Namespace) -> Any:
+    from fsl_jax.data.sources.pair_lists import read_pairs
+    from fsl_jax.labelling import compare_pairs
+    from fsl_jax.reports.progress import Meter
+
+    pairs = read_pairs(options.pairs, answered=False)
+    images = list({file.name: file for pair in pairs for file in pair[:2]}.values())
+    arguments = _arguments(options, images)
+    with Meter(len(images), "image", quiet_at_first=True) as meter:
+        answers = compare_pairs(pairs, **arguments, progress=meter.update)
+    rows = [(a.name, b.name, answer) for (a, b, _), answer in zip(pairs, answers, strict=True)]
+    if options.json:
+        print(json.dumps([{"a": a, "b": b, **found._asdict()} for a, b, found in rows], indent=2))
+    else:
+        cells = [
+            (printable(a), printable(b), chance(found.score), VERDICTS[found.same])
+            for a, b, found in rows
+        ]
+        # Under `same`, a model's verdicts could be taken for the truth.
+        print(as_csv([("a", "b", "score", "verdict"), *cells]), end="")
+    return answers[0]
+
+
+def _arguments(options: argparse.Namespace, images: list[Any]) -> dict[str, Any]:
+    from fsl_jax.cli.model_flags import judge_of
+
+    cuts = {"threshold": options.threshold, "false_accepts": options.false_accepts}
+    return judge_of(options, images) | cuts

@@ -22,12 +22,16 @@ def make_parser() -> Parser:
     add("--splits", metavar="FILE", help=shared.SPLITS_HELP)
     add("--retrieval", action="store_true", help="add Recall@k and MAP@R over all the test images")
     add("--pairs", type=Path, metavar="FILE.csv", help="verify these pairs: columns a, b and same")
+    add("--impostors", metavar="SUFFIX", help=shared.IMPOSTORS_HELP)
+    shared.add_false_accepts(parser)
     shared.add_support(parser, required=False)
     shared.add_answering(parser)
     shared.add_false_alarms(parser)
     shared.add_head(parser)
     add("--json", action="store_true", help="print the result as JSON")
-    add("--plot", type=Path, metavar="FILE", help="draw the confusion matrix, as .png or .pdf")
+    add(
+        "--plot", type=Path, metavar="FILE", help="the confusion matrix or the ROC, as .png or .pdf"
+    )
     shared.add_task(parser, "of the episodes (0)")
     shared.add_model(parser)
     return parser
@@ -47,8 +51,9 @@ def run(options: argparse.Namespace) -> None:
         make_parser().error("--false-alarms needs good examples, and --data with a folder `good`")
     if options.reject_unknown and not options.support:
         make_parser().error("--reject-unknown needs --support; its missing classes are strangers")
-    if options.support and (options.splits or options.retrieval):
-        make_parser().error("--splits and --retrieval work on a data set, so not with --support")
+    for name in ("splits", "retrieval", "impostors", "false_accepts") if options.support else ():
+        if getattr(options, name):
+            make_parser().error(f"{flag(name)} works on a data set, so not with --support")
     task = EpisodeShape(options.way, options.shot, 1 if options.query is None else options.query)
     require_drawable(task, options.episodes, options.seed)
     result = (_against_support if options.support else _on_episodes)(options)
@@ -56,10 +61,18 @@ def run(options: argparse.Namespace) -> None:
         print(json.dumps(result, indent=2))
     else:
         print(text.headline(result), text.caveats(result), "", text.breakdown(result), sep="\n")
-    if options.plot:
+        if "verification" in result:
+            print("", text.verification_report(result["verification"]), sep="\n")
+    if "verification" in result:
+        return _plot(options.plot, "roc", result["verification"], text.subject(result))
+    _plot(options.plot, "confusion", result, text.headline(result))
+
+
+def _plot(path: Path | None, kind: str, figures: dict[str, Any], caption: str) -> None:
+    if path:
         from fsl_jax.reports import plots  # matplotlib is slow to import
 
-        plots.save(plots.confusion(result), options.plot, text.headline(result))
+        plots.save(getattr(plots, kind)(figures), path, caption)
 
 
 def _on_pairs(options: argparse.Namespace) -> None:
@@ -67,11 +80,14 @@ def _on_pairs(options: argparse.Namespace) -> None:
     from fsl_jax.data.sources.pair_lists import read_pairs
     from fsl_jax.labelling import verify
 
-    _refuse_with("--pairs", options, "data", "splits", "retrieval", "plot", "head", "false_alarms")
+    _refuse_with("--pairs", options, "data", "splits", "retrieval", "head", "false_alarms")
     pairs = read_pairs(options.pairs)
     judge = classifier_of(options) if options.support else model_of(options, [p.a for p in pairs])
-    result = verify(pairs, judge, cache=not options.no_cache)
-    print(json.dumps(result, indent=2) if options.json else text.pairs_line(result))
+    given = {name: getattr(options, name) for name in ("false_accepts", "impostors")}
+    result = verify(pairs, judge, cache=not options.no_cache, **given)  # type: ignore[arg-type]
+    report = f"{text.pairs_line(result)}\n{text.verification_report(result)}"
+    print(json.dumps(result, indent=2) if options.json else report)
+    _plot(options.plot, "roc", result, f"{result['pairs']:,} pairs of {options.pairs.name}")
 
 
 def _good_examples(options: argparse.Namespace) -> list[Any] | None:
@@ -97,6 +113,7 @@ def _on_defects(options: argparse.Namespace, good: list[Any]) -> None:
     from fsl_jax.labelling import measure_inspector
 
     _refuse_with("inspection", options, "splits", "retrieval", "plot", "head", "fast", "framing")
+    _refuse_with("inspection", options, "impostors", "false_accepts")
     inspector = inspector_of(options, good)
     result = measure_inspector(inspector, options.data, skip_unreadable=options.skip_unreadable)
     print(json.dumps(result, indent=2) if options.json else text.inspection_report(result))
@@ -119,6 +136,7 @@ def _on_episodes(options: argparse.Namespace) -> dict[str, Any]:
         skip_unreadable=options.skip_unreadable,
         splits=options.splits,
         leaf_classes=options.leaf_classes,
+        impostors=options.impostors,
     )
     model = model_of(options, dataset.sources)
     protocol = (
@@ -130,6 +148,7 @@ def _on_episodes(options: argparse.Namespace) -> dict[str, Any]:
         "transductive",
         "use_names",
         "retrieval",
+        "false_accepts",
     )
     settings = {name: getattr(options, name) for name in protocol}
     return evaluate_dataset(model, dataset, head=options.head or "auto", **settings)

@@ -13,6 +13,7 @@ def make_parser() -> Parser:
     parser = Parser("fsl-jax export", __doc__)
     shared.add_support(parser, required=True)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.safetensors|FILE.onnx")
+    parser.add_argument("--int8", action="store_true", help="a quarter of the ONNX file's size")
     shared.add_rejection(parser)
     shared.add_head(parser)
     shared.add_model(parser)
@@ -25,9 +26,10 @@ def run(options: argparse.Namespace) -> None:
 
     out = options.out
     shared.settle_rate(options)
-    shared.require_suffix("--out", out, ".safetensors", ".onnx")
+    shared.require_suffix("--out", out, *[".safetensors"] * (not options.int8), ".onnx")
     outputs.require_free(out, outputs.ONNX if out.suffix.lower() == ".onnx" else outputs.CLASSIFIER)
     classifier = classifier_of(options)
     warn_of_examples(classifier)
-    classifier.export(out)
+    if (lost := classifier.export(out, int8=options.int8)) is not None:
+        say(f"on the examples, int8 changes the expected accuracy by {-100 * lost:+.2f} points")
     say(printable(f"a classifier of {len(classifier.classes):,} classes is in {out}"))

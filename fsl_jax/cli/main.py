@@ -13,6 +13,7 @@ from fsl_jax import __version__
 from fsl_jax.cli import compilation_cache, runtime
 from fsl_jax.errors import DivergedError, FewShotWarning, InputError
 from fsl_jax.reports.text import printable
+from fsl_jax.system.memory import is_exhaustion
 from fsl_jax.system.naming import as_command
 from fsl_jax.system.signals import handled_by, interrupt, signal_of
 
@@ -21,14 +22,19 @@ COMMANDS = {
     "check": "say whether those examples can be trusted",
     "suggest": "name the images most worth labelling next",
     "label": "label a pile of images on a page in the browser",
-    "compare": "say whether two images show the same class",
+    "compare": "say whether images show the same class",
+    "search": "find an image's nearest ones in a gallery",
     "inspect": "find defects, from good examples alone",
     "embed": "write images' features for other tools",
     "export": "save a classifier, or write it as ONNX",
     "train": "train a method, and test it on unseen classes",
     "evaluate": "measure a model's accuracy",
-    "table": "make one table of several runs",
+    "table": "make a paper's table of runs and evaluations",
 }
+OUT_OF_MEMORY = (
+    "the memory ran out. End other programs that use it, or take a smaller model or task; "
+    "on an accelerator, JAX_PLATFORMS=cpu uses the host's memory instead"
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -45,6 +51,11 @@ class Parser(argparse.ArgumentParser):
     @property
     def flags(self) -> list[str]:
         return [flag for action in self._actions for flag in action.option_strings]
+
+    @property
+    def switches(self) -> list[str]:
+        """The flags that take no value."""
+        return [flag for each in self._actions if each.nargs == 0 for flag in each.option_strings]
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
@@ -83,6 +94,11 @@ def guarded(command: Callable[[], None]) -> int:
         except OSError as error:
             _tell("error", f"{error.filename or 'the output'}: {error.strerror or error}")
             return 2
+        except (MemoryError, RuntimeError, ValueError) as error:
+            if not is_exhaustion(error):
+                raise
+            _tell("error", OUT_OF_MEMORY)
+            return 2
         finally:
             _settle_stdout()
     return 0
@@ -100,7 +116,8 @@ def _dispatch(arguments: list[str]) -> None:
     else:
         parser = command.make_parser()
         options = parser.parse_intermixed_args(arguments[1:])
-    runtime.configure()
+    if not (name == "predict" and command.exported(options)):  # which needs no JAX
+        runtime.configure(training=name == "train")
     with as_command(parser.flags):
         command.run(options)
 

@@ -4,6 +4,7 @@ import argparse
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from fsl_jax import Classifier, Encoder, FewShotWarning, InputError, Inspector, load_model
 from fsl_jax.cli.options import USUAL
@@ -27,9 +28,12 @@ def model_of(options: argparse.Namespace, images: Images | Mapping[str, Images])
         reason = REASONS.get(options.model, "it suits these pictures best")
         say(f"model: {options.model}, since {reason} (--model chooses another)")
     announce_download(options.model)
-    return load_model(
+    model = load_model(
         options.model, method=_own_classes(options), framing=options.framing, fast=options.fast
     )
+    if options.fast and model.arithmetic == "cpu":
+        say('note: --fast needs an extra for int8; in a clone: pip install ".[onnx]"')
+    return model
 
 
 def announce_download(name: str | None) -> None:
@@ -45,6 +49,13 @@ def classifier_of(options: argparse.Namespace) -> Classifier:
     if classifier.rejection:
         say(text.rejection_line(classifier.rejection._asdict()))
     return classifier
+
+
+def judge_of(options: argparse.Namespace, images: Images) -> dict[str, Any]:
+    """The arguments that `compare` and `search` share."""
+    support = classifier_of(options) if options.support else None
+    model = support.model if support else model_of(options, images)
+    return {"model": model, "support": support, "cache": not options.no_cache}
 
 
 def inspector_of(options: argparse.Namespace, good: Sequence[ImageFile] = ()) -> Inspector:

@@ -7,6 +7,7 @@ from fsl_jax.errors import InputError
 
 DATA_HELP = "omniglot, omniglot-background, cifar-fs, glyphs, tfds:NAME, or a folder, zip or file"
 SPLITS_HELP = "a JSON, a CSV or a folder of text files that lists each split's classes"
+IMPOSTORS_HELP = "with _forg, the class 017_forg holds impostors of 017, and is no class itself"
 IMAGES_HELP = "images, or folders or zips of them"
 HEADS = (
     *("auto", "model", "mean", "nearest", "ridge", "lda", "logistic"),
@@ -42,7 +43,9 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add("--framing", choices=FRAMINGS, help=FRAMING_HELP)
     add("--leaf-classes", action="store_true", help=LEAVES_HELP)
     add(
-        "--fast", action="store_true", help="smaller pictures: twice the speed, a little less right"
+        "--fast",
+        action="store_true",
+        help="int8, with the extra onnx, and smaller pictures: faster, a little less right",
     )
     add("--skip-unreadable", action="store_true", help="skip and count bad images")
     add("--no-cache", action="store_true", help="neither use nor keep features on disk")
@@ -81,6 +84,16 @@ def add_false_alarms(parser: argparse.ArgumentParser) -> None:
         type=float,
         metavar="RATE",
         help="the share of good images that inspection may flag; 0.05 takes 19 examples (0.05)",
+    )
+
+
+def add_false_accepts(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--false-accepts",
+        type=float,
+        metavar="RATE",
+        help="put the threshold where this share of impostors passed, on the model's validation "
+        "classes or on --support (where the mistakes were fewest)",
     )
 
 

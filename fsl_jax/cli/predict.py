@@ -3,15 +3,18 @@
 import argparse
 import os
 import warnings
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.main import Parser
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.reports import text
 from fsl_jax.settings import require_range
+from fsl_jax.system.naming import flag
 from fsl_jax.system.outputs import REPORT, require_free, write_output
 
 if TYPE_CHECKING:
@@ -20,6 +23,10 @@ if TYPE_CHECKING:
     from fsl_jax.web.report import Row
 
 NEAREST_SHOWN = 3
+FIXED_BY_EXPORT = (
+    *("top_k", "transductive", "reject_unknown", "head", "use_names"),
+    *("model", "method", "backbone", "framing", "fast"),
+)
 
 
 def make_parser() -> Parser:
@@ -39,6 +46,10 @@ def make_parser() -> Parser:
     return parser
 
 
+def exported(options: argparse.Namespace) -> bool:
+    return any(Path(place).suffix.lower() == ".onnx" for place in options.support)
+
+
 def run(options: argparse.Namespace) -> None:
     shared.settle_rate(options)
     if not options.queries:
@@ -55,7 +66,6 @@ def run(options: argparse.Namespace) -> None:
 
 def _predict(options: argparse.Namespace) -> None:
     """Whatever stops it, the rows, the copies and the report so far are kept."""
-    from fsl_jax.cli.model_flags import classifier_of, warn_of_examples
     from fsl_jax.cli.rows import RowWriter
     from fsl_jax.data.sources.folders import find_images
     from fsl_jax.labelling import Sorter
@@ -63,30 +73,23 @@ def _predict(options: argparse.Namespace) -> None:
     from fsl_jax.web.report import Row
 
     files = find_images(options.queries, options.skip_unreadable)
-    classifier = classifier_of(options)
-    classifier.predict([], transductive=options.transductive)  # refuses before anything is written
-    warn_of_examples(classifier)
-    if options.transductive or classifier.head.transductive:
-        say("note: transductive, so each answer depends on the other queries")
+    classes, stream = (_from_onnx if exported(options) else _from_support)(options)
 
     sorter, rows, done = None, list[Row](), 0
     with ExitStack() as ending:
         if options.sort_into:
-            sorter = Sorter(options.sort_into, classifier.classes, link=options.link)
+            sorter = Sorter(options.sort_into, classes, link=options.link)
             files = _unsorted(files, sorter)
             ending.callback(lambda: say(_counts(sorter)))
         if options.report:
             ending.callback(_write_report, options, rows, len(files))
         by_path = {file.name: file for file in files}
-        writer = RowWriter(options.format, list(by_path), classifier.classes, options.top_k)
+        writer = RowWriter(options.format, list(by_path), classes, options.top_k)
         ending.enter_context(writer)
-        answers = classifier.stream(
+        answers = stream(
             files,
-            top_k=max(options.top_k, 2),  # the report shows the runner-up
             reject_below=options.reject_below,
-            transductive=options.transductive,
             skip_unreadable=options.skip_unreadable,
-            nearest=NEAREST_SHOWN if options.report else 0,
             progress=ending.enter_context(Meter(len(files), "image", quiet_at_first=True)).update,
         )
         for path, prediction in ending.enter_context(closing(answers)):
@@ -98,6 +101,37 @@ def _predict(options: argparse.Namespace) -> None:
             done += 1
     if not done:
         raise InputError("none of the queries could be read")
+
+
+def _from_support(options: argparse.Namespace) -> tuple[tuple[str, ...], Callable[..., Any]]:
+    from fsl_jax.cli.model_flags import classifier_of, warn_of_examples
+    from fsl_jax.reports.progress import say
+
+    classifier = classifier_of(options)
+    classifier.predict([], transductive=options.transductive)  # refuses before anything is written
+    warn_of_examples(classifier)
+    if options.transductive or classifier.head.transductive:
+        say("note: transductive, so each answer depends on the other queries")
+    return classifier.classes, partial(
+        classifier.stream,
+        top_k=max(options.top_k, 2),  # the report shows the runner-up
+        transductive=options.transductive,
+        nearest=NEAREST_SHOWN if options.report else 0,
+    )
+
+
+def _from_onnx(options: argparse.Namespace) -> tuple[tuple[str, ...], Callable[..., Any]]:
+    from fsl_jax import OnnxClassifier
+
+    path, *others = options.support
+    if others:
+        raise InputError("an ONNX file cannot gain examples, so it must be the only --support")
+    parser = make_parser()
+    for name in FIXED_BY_EXPORT:
+        if getattr(options, name) != parser.get_default(name):
+            raise InputError(f"{path} was fixed when it was exported; leave out {flag(name)}")
+    classifier, options.model = OnnxClassifier(path), path
+    return classifier.classes, classifier.stream
 
 
 def _require_apart(sorted_into: Path | None, support: list[str]) -> None:

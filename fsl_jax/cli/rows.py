@@ -58,7 +58,8 @@ class RowWriter:
         return entry | {"confidence": answer.confidence, "top": top}
 
     def _cells(self, path: str, answer: Prediction) -> list[str]:
-        cells = [c for name, score in answer.top[: self._top_k] for c in (name, text.chance(score))]
+        ranked = [(answer.label or "", answer.score), *answer.top[1 : self._top_k]]
+        cells = [cell for name, score in ranked for cell in (name, text.chance(score))]
         if answer.label is None:
             cells[0] = "" if self._style == "csv" else text.NONE_OF_THESE
         cells.append("" if answer.confidence is None else text.chance(answer.confidence))

@@ -7,16 +7,17 @@ import platform
 import sys
 from contextlib import suppress
 
-import psutil
-
 from fsl_jax.cli import compilation_cache
+from fsl_jax.system.processor import cores
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 NEVER = -1
 
 
-def configure() -> None:
+def configure(training: bool = False) -> None:
     """Anything that the user has set is left as it is."""
+    if not training:  # JAX would take three quarters of a GPU, even for an idle page
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     keep_freed_memory()
     if sys.unraisablehook is sys.__unraisablehook__:
         sys.unraisablehook = _unless_late_write
@@ -30,11 +31,6 @@ def configure() -> None:
     if jax.config.values["jax_num_cpu_devices"] < 0 and not in_xla_flags:
         with suppress(RuntimeError):  # JAX is already running
             jax.config.update("jax_num_cpu_devices", cores())
-
-
-def cores() -> int:
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
 
 
 def keep_freed_memory() -> None:

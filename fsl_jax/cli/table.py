@@ -1,10 +1,12 @@
-"""Make one table of finished runs. Those that differ only in their seeds share a row.
+"""Make a paper's table: a row for each model, and a column for each data set and task.
 
-The last column is the difference from the first row, with a 95% interval over paired episodes. It
-is empty unless both met the same episodes: they need one --split-seed and --evaluation-seed.
+Results share a row if they have one NAME, or if their training differs only in its seeds. A second
+table has the differences from each column's first row, where both met the same episodes. Their 95%
+intervals cover the episodes and the training seeds, so they take two seeds or more of each.
 """
 
 import argparse
+import glob
 from pathlib import Path
 
 from fsl_jax.cli.main import Parser
@@ -12,15 +14,31 @@ from fsl_jax.cli.main import Parser
 
 def make_parser() -> Parser:
     parser = Parser("fsl-jax table", __doc__)
-    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run's folder")
+    parser.add_argument(
+        "runs",
+        nargs="+",
+        metavar="[NAME=]RESULT",
+        help="a run's folder, or a file of `evaluate --json`. After a NAME, it may be a pattern",
+    )
     parser.add_argument("--format", choices=("markdown", "csv", "latex"), default="markdown")
     return parser
 
 
 def run(options: argparse.Namespace) -> None:
-    from fsl_jax.evaluation.comparison import compare_runs
+    from fsl_jax.evaluation.comparison import Entry, compare_results
     from fsl_jax.reports.run_table import render
-    from fsl_jax.training.run_folder import read_finished
+    from fsl_jax.training.run_folder import read_result
 
-    folders = {folder.resolve(): folder for folder in options.runs}.values()  # each counts once
-    print(render(compare_runs([read_finished(f) for f in folders]), options.format), end="")
+    named = {(name, p.resolve()): p for typed in options.runs for name, p in _results(typed)}
+    entries = [Entry(str(path), name, read_result(path)) for (name, _), path in named.items()]
+    print(render(compare_results(entries), options.format), end="")
+
+
+def _results(typed: str) -> list[tuple[str | None, Path]]:
+    """A shell expands no pattern that follows a name. A sweep's `lr=0.1` is a folder."""
+    name, _, pattern = typed.partition("=")
+    if not pattern or Path(typed).exists():
+        return [(None, Path(typed))]
+    place = Path(pattern).expanduser()
+    found = [] if place.exists() else sorted(glob.glob(str(place)))  # noqa: PTH207
+    return [(name, Path(path)) for path in found or [place]]

@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from fsl_jax.cli import options as shared
+from fsl_jax.cli.config_file import as_arguments, read_config
 from fsl_jax.cli.main import Parser
 from fsl_jax.cli.setting_flags import add_settings, flags_of
+from fsl_jax.errors import InputError
 
 # What `catalogue` gives, so that `--help` need not wait for JAX. A test keeps it current.
 STORED_CATALOGUE = Path(__file__).with_name("catalogue.json")
+CONFIG_HELP = "a file of `flag = value` lines, which may name the `method` too. Flags override it"
 RECIPE_HELP = (
     "a named set of the settings below. On a CPU, quick takes minutes and full up to an hour; "
-    "paper needs an accelerator; cifar is for photos. "
+    "paper needs an accelerator; cifar is for photos; verification is for pairs. "
     "docs/results.md has each one's time and accuracy"
 )
 
@@ -25,17 +28,24 @@ def make_parser(method: str, known: dict[str, Any] | None = None) -> Parser:
         f"fsl-jax train {method}", f"{__doc__}\nThe defaults shown are those of `quick`."
     )
     add = parser.add_argument
+    add("--config", type=Path, metavar="FILE.toml", help=CONFIG_HELP)
     add("--data", help=f"{shared.DATA_HELP} (omniglot, or glyphs if that cannot be reached)")
     add("--splits", metavar="FILE", help=shared.SPLITS_HELP)
+    add("--impostors", metavar="SUFFIX", help=shared.IMPOSTORS_HELP)
     add("--recipe", choices=known["recipes"], default="quick", help=RECIPE_HELP)
     backbones = ", ".join([*known["backbones"], shared.OWN_CLASS])
     add("--backbone", help=f"{backbones}, or a folder with pretrained weights")
     add("--width", type=int, help="the backbone's filters, or small-siamese's outputs")
-    add("--image-size", type=int, help="side of the network's input (chosen from the data)")
+    add(
+        "--image-size",
+        type=image_size,
+        metavar="SIDE|WIDTHxHEIGHT",
+        help="of the network's input (chosen from the data)",
+    )
     add(
         "--colour",
-        choices=("ink", "grey", "rgb"),
-        help="ink is for drawings (chosen from the data)",
+        choices=("ink", "strokes", "grey", "rgb"),
+        help="ink is for drawings, and strokes for handwriting (chosen from the data)",
     )
     add("--framing", choices=shared.FRAMINGS, help=shared.FRAMING_HELP)
     add("--leaf-classes", action="store_true", help=shared.LEAVES_HELP)
@@ -49,7 +59,12 @@ def make_parser(method: str, known: dict[str, Any] | None = None) -> Parser:
     add = parser.add_argument_group("comparing runs").add_argument
     add("--split-seed", type=int, metavar="N", help="of the split into classes (0)")
     add("--evaluation-seed", type=int, metavar="N", help="of the episodes that measure (0)")
-    add("--no-test", action="store_true", help="leave the test classes unread, as in a sweep")
+    add(
+        "--test",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="--no-test leaves the test classes unread, as in a sweep",
+    )
     add = parser.add_argument_group("several devices and hosts").add_argument
     add("--all-devices", action="store_true", help="an episode a step for each core or GPU")
     add("--distributed", action="store_true", help="join a Slurm, MPI or TPU job")
@@ -61,16 +76,33 @@ def make_parser(method: str, known: dict[str, Any] | None = None) -> Parser:
     return parser
 
 
+def image_size(typed: str) -> tuple[int, int]:
+    width, _, height = typed.lower().replace("×", "x").partition("x")
+    return int(width), int(height or width)
+
+
 def parse(arguments: list[str]) -> tuple[Parser, argparse.Namespace]:
     for_help = not arguments or {"-h", "--help"} & set(arguments)
     known = json.loads(STORED_CATALOGUE.read_bytes()) if for_help else catalogue()
     chooser = Parser("fsl-jax train", __doc__)
     methods = f"{', '.join(known['methods'])}, or your own as {shared.OWN_CLASS}"
     chooser.add_argument("method", help=f"{methods}. train METHOD --help has its options")
-    typed = chooser.parse_args(arguments[:1])
-    typed.command = shlex.join(["fsl-jax", "train", *arguments])
+    chooser.add_argument("--config", metavar="FILE.toml", help=CONFIG_HELP)
+    finder = Parser("fsl-jax train", None, add_help=False)
+    finder.add_argument("--config", type=Path)
+    path = finder.parse_known_args(arguments)[0].config
+    stored = read_config(path) if path else {}
+    method, command = stored.pop("method", None), shlex.join(["fsl-jax", "train", *arguments])
+    if method and arguments[0].startswith("-"):
+        arguments = [str(method), *arguments]
+    elif path and arguments[0].startswith("-"):
+        raise InputError(f"{path} has no key method, so name one: fsl-jax train METHOD --config")
+    typed = chooser.parse_args(arguments[:1], argparse.Namespace(command=command))
     parser = make_parser(typed.method, known)
-    return parser, parser.parse_args(arguments[1:], typed)
+    if "--all-devices" in arguments:  # it overrides that key
+        stored.pop("episodes-per-step", None)
+    earlier = as_arguments(stored, path, parser.flags, parser.switches)
+    return parser, parser.parse_args([*earlier, *arguments[1:]], typed)
 
 
 def run(options: argparse.Namespace) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import os
 import warnings
 from pathlib import Path
 
@@ -57,14 +58,13 @@ def run_training(options: argparse.Namespace) -> None:
             command=options.command,
             report=report,
             evaluation_seed=options.evaluation_seed,
-            test=not options.no_test,
+            test=options.test,
         )
     if outcome:
         print(text.headline(outcome.result))
         if usual := outcome.result.get("default_head"):
             print(text.default_head_line(usual))
-        if not options.no_test:
-            print(text.verification_line(outcome.result["verification"]), flush=True)
+        print(text.verification_report(outcome.result["verification"]), flush=True)
         say(f"the model, its result and its plots are in {text.printable(str(out))}")
 
 
@@ -107,6 +107,9 @@ def _join_hosts(options: argparse.Namespace) -> None:
         raise InputError("--process-id must be from 0 to one less than --processes")
     if options.distributed or options.coordinator:
         jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
+        if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+            # Only the first host writes it, and then would not meet the others as they compile.
+            jax.config.update("jax_enable_compilation_cache", False)
         try:
             jax.distributed.initialize(*by_hand)
         except ValueError as error:
@@ -120,6 +123,7 @@ def _open(options: argparse.Namespace) -> Dataset:
             skip_unreadable=options.skip_unreadable,
             splits=options.splits,
             leaf_classes=options.leaf_classes,
+            impostors=options.impostors,
         )
     except UnreachableError as error:
         if options.data or options.splits:
@@ -139,13 +143,14 @@ def _default_folder(name: str, reuse: bool) -> Path:
 
 
 def _announcement(name: str, request: Plan, out: Path) -> str:
-    recipe, image = request.recipe, request.preprocessing
+    recipe, colour = request.recipe, request.preprocessing.colour
+    height, width, _ = request.preprocessing.shape
     devices = episode_mesh(recipe.episodes_per_step).size
     idle = (
         "; most are idle, and --all-devices uses them" if 2 * devices < jax.device_count() else ""
     )
     return text.printable(
-        f"training {name} on {request.dataset.name} ({image.size}×{image.size}, {image.colour}) "
+        f"training {name} on {request.dataset.name} ({width}×{height}, {colour}) "
         f"into {out}: each step has {recipe.episodes_per_step} episode(s) of {recipe.train_way} "
         f"classes, with {recipe.train_shot} shot(s) and {recipe.train_query} queries a class, "
         f"on {devices} of {jax.device_count()} {jax.default_backend()} device(s){idle}"

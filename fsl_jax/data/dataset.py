@@ -12,6 +12,7 @@ from fsl_jax.data.image_set import ImageSet, read_classes
 from fsl_jax.data.images.drawings import suggest_preprocessing
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.data.images.reading import ImageSource, readable, settled
+from fsl_jax.data.impostors import require_together
 from fsl_jax.errors import InputError
 from fsl_jax.system.naming import argument, either
 
@@ -33,6 +34,10 @@ class Dataset:
         synthetic: Results on it say so.
         turnable: Whether a turned or mirrored image is of another class, as in Omniglot.
         sources: The images by class name, for any data but the built-in sets.
+        impostors: For a class that has them, the name of its impostors in `sizes` and `sources`.
+            They are in no split of their own, and go wherever their class goes.
+        from_pairs: Whether its classes were inferred from a list of pairs.
+        opened_with: The arguments of `open_dataset` that give it again.
     """
 
     name: str
@@ -43,6 +48,9 @@ class Dataset:
     synthetic: bool = False
     turnable: bool = False
     sources: Mapping[str, Sequence[ImageSource]] = field(default_factory=dict, repr=False)
+    impostors: Mapping[str, str] | None = field(default=None, repr=False)
+    from_pairs: bool = False
+    opened_with: Mapping[str, object] = field(default_factory=dict, repr=False)
 
     @classmethod
     def from_arrays(
@@ -86,6 +94,11 @@ class Dataset:
     def sizes_of(self, names: Sequence[str]) -> dict[str, int]:
         """The number of images of each of these classes."""
         return {name: self.sizes[name] for name in names}
+
+    def with_impostors(self, names: Sequence[str]) -> list[str]:
+        """These classes, and then the impostors of each."""
+        known = self.impostors or {}
+        return [*names, *(known[name] for name in names if name in known)]
 
 
 def of_classes(
@@ -138,7 +151,10 @@ def split_classes(dataset: Dataset, way: int, seed: int) -> dict[str, list[str]]
     pool.sort(key=lambda name: hashlib.sha256(ascii((seed, canonical(name))).encode()).digest())
     for split, count in wanted.items():
         splits[split], pool = sorted(pool[:count]), pool[count:]
-    return {"train": sorted(pool), "val": splits["val"], "test": splits["test"]}
+    splits = {"train": sorted(pool), "val": splits["val"], "test": splits["test"]}
+    if dataset.impostors is None:
+        require_together(splits)
+    return splits
 
 
 def unseen(names: Sequence[str], seen: Collection[str]) -> list[str]:

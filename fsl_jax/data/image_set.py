@@ -69,6 +69,15 @@ class ImageSet:
         return ImageSet(np.concatenate(chosen), tuple(names), counts, self.orientations)
 
 
+def without_impostors(images: ImageSet, impostors: Mapping[str, str] | None) -> ImageSet:
+    """They come last, as `Dataset.with_impostors` orders them, so nothing is copied."""
+    kept = len(set(images.names) - set((impostors or {}).values()))
+    if kept == len(images.names):
+        return images
+    counts = images.counts[:kept]
+    return ImageSet(images.images[: counts.sum()], images.names[:kept], counts)
+
+
 def take(images: ImageSet, indices: np.ndarray) -> np.ndarray:
     """`images.images[indices]`. Pages that were read from a disk are handed back at once."""
     stored = images.images

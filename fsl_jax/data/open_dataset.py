@@ -1,5 +1,6 @@
 """From the value of `--data` to a data set."""
 
+import dataclasses
 import itertools
 import shlex
 import warnings
@@ -8,12 +9,14 @@ from pathlib import Path
 from fsl_jax.data.builtin import cifar, glyphs, omniglot
 from fsl_jax.data.dataset import Dataset, of_classes
 from fsl_jax.data.images.reading import ImageSource
+from fsl_jax.data.impostors import impostors_by_suffix
 from fsl_jax.data.sources.labels import ALL, Labelled, by_class, checked
 from fsl_jax.data.sources.layouts import labels_at
+from fsl_jax.data.sources.pair_lists import classes_of_pairs, lists_pairs, read_pairs
 from fsl_jax.data.sources.split_lists import with_splits
 from fsl_jax.data.sources.support import warn_of_empty
 from fsl_jax.errors import FewShotWarning, InputError
-from fsl_jax.system.files import PathLike, reading
+from fsl_jax.system.files import PathLike, from_anywhere, reading
 
 
 def open_dataset(
@@ -22,22 +25,43 @@ def open_dataset(
     skip_unreadable: bool = False,
     splits: PathLike | None = None,
     leaf_classes: bool = False,
+    impostors: str | None = None,
 ) -> Dataset:
     """List a data set's classes, without decoding its images.
 
     Args:
         data: `omniglot`, `omniglot-background`, `cifar-fs`, the synthetic `glyphs`, `tfds:NAME`,
-            or a folder, zip, `.npz` or Parquet file in a layout of docs/concepts.md.
+            or a folder, zip, `.npz` or Parquet file in a layout of docs/data.md; or a table of
+            pairs.
         skip_unreadable: Skip and count the files that cannot be read.
         splits: What lists each split's classes, in place of the data's own: JSON like a run's
             `splits.json`, a CSV of `class` and `split`, or a folder with `val.txt` and the like.
         leaf_classes: Of nested folders, each innermost one is a class, and not each outermost.
+        impostors: With `_forg`, the class `017_forg` holds impostors of `017`. They are negatives
+            of that class, positives of nothing, and always in its split.
 
     >>> len(open_dataset("glyphs").splits["test"])
     200
     """
     dataset = _open(data, skip_unreadable, splits is not None, leaf_classes)
-    return dataset if splits is None else with_splits(dataset, splits)
+    dataset = dataset if splits is None else with_splits(dataset, splits)
+    arguments = {
+        "data": from_anywhere(data) if dataset.sources else data,
+        "splits": splits and from_anywhere(splits),
+        "skip_unreadable": skip_unreadable,
+        "leaf_classes": leaf_classes,
+        "impostors": impostors,
+    }
+    dataset = dataclasses.replace(dataset, opened_with=arguments)
+    if impostors is None or dataset.from_pairs:
+        return dataset
+    return _with_impostors(dataset, impostors_by_suffix(dataset.sizes, impostors))
+
+
+def _with_impostors(dataset: Dataset, impostors: dict[str, str]) -> Dataset:
+    hidden = set(impostors.values())
+    splits = {s: [n for n in names if n not in hidden] for s, names in dataset.splits.items()}
+    return dataclasses.replace(dataset, splits=splits, impostors=impostors)
 
 
 def _open(data: PathLike, skip_unreadable: bool, join_splits: bool, leaves: bool) -> Dataset:
@@ -60,6 +84,10 @@ def _open(data: PathLike, skip_unreadable: bool, join_splits: bool, leaves: bool
             raise InputError(
                 f"{data} is not a folder, a zip, omniglot, cifar-fs, glyphs or tfds:NAME"
             )
+    if lists_pairs(Path(data)):
+        classes, impostors = classes_of_pairs(read_pairs(Path(data)), str(data))
+        dataset = of_classes(str(data), {ALL: classes}, skip_unreadable=skip_unreadable)
+        return _with_impostors(dataclasses.replace(dataset, from_pairs=True), impostors)
     found = labels_at(Path(data), skip_unreadable, leaves)
     if not (rows := [row for row in checked([found.rows], str(data)) if row.label]):
         raise InputError(f"{data} needs one sub-folder of images for each class, or a table")

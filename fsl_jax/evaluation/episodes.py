@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fsl_jax.data.dataset import Dataset, most_queries, require_episodes
-from fsl_jax.data.image_set import ImageSet, in_parts, take
+from fsl_jax.data.image_set import ImageSet, in_parts, take, without_impostors
 from fsl_jax.data.images.drawings import SAMPLED, warn_unless_drawings
 from fsl_jax.data.images.reading import readable
 from fsl_jax.data.on_disk import is_too_large, read_through_disk
@@ -15,6 +15,7 @@ from fsl_jax.episodes import EpisodeShape
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.evaluation import ranking
 from fsl_jax.evaluation.draws import draw_episodes, require_drawable
+from fsl_jax.evaluation.pairs import score_claims, thresholds_of, verification
 from fsl_jax.evaluation.results import summarise
 from fsl_jax.evaluation.scoring import episode_scores
 from fsl_jax.evaluation.statistics import Evaluation, over_images
@@ -93,12 +94,15 @@ def evaluate_dataset(
     head: str | Head = "auto",
     use_names: bool = False,
     retrieval: bool = False,
+    false_accepts: float | None = None,
 ) -> dict[str, Any]:
     """What `fsl-jax evaluate --json` prints: `evaluate` on the test classes that are unseen.
 
     An unsplit data set gives all its classes. `query` is 15, or all that the smallest class
-    leaves. `retrieval` adds that function's figures. The others are arguments of `evaluate`.
+    leaves. `retrieval` adds that function's figures. Impostors in the data add those of
+    verification, and so does a rate of `false_accepts`. The others are arguments of `evaluate`.
     """
+    thresholds_of(model).by_references[0].threshold(false_accepts)  # refuses before the work
     require_drawable(EpisodeShape(way, shot, 1 if query is None else query), episodes, seed)
     chosen = choose_head(model, head)
     is_transductive(chosen, transductive)
@@ -106,15 +110,19 @@ def evaluate_dataset(
         require_reader(model, chosen)
     if model.preprocessing.colour == "ink" and dataset.sources:
         warn_unless_drawings(readable([files[0] for files in dataset.sources.values()][:SAMPLED]))
-    names = unseen_classes(model, dataset, dataset.splits.get("test") or list(dataset.sizes))
+    imitations = set((dataset.impostors or {}).values())
+    everything = [name for name in dataset.sizes if name not in imitations]
+    names = unseen_classes(model, dataset, dataset.splits.get("test") or everything)
     sizes = dataset.sizes_of(names)
     task = EpisodeShape(way, shot, most_queries(sizes, shot) if query is None else query)
     require_episodes(sizes, task.way, task.shot, task.query, split="unseen")
     require_drawable(task, episodes, seed)
+    names = dataset.with_impostors(names)
     if is_too_large(dataset, names, model.preprocessing):
-        images = read_through_disk(dataset, names, model.preprocessing)
+        with_impostors = read_through_disk(dataset, names, model.preprocessing)
     else:
-        images = dataset.read(names, model.preprocessing)
+        with_impostors = dataset.read(names, model.preprocessing)
+    images = without_impostors(with_impostors, dataset.impostors)
     evaluation = evaluate(
         model,
         images,
@@ -126,6 +134,9 @@ def evaluate_dataset(
         use_names=use_names,
     )
     result = summarise(model, dataset, evaluation, task, episodes=episodes, seed=seed)
+    if dataset.impostors or false_accepts is not None:
+        claims = score_claims(model, with_impostors, dataset.impostors or {}, seed)
+        result["verification"] = verification(model, claims, false_accepts)
     return result | ({"retrieval": ranking.retrieval(model, images)} if retrieval else {})
 
 

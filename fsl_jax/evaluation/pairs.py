@@ -1,29 +1,128 @@
-"""Verification: same class or not, on balanced pairs."""
+"""Verification on unseen classes: on pairs, and against several references."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fsl_jax.calibration import roc_auc
-from fsl_jax.data.image_set import ImageSet
-from fsl_jax.episodes import EpisodeShape
-from fsl_jax.evaluation.draws import draw_episodes
-from fsl_jax.evaluation.scoring import episode_likeness
-from fsl_jax.models.encoder import Encoder
+from fsl_jax.calibration import Calibration, fit_calibration
+from fsl_jax.data.image_set import ImageSet, in_parts, take
+from fsl_jax.models.encoder import Encoder, pair_likeness
+from fsl_jax.models.model import Model
+from fsl_jax.verification import (
+    ENOUGH_REFERENCES,
+    Operating,
+    Thresholds,
+    Trials,
+    against_references,
+    balanced,
+    figures_of,
+)
 
-PAIR_EPISODES, PAIR_WAY = 250, 20
+MOST_CLASSES, MOST_OWN, MOST_SKILLED = 100, 12, 24
+RANDOM_PAIRS = 6000
+DRAWS_OF_REFERENCES = 10
 
 
-def score_pairs(model: Encoder, images: ImageSet, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Raw scores of as many same-class as different-class pairs, and which are the same."""
-    way = min(PAIR_WAY, len(images.names))
-    draws = draw_episodes(images, EpisodeShape(way, 1, 1), PAIR_EPISODES, seed)
-    scores = np.array(list(episode_likeness(model, images, draws, 1)))
-    rows = np.arange(way)
-    same, different = scores[:, rows, rows].ravel(), scores[:, rows, rows - 1].ravel()
-    return np.concatenate([same, different]), np.repeat([True, False], len(same))
+class Claim(NamedTuple):
+    """The likeness of one class's images, a column each: to themselves, and to its impostors."""
+
+    own: np.ndarray
+    skilled: np.ndarray
+    random: np.ndarray
 
 
-def verification(model: Encoder, scores: np.ndarray, same: np.ndarray) -> dict[str, float]:
-    """ROC AUC, and the accuracy at the model's threshold, which came from validation classes."""
-    threshold = model.calibration.threshold
-    accuracy = float(np.mean((model.calibration.chance(scores) >= threshold) == same))
-    return {"roc_auc": roc_auc(scores, same), "accuracy": accuracy, "threshold": threshold}
+def score_claims(
+    model: Encoder, images: ImageSet, impostors: Mapping[str, str], seed: int = 0
+) -> list[Claim]:
+    """`impostors` names the class among `images` that imitates a class, where there is one."""
+    drawn = _drawn(images, impostors, np.random.default_rng(seed))
+    used = np.unique(np.concatenate([rows for claim in drawn for rows in claim]))
+    vectors = np.concatenate([model.embed(take(images, rows)) for rows in in_parts(images, used)])
+    grids = [np.broadcast_arrays(np.concatenate(c)[:, None], c.own[None]) for c in drawn]
+    pairs = np.concatenate([np.stack(grid, axis=2).reshape(-1, 2) for grid in grids])
+    scores = pair_likeness(model, vectors, np.searchsorted(used, pairs))
+    blocks = np.split(scores, np.cumsum([grid[0].size for grid in grids])[:-1])
+    return [
+        Claim(*np.split(block.reshape(-1, len(own)), [len(own), len(own) + len(skilled)]))
+        for block, (own, skilled, _) in zip(blocks, drawn, strict=True)
+    ]
+
+
+def pair_trials(claims: list[Claim]) -> Trials:
+    return _joined([(own[np.triu_indices(len(own), 1)], *others) for own, *others in claims])
+
+
+def reference_trials(claims: list[Claim], references: int, usual: float) -> Trials | None:
+    """None if no class has more images than that."""
+    rng, found = np.random.default_rng(0), []
+    for own, *others in [c for c in claims if len(c.own) > references] * DRAWS_OF_REFERENCES:
+        chosen, asked = np.split(rng.permutation(len(own)), [references])
+        among = own[np.ix_(chosen, chosen)]
+        found.append(
+            [against_references(q[:, chosen], among, usual) for q in (own[asked], *others)]
+        )
+    return _joined(found) if found else None
+
+
+def fit_thresholds(
+    claims: list[Claim], calibrate: Callable[[np.ndarray, np.ndarray], Calibration]
+) -> Thresholds:
+    pairs = pair_trials(claims)
+    usual = float(np.concatenate([np.diag(c.own) for c in claims]).mean() - pairs.genuine.mean())
+    found = [Operating.of(calibrate(*balanced(pairs.genuine, pairs.hardest)), pairs.hardest)]
+    for count in range(2, ENOUGH_REFERENCES + 1):
+        if trials := reference_trials(claims, count, usual):
+            calibration = fit_calibration(*balanced(trials.genuine, trials.hardest))
+            distinct = len(trials.hardest) // DRAWS_OF_REFERENCES
+            found.append(Operating.of(calibration, trials.hardest, distinct))
+    return Thresholds(tuple(found), usual)
+
+
+def thresholds_of(model: Encoder) -> Thresholds:
+    recorded = model.thresholds if isinstance(model, Model) else None
+    return recorded or Thresholds((Operating(model.calibration),))
+
+
+def verification(
+    model: Encoder, claims: list[Claim], false_accepts: float | None = None
+) -> dict[str, Any]:
+    """At the model's own thresholds. A pretrained backbone has none."""
+    thresholds, pairs = thresholds_of(model), pair_trials(claims)
+
+    def figures(trials: Trials, operating: Operating) -> dict[str, Any]:
+        known = isinstance(model, Model) or false_accepts is not None
+        threshold = operating.threshold(false_accepts) if known else None
+        return figures_of(trials, operating.calibration.chance, threshold)
+
+    result = figures(pairs, thresholds.by_references[0])
+    passed, wrongly = result["true_accepts"], next(iter(result["impostors"].values()))
+    result["accuracy"] = None if passed is None else (passed + 1 - wrongly["false_accepts"]) / 2
+    operating = thresholds.operating(ENOUGH_REFERENCES)
+    trials = reference_trials(claims, ENOUGH_REFERENCES, thresholds.usual_distance or 0)
+    if operating and trials and (false_accepts or 1) >= operating.rates[0]:
+        result["references"] = {"count": ENOUGH_REFERENCES} | figures(trials, operating)
+    return result
+
+
+def _drawn(images: ImageSet, impostors: Mapping[str, str], rng: np.random.Generator) -> list[Claim]:
+    """With rows of `images` in place of scores."""
+    rows = np.split(np.arange(len(images.images)), images.counts.cumsum()[:-1])
+    by_name, imitations = dict(zip(images.names, rows, strict=True)), set(impostors.values())
+    names = [name for name in images.names if name not in imitations]
+    names = [names[n] for n in rng.permutation(len(names))[:MOST_CLASSES]]
+    own = [rng.permutation(by_name[name])[:MOST_OWN] for name in names]
+    strangers = -(-RANDOM_PAIRS // sum(map(len, own)))
+    return [
+        Claim(
+            own[number],
+            rng.permutation(by_name.get(impostors.get(name, ""), rows[0][:0]))[:MOST_SKILLED],
+            rng.permutation(np.concatenate(own[:number] + own[number + 1 :]))[:strangers],
+        )
+        for number, name in enumerate(names)
+    ]
+
+
+def _joined(parts: list[Any]) -> Trials:
+    by_kind = zip(*parts, strict=True)
+    return Trials(*(np.concatenate([each.ravel() for each in kind]) for kind in by_kind))

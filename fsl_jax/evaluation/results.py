@@ -1,6 +1,8 @@
 """The fields of `result.json` and of `evaluate --json`."""
 
 import dataclasses
+import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,8 @@ from fsl_jax.data.dataset import Dataset
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation.statistics import Evaluation
 from fsl_jax.models.encoder import Encoder
+from fsl_jax.system.files import digest_of
+from fsl_jax.system.naming import data_name
 
 MATRIX_CLASSES = 20
 
@@ -25,6 +29,7 @@ def summarise(
 ) -> dict[str, Any]:
     return {
         **about_model(model),
+        "training": training_of(model.description, vars(model.preprocessing), model.origin),
         "data": dataset.name,
         "synthetic": dataset.synthetic,
         "split": split,
@@ -39,6 +44,16 @@ def summarise(
 def about_model(model: Encoder) -> dict[str, Any]:
     description = model.description
     return {"method": description["name"], "backbone": description["encoder"]["name"]}
+
+
+def training_of(
+    method: Mapping[str, Any], preprocessing: Mapping[str, Any], origin: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Its `seed`, and a digest of the `settings`, which models that differ only in that share."""
+    facts = [method, preprocessing, data_name(origin.get("data", ""))]
+    facts += [origin.get(name) for name in ("recipe", "init_weights", "folder", "fast")]
+    digest = digest_of([json.dumps(facts, sort_keys=True).encode()])
+    return {"seed": origin.get("seed"), "settings": digest[:16]}
 
 
 def about_accuracy(evaluation: Evaluation) -> dict[str, Any]:

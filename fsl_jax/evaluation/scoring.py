@@ -8,11 +8,11 @@ import jax
 import numpy as np
 from jax import Array
 
-from fsl_jax.batches import in_batches
+from fsl_jax.batches import compiled_exactly, in_batches
 from fsl_jax.data.image_set import ImageSet, in_parts
 from fsl_jax.episodes import split_episode, to_float
 from fsl_jax.evaluation.draws import Draws, turned
-from fsl_jax.features import VECTOR, Features, bytes_of, concatenated
+from fsl_jax.features import Features, bytes_of, concatenated
 from fsl_jax.heads import Head
 from fsl_jax.heads.base import input_of
 from fsl_jax.heads.fitted import fit
@@ -62,19 +62,6 @@ def episode_scores(
                 yield answering.score(state, input_of(answering, query))
 
 
-def episode_likeness(
-    model: Encoder, images: ImageSet, draws: Draws, shot: int
-) -> Iterator[np.ndarray]:
-    """The raw scores that a model's calibration is of."""
-    for features, places, _ in _embedded(model, images, draws, (VECTOR,)):
-        for rows in places:
-            support, query = (
-                features.vector[rows[:, :shot]],
-                features.vector[rows[:, shot:].ravel()],
-            )
-            yield model.likeness(support, query, queries_a_call=len(query))
-
-
 def head_scores(head: Head, features: Any, places: np.ndarray, shot: int) -> Iterator[np.ndarray]:
     """`places` are (episodes, way, shot + query) rows of `features`, which go to a device once.
 
@@ -106,7 +93,7 @@ def _embedded(
     yield features, places.reshape(draws.indices.shape), images.labels[draws.indices[:, :, 0]]
 
 
-@partial(jax.jit, static_argnums=(0, 3))
+@compiled_exactly(0, 3)
 def _by_head(head: Head, features: Any, places: Array, shot: int) -> Array:
     way = places.shape[1]
 
@@ -118,6 +105,6 @@ def _by_head(head: Head, features: Any, places: Array, shot: int) -> Array:
     return jax.vmap(of_episode)(places)
 
 
-@partial(jax.jit, static_argnums=(0, 3))
+@compiled_exactly(0, 3)
 def _under_own_statistics(method: Method, variables: Variables, pixels: Array, shot: int) -> Array:
     return transductive_score(method, variables, split_episode(to_float(pixels), shot))

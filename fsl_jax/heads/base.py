@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from fsl_jax.batches import in_batches
+from fsl_jax.batches import compiled_exactly, in_batches
 from fsl_jax.calibration import Calibration
 from fsl_jax.features import VECTOR, Features, concatenated
 from fsl_jax.settings import check_settings
@@ -195,11 +195,11 @@ def evenly_by_class(labels: np.ndarray, most: int) -> np.ndarray:
     return np.sort(np.argsort(ranks_in_class(labels), kind="stable")[:most])
 
 
-@partial(jax.jit, static_argnums=(0, 3))
+@compiled_exactly(0, 3)
 def _compiled_fit(head: Head, features: Any, labels: Array, way: int) -> Any:
     return head.fit(features, labels, way)
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled_exactly(0)
 def _compiled_judge(head: Head, state: Any, query: Any) -> Verdict:
     return head.judge(state, query)

@@ -117,6 +117,7 @@ class Method(nn.Module):
         """For an objective: each image's class in the whole training set, not in the episode.
 
         The order is that of `episode.as_batch()`. Class c of n, in orientation t, is t·n + c.
+        An impostor is −1.
         """
         labels = episode.as_batch()[1]
         if self.is_initializing():

@@ -76,5 +76,6 @@ class Baseline(DistanceMethod):
         else:
             logits = vectors @ weights
         spread = -jnp.mean(jax.nn.log_softmax(logits))
-        loss = (1 - self.smoothing) * cross_entropy_loss(logits, classes) + self.smoothing * spread
+        mistakes = cross_entropy_loss(logits, classes, mask=classes >= 0)  # impostors have none
+        loss = (1 - self.smoothing) * mistakes + self.smoothing * spread
         return loss, {"accuracy": accuracy(logits, classes)}

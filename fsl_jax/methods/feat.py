@@ -35,10 +35,10 @@ class FEAT(FittedMethod):
         return GAIN * (1 - pairwise_cosine(query, means))
 
     def objective(self, episode: Episode) -> tuple[Array, Metrics]:
-        """Both losses, and the accuracy. Each class needs as many queries as the others."""
+        """Both losses, and the accuracy. The second needs as many queries of each class."""
         loss, metrics = super().objective(episode)
         (vectors, labels), way = episode.as_batch(), len(episode.support)
-        if not self.balance:
+        if not self.balance or len(episode.query) % way:
             return loss, metrics
         order = jnp.argsort(labels)
         adapted = self._attend(vectors[order].reshape(way, -1, vectors.shape[1]))

@@ -12,7 +12,7 @@ from fsl_jax.episodes import Episode
 from fsl_jax.errors import InputError
 from fsl_jax.heads.algebra import balancing_weights, memberships
 from fsl_jax.losses import cross_entropy_loss
-from fsl_jax.methods.base import Metrics, Scores, accuracy
+from fsl_jax.methods.base import Metrics, Scores, Variables, accuracy
 from fsl_jax.methods.fitted import FittedMethod, with_labels
 from fsl_jax.networks import PooledConv4
 from fsl_jax.networks.from_nnx import without_dropout
@@ -21,6 +21,8 @@ from fsl_jax.settings import setting
 from fsl_jax.system.naming import argument
 
 UNROLLED = 5  # steps: a loop copies what the gradient keeps of each
+RATES = "inner_rates"
+USUAL_WAY = 5
 
 
 class Adapted(NamedTuple):
@@ -45,6 +47,10 @@ class MAML(FittedMethod):
             method trained bear only small steps.
         freeze_statistics: Batch norm keeps the running statistics that training starts with, and
             uses them for the support set too. It is meant for `init`.
+        learned_rates: Learn a factor on the rate of each weight array at each step (Antoniou et
+            al., 2019). The last layer's also grows with the way, so one model suits any.
+        shared_statistics: Batch norm takes an episode's statistics once, before the steps, for the
+            support set and the queries. So running statistics can stand in for them in the test.
     """
 
     encoder: nn.Module = PooledConv4(32)
@@ -54,6 +60,8 @@ class MAML(FittedMethod):
     adapts: str = setting("all", "which layers; last is ANIL", choices=("all", "last"))
     encoder_share: float = setting(1.0, "the encoder's share of the inner rate", least=0)
     freeze_statistics: bool = setting(False, "batch norm keeps the statistics of --init")
+    learned_rates: bool = setting(False, "learn the rate of each layer at each inner step")
+    shared_statistics: bool = setting(False, "batch norm takes its statistics before the steps")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,7 +77,9 @@ class MAML(FittedMethod):
 
     @property
     def recipe_hints(self) -> dict[str, Any]:
-        """Its steps suit the way that they were trained for."""
+        """Fixed steps suit the way that they were trained for."""
+        if self.learned_rates:
+            return {"train_way": 16, "train_query": 3}
         return {"train_way": 5, "train_shot": 2, "train_query": 5, "episodes_per_step": 4}
 
     def embed(self, images: Array, train: bool = False) -> Array:
@@ -85,10 +95,11 @@ class MAML(FittedMethod):
         return _logits(adapted.layer, query)
 
     def adapt(self, images: Array, labels: Array, way: int) -> Adapted:
-        """All the weights after the steps. Unless frozen, the statistics are those of `images`."""
-        params, embed = self.variables["params"], self._embedder(train=True)
-        with without_dropout():
-            return self._descend(params, lambda p: embed(p, images)[0], labels, way)
+        """All the weights after the steps.
+
+        Unless they are frozen or shared, the statistics are those of `images`.
+        """
+        return self._adapted(self._embedder(not self.shared_statistics), images, labels, way)
 
     def adapted_score(self, adapted: Adapted, images: Array, train: bool = False) -> Scores:
         """The logits of query images."""
@@ -100,7 +111,10 @@ class MAML(FittedMethod):
     def loss(self, episode: Episode) -> tuple[Array, Metrics]:
         """The cross-entropy of the queries under the adapted weights, and the accuracy."""
         if self.is_initializing() or not self.adapts_encoder:
-            return super().loss(episode)
+            found = super().loss(episode)
+            if self.is_initializing() and self.learned_rates:
+                self._declare_rates()
+            return found
         scores = self._of_episode(episode)
         loss = cross_entropy_loss(scores, episode.labels)
         return loss, {"accuracy": accuracy(scores, episode.labels)}
@@ -112,13 +126,45 @@ class MAML(FittedMethod):
         with without_dropout():
             return self._of_episode(episode)
 
-    def _of_episode(self, episode: Episode) -> Scores:
-        adapted = self.adapt(*with_labels(episode.support), len(episode.support))
-        return self.adapted_score(adapted, episode.query, train=True)
+    @nn.compact
+    def _declare_rates(self) -> None:
+        """Their logarithms: a row for each step, and the last column for the last layer."""
+        arrays = len(jax.tree.leaves(self.variables["params"]))
+        self.param(RATES, nn.initializers.zeros, (self.inner_steps, arrays + 1))
 
-    def _embedder(self, train: bool) -> Callable[[Any, Array], Any]:
+    def _of_episode(self, episode: Episode) -> Scores:
+        support, way = with_labels(episode.support), len(episode.support)
+        if not self.shared_statistics or self.freeze_statistics:
+            return self.adapted_score(self.adapt(*support, way), episode.query, train=True)
+        embed = self._embedder(False, self._statistics_of(episode.as_batch()[0]))
+        adapted = self._adapted(embed, *support, way)
+        return _logits(adapted.layer, embed(adapted.params, episode.query)[0])
+
+    def _statistics_of(self, images: Array) -> Variables:
+        """Batch norm gives only a running average, which two starting values solve for them."""
+        running, params = self.variables.get("batch_stats", {}), self.variables["params"]
+
+        def after(start: Variables) -> Variables:
+            return self._embedder(True, start)(params, images)[1].get("batch_stats", {})
+
+        from_zero, from_one = (
+            after(jax.tree.map(f, running)) for f in (jnp.zeros_like, jnp.ones_like)
+        )
+        momenta = jax.lax.stop_gradient(jax.tree.map(jnp.subtract, from_one, from_zero))
+        moved = jax.tree.map(lambda m, old, new: m * old + new, momenta, running, from_zero)
+        for name, statistics in moved.items():
+            self.put_variable("batch_stats", name, statistics)
+        return jax.tree.map(lambda m, new: new / (1 - m), momenta, from_zero)
+
+    def _adapted(self, embed: Any, images: Array, labels: Array, way: int) -> Adapted:
+        params = {name: part for name, part in self.variables["params"].items() if name != RATES}
+        with without_dropout():
+            return self._descend(params, lambda p: embed(p, images)[0], labels, way)
+
+    def _embedder(self, train: bool, statistics: Any = None) -> Callable[[Any, Array], Any]:
         """A pure function of the weights, which a bound module's own `embed` is not."""
         method, variables = self.unbind()
+        variables = {**variables, "batch_stats": statistics} if statistics else variables
         streams = {"dropout": self.make_rng("dropout")} if self.has_rng("dropout") else {}
 
         def embed(params: Any, images: Array) -> Any:
@@ -126,6 +172,16 @@ class MAML(FittedMethod):
             return method.apply({**variables, "params": params}, images, train, **options)
 
         return embed
+
+    def _rates(self, params: Any, way: int) -> Adapted:
+        """For each weight array, its rate at each step."""
+        arrays, structure = jax.tree.flatten(params)
+        factors = jnp.ones((self.inner_steps, len(arrays) + 1))
+        if self.has_variable("params", RATES):
+            factors = jnp.exp(self.get_variable("params", RATES)).at[:, -1].mul(way / USUAL_WAY)
+        rates = self.inner_rate * factors.T
+        of_encoder = [self.encoder_share * rate for rate in rates[: len(arrays)]]
+        return Adapted(jax.tree.unflatten(structure, of_encoder), rates[-1])
 
     def _descend(
         self, params: Any, vectors_of: Callable[[Any], Array], labels: Array, way: int
@@ -139,24 +195,20 @@ class MAML(FittedMethod):
         def descended(weights: Any, loss: Callable[[Any], Array], rates: Any) -> Any:
             slopes = jax.grad(loss)(weights)
             slopes = jax.lax.stop_gradient(slopes) if self.first_order else slopes
-            return jax.tree.map(moved, rates, weights, slopes)
-
-        def moved(rate: float, weights: Any, slopes: Any) -> Any:
-            return jax.tree.map(lambda w, slope: w - rate * slope, weights, slopes)
+            return jax.tree.map(lambda w, rate, slope: w - rate * slope, weights, rates, slopes)
 
         def loss_of(weights: Adapted) -> Array:
             return support_loss(weights.layer, vectors_of(weights.params))
 
-        def step(weights: Adapted, _: None) -> tuple[Adapted, None]:
-            rates = Adapted(self.inner_rate * self.encoder_share, self.inner_rate)  # type: ignore[arg-type]
+        def step(weights: Adapted, rates: Adapted) -> tuple[Adapted, None]:
             return descended(weights, loss_of, rates), None
 
         # No gradient passes back through zeros, so the first step moves the last layer alone.
-        vectors = vectors_of(params)
+        vectors, rates = vectors_of(params), self._rates(params, way)
         zeros = jnp.zeros((vectors.shape[1] + 1, way))
-        layer = descended(zeros, lambda layer: support_loss(layer, vectors), self.inner_rate)
-        start = Adapted(params, layer)
-        return jax.lax.scan(step, start, length=self.inner_steps - 1, unroll=UNROLLED)[0]
+        layer = descended(zeros, lambda layer: support_loss(layer, vectors), rates.layer[0])
+        later = jax.tree.map(lambda rate: rate[1:], rates)
+        return jax.lax.scan(step, Adapted(params, layer), later, unroll=UNROLLED)[0]
 
 
 def _logits(layer: Array, vectors: Array) -> Array:

@@ -1,35 +1,52 @@
-"""Siamese network: one encoder, trained on balanced pairs of the same and of different classes."""
+"""Siamese network: one encoder, trained on pairs of the same and of different classes."""
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from fsl_jax.distances import pairwise_euclidean
+from fsl_jax import losses
+from fsl_jax.distances import unit_length
 from fsl_jax.episodes import Episode
-from fsl_jax.losses import contrastive_loss, verification_loss
-from fsl_jax.methods.base import DistanceMethod, Metrics, Scores, accuracy
+from fsl_jax.errors import InputError
+from fsl_jax.methods.base import Method, Metrics, Scores, accuracy
+from fsl_jax.methods.pair_method import PairMethod
 from fsl_jax.mining import balanced_pairs
 from fsl_jax.pairing import ShotMask, pool_shots
 from fsl_jax.settings import setting
 from fsl_jax.system.naming import argument
 
 SHARPNESS = 16.0
+ON_MINED_PAIRS = ("contrastive", "verification")
+ON_SIMILARITIES = {
+    "supervised-contrastive": losses.supervised_contrastive_loss,
+    "multi-similarity": losses.multi_similarity_loss,
+}
 
 
-class Siamese(DistanceMethod):
-    """Siamese network, trained on as many same-class as different-class pairs.
+class Siamese(PairMethod):
+    """Siamese network, trained on pairs of the same class and of different ones.
 
     Args:
-        criterion: `contrastive` (Hadsell et al., 2006), or `verification` by a learned head
-            (Koch et al., 2015).
+        criterion: On mined pairs, `contrastive` (Hadsell et al., 2006), or `verification` by a
+            learned head (Koch et al., 2015). On unit vectors, `supervised-contrastive`,
+            `multi-similarity` or `arcface`; see `fsl_jax.losses`.
         margin: The distance that different classes should keep, for the contrastive loss.
         mining: `hard` takes each image's nearest images of other classes, and `random` any.
+        classes: For `arcface`, the training classes times their orientations. `train` fills it in.
     """
 
-    criterion: str = setting("contrastive", "the loss", choices=("contrastive", "verification"))
+    criterion: str = setting(
+        "contrastive", "the loss", choices=(*ON_MINED_PAIRS, *ON_SIMILARITIES, "arcface")
+    )
     margin: float = setting(2.0, "distance that different classes should keep", least=0)
     mining: str = setting("hard", "how different pairs are chosen", choices=("random", "hard"))
+    classes: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.reads_maps and self.criterion == "arcface":
+            raise InputError(f"arcface needs {argument('compares', 'vectors')}")
 
     def setup(self) -> None:
         # Negative weights make the head a weighted L1 distance from the first step.
@@ -39,39 +56,65 @@ class Siamese(DistanceMethod):
             bias_init=nn.initializers.constant(SHARPNESS / 2),
         )
 
-    @property
-    def scores_classes_apart(self) -> bool:
-        return True
+    @nn.nowrap
+    def for_training_classes(self, count: int) -> Method:
+        return self.clone(classes=count if self.criterion == "arcface" else 0)
 
-    @property
-    def remedies(self) -> list[str]:
-        return [f"easier {argument('mining')}", f"a smaller {argument('margin')}"]
+    @nn.nowrap
+    def passes_on(self, part: str, heir: Method) -> bool:
+        """ArcFace's centres are of other classes."""
+        return part != "centres" and super().passes_on(part, heir)
+
+    def embed(self, images: Array, train: bool = False) -> Array:
+        """Of unit length, for a loss on cosines."""
+        features = super().embed(images, train)
+        return features if self.criterion in ON_MINED_PAIRS else unit_length(features)
 
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
-        """−d to the class mean, or the verification head's logit against it."""
-        means = pool_shots(support, mask=mask)
-        if self.criterion == "contrastive":
-            return -pairwise_euclidean(query, means)
-        return self._verify(query[:, None], means[None])
+        """With the verification head, its logit against the class mean."""
+        if self.criterion == "verification" and not self.reads_maps:
+            return self._verify(query[:, None], pool_shots(support, mask=mask)[None])
+        return super().score(support, query, mask)
 
     def objective(self, episode: Episode) -> tuple[Array, Metrics]:
-        """The loss over balanced pairs of the episode's images, and the accuracy."""
-        vectors, labels = episode.as_batch()
-        if self.mining == "hard":
-            priority = -pairwise_euclidean(vectors, vectors)
+        """The loss that `criterion` names, and the accuracy."""
+        if self.criterion in ON_SIMILARITIES:
+            features, labels = episode.as_batch()
+            loss = ON_SIMILARITIES[self.criterion](self._similarities(features), labels)
         else:
-            priority = jax.random.uniform(self.make_rng("mining"), (len(labels),) * 2)
-        classmates = len(labels) // len(episode.support) - 1
-        pairs = balanced_pairs(labels, jax.lax.stop_gradient(priority), partners=classmates)
-        a, b = vectors[pairs.first], vectors[pairs.second]
-        if self.criterion == "contrastive":
-            loss = contrastive_loss(a, b, pairs.same, margin=self.margin, mask=pairs.mask)
-        else:
-            loss = verification_loss(self._verify(a, b), pairs.same, mask=pairs.mask)
+            loss = (self._arcface if self.criterion == "arcface" else self._on_pairs)(episode)
         scores = self.score(episode.support, episode.query)
         return loss, {"accuracy": accuracy(scores, episode.labels)}
+
+    def _on_pairs(self, episode: Episode) -> Array:
+        """As many of the same class as of different ones."""
+        (features, labels), queries = episode.as_batch(), len(episode.query)
+        distances, (rows, shot) = self._distances(features), episode.support.shape[:2]
+        if self.mining == "hard":
+            priority = -jax.lax.stop_gradient(distances)
+        else:
+            priority = jax.random.uniform(self.make_rng("mining"), distances.shape)
+        way = rows if rows <= queries else rows - queries  # the other rows are impostors
+        pairs = balanced_pairs(labels, priority, partners=max(1, shot - 1 + queries // way))
+        if self.reads_maps:  # one number stands for how their patches differ
+            apart = distances[pairs.first, pairs.second, None]
+            a, b = apart, jnp.zeros_like(apart)
+        else:
+            a, b = features[pairs.first], features[pairs.second]
+        if self.criterion == "contrastive":
+            return losses.contrastive_loss(a, b, pairs.same, margin=self.margin, mask=pairs.mask)
+        return losses.verification_loss(self._verify(a, b), pairs.same, mask=pairs.mask)
+
+    @nn.compact
+    def _arcface(self, episode: Episode) -> Array:
+        if self.classes < 2:
+            raise InputError("arcface needs `classes`: the training classes × their orientations")
+        vectors, classes = episode.as_batch()[0], self.dataset_classes(episode)
+        shape = (self.classes, vectors.shape[1])
+        centres = self.param("centres", nn.initializers.normal(shape[1] ** -0.5), shape)
+        return losses.arcface_loss(vectors, centres, classes, mask=classes >= 0)
 
     def _verify(self, a: Array, b: Array) -> Array:
         return self.head(jnp.abs(a - b))[..., 0]

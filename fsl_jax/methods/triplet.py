@@ -3,16 +3,15 @@
 from jax import Array
 
 from fsl_jax import mining
-from fsl_jax.distances import pairwise_euclidean, unit_length
+from fsl_jax.distances import unit_length
 from fsl_jax.episodes import Episode
 from fsl_jax.losses import mined_triplet_loss
-from fsl_jax.methods.base import DistanceMethod, Metrics, Scores, accuracy
-from fsl_jax.pairing import ShotMask, pool_shots
+from fsl_jax.methods.base import Metrics, accuracy
+from fsl_jax.methods.pair_method import PairMethod
 from fsl_jax.settings import setting
-from fsl_jax.system.naming import argument
 
 
-class Triplet(DistanceMethod):
+class Triplet(PairMethod):
     """Triplet network (Schroff et al., 2015): an anchor must be nearer to its own class.
 
     Args:
@@ -27,29 +26,15 @@ class Triplet(DistanceMethod):
     )
     normalise: bool = setting(True, "scale embeddings to unit length")
 
-    @property
-    def scores_classes_apart(self) -> bool:
-        return True
-
-    @property
-    def remedies(self) -> list[str]:
-        return [f"easier {argument('mining')}", f"a smaller {argument('margin')}"]
-
     def embed(self, images: Array, train: bool = False) -> Array:
         """One vector for each image, of unit length if `normalise`."""
         vectors = super().embed(images, train)
         return unit_length(vectors) if self.normalise else vectors
 
-    def score(
-        self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
-    ) -> Scores:
-        """−d to the class mean."""
-        return -pairwise_euclidean(query, pool_shots(support, mask=mask))
-
     def objective(self, episode: Episode) -> tuple[Array, Metrics]:
         """The loss over the mined triplets, the accuracy, and the share of active triplets."""
-        vectors, labels = episode.as_batch()
-        distances = pairwise_euclidean(vectors, vectors)
+        features, labels = episode.as_batch()
+        distances = self._distances(features)
         loss = mined_triplet_loss(distances, self._mine(distances, labels), margin=self.margin)
         active = mining.active_share(distances, mining.all_triplets(labels), margin=self.margin)
         scores = self.score(episode.support, episode.query)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,14 +13,16 @@ import numpy as np
 import safetensors
 from jax import Array
 
+from fsl_jax.batches import batch_factor
 from fsl_jax.calibration import Calibration
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.distances import unit_length
 from fsl_jax.errors import InputError
-from fsl_jax.features import Features
+from fsl_jax.features import LAYERS, VECTOR, Features
 from fsl_jax.heads import Auto
 from fsl_jax.methods.base import Variables
-from fsl_jax.models.encoder import Encoder, Program, of_network
+from fsl_jax.models.encoder import Encoder, Program, of_network, require_prepared
+from fsl_jax.models.int8 import Int8Network, has_int8
 from fsl_jax.models.model import shaped_like
 from fsl_jax.networks import BACKBONES, dinov2, resnet18, siglip
 from fsl_jax.networks.summaries import Layered
@@ -27,6 +30,7 @@ from fsl_jax.pairing import pool_shots
 from fsl_jax.system.naming import argument
 
 PUBLISHED = "pretrained"  # where a description names a method
+FAST = "fast"  # in the origin of a backbone that runs in int8 where it can
 COSINE_GAIN = 16.0
 MOST_COPIES = 8  # of the weights, one for each device that embeds
 WEIGHTS = "model.safetensors"
@@ -87,6 +91,7 @@ PRETRAINED = {
         image_prefix="vision_model.",
         reads_names=True,
         head=Auto(inner_share=0.5),
+        fast_size=224,
     ),
 }
 
@@ -123,8 +128,28 @@ class Backbone(Encoder):
         return jax.local_devices()[:MOST_COPIES]
 
     def batch_for(self, count: int) -> int:
-        best = self.network.BEST_BATCH
-        return best if count > best // 2 else 1  # padding would multiply the wait for a few photos
+        best = self.network.BEST_BATCH  # padding would multiply the wait for a few photos
+        return 1 if count <= best // 2 else best * batch_factor()
+
+    @property
+    def arithmetic(self) -> str:
+        return "int8" if self.origin.get(FAST) and has_int8() else super().arithmetic
+
+    def features(
+        self,
+        images: np.ndarray,
+        names: Collection[str] = (VECTOR, LAYERS),
+        *,
+        batch: int | None = None,
+    ) -> Features:
+        if self.arithmetic != "int8" or isinstance(images, jax.core.Tracer):
+            return super().features(images, names, batch=batch)
+        require_prepared(images)
+        return self._in_int8.features(images, names)
+
+    @cached_property
+    def _in_int8(self) -> Int8Network:
+        return Int8Network(self)
 
 
 def _features(

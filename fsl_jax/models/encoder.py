@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from fsl_jax.batches import in_batches
+from fsl_jax.batches import compiled_exactly, in_batches
 from fsl_jax.calibration import Calibration
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.episodes import to_float
@@ -21,6 +21,7 @@ from fsl_jax.kernels.switch import in_this_form
 from fsl_jax.methods.base import Variables
 
 PAIR_VALUES_A_BATCH = 2**24  # keeps a batch's temporaries near the size of a CPU's cache
+PAIRS_A_CALL = 64
 
 
 class Program(NamedTuple):
@@ -71,6 +72,11 @@ class Encoder(ABC):
     def devices(self) -> list[Any]:
         """Those that share its batches."""
 
+    @property
+    def arithmetic(self) -> str:
+        """What computes its features, whose last digits depend on that: `cpu`, `gpu` or `int8`."""
+        return jax.default_backend()
+
     @abstractmethod
     def batch_for(self, count: int) -> int:
         """How many images to embed at once, out of `count`."""
@@ -86,7 +92,7 @@ class Encoder(ABC):
 
         The last `batch` is padded, so that a new number of images needs no new compilation.
         """
-        _require_prepared(images)
+        require_prepared(images)
         batch, weights = batch or self.batch_for(len(images)), [self.variables]
         for device in self.devices[1 : math.ceil(len(images) / batch)]:
             if device not in self._copies:
@@ -137,6 +143,10 @@ class Encoder(ABC):
             on_device = jax.device_put((support, mask))
         return in_batches([partial(scorer, *on_device)], query, math.ceil(most / calls))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what it has cached, which belongs to this process."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
     @cached_property
     def _copies(self) -> dict[Any, Variables]:
         return {}
@@ -148,13 +158,24 @@ def feature_shapes(encoder: Encoder, names: Collection[str]) -> Features:
     return _features.eval_shape(encoder.program, frozenset(names), encoder.variables, image)
 
 
+def pair_likeness(encoder: Encoder, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """For each row of two indices into `vectors`, the mean of their likeness either way round."""
+    distinct, places = np.unique(np.sort(pairs, axis=1), axis=0, return_inverse=True)
+    score = partial(_pair_likeness, encoder.program, encoder.variables)
+    size = max(1, min(PAIRS_A_CALL, PAIR_VALUES_A_BATCH // 16 // vectors[0].size))
+    return in_batches([lambda rows: score(vectors[rows])], distinct, size)[places.ravel()]
+
+
 def of_network(network: nn.Module, variables: Variables, images: Array) -> Features:
     """A backbone's own `features`."""
-    weights = {kind: tree["encoder"] for kind, tree in variables.items() if "encoder" in tree}
-    return network.apply(weights, images, method="features")  # type: ignore[return-value]
+    return network.apply(network_weights(variables), images, method="features")  # type: ignore[return-value]
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+def network_weights(variables: Variables) -> Variables:
+    return {kind: tree["encoder"] for kind, tree in variables.items() if "encoder" in tree}
+
+
+@compiled_exactly(0, 1)
 def _features(
     program: Program, names: frozenset[str], variables: Variables, images: Array
 ) -> Features:
@@ -164,14 +185,23 @@ def _features(
     return Features(found.vector, found.layers, maps, images).only(names)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled_exactly(0, 1)
 def _score(
     function: Any, module: Any, variables: Variables, support: Array, mask: Array, query: Array
 ) -> Array:
     return function(module, variables, support, query, mask)
 
 
-def _require_prepared(images: np.ndarray) -> None:
+@compiled_exactly(0)
+def _pair_likeness(program: Program, variables: Variables, pairs: Array) -> Array:
+    def of_pair(two: Array) -> Array:
+        likeness = program.likeness(program.module, variables, two[:, None], two, None)
+        return (likeness[0, 1] + likeness[1, 0]) / 2
+
+    return jax.vmap(of_pair)(pairs)
+
+
+def require_prepared(images: np.ndarray) -> None:
     if images.dtype.kind == "f" and images.size and (images.min() < 0 or images.max() <= 1):
         raise InputError(
             f"images must be uint8 from 0 to 255, as preprocessing.apply gives, not {images.dtype} "

@@ -18,6 +18,7 @@ from fsl_jax.errors import InputError
 from fsl_jax.methods import Method
 from fsl_jax.methods.description import describe, differences, rebuild
 from fsl_jax.models.backbones import (
+    FAST,
     PRETRAINED,
     PUBLISHED,
     Backbone,
@@ -29,12 +30,15 @@ from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.model import Model, fresh_shapes, joined, shaped_like
 from fsl_jax.networks import BACKBONES
 from fsl_jax.system import outputs
-from fsl_jax.system.files import PathLike, digest_of, reading
+from fsl_jax.system.files import PathLike, digest_of, from_anywhere, reading
+from fsl_jax.verification import Thresholds
 
 FORMAT_VERSION = 3
 MODEL_FILE = "model.safetensors"
 BUNDLED = Path(__file__).parent / "weights"
 EXTRA = "extra/"
+SOURCE = "source"  # in the origin of a loaded model: where it was found. No file holds it.
+NAMES = [*sorted(path.stem for path in BUNDLED.glob("*.safetensors")), *PRETRAINED]
 
 Arrays = Mapping[str, np.ndarray]
 Own = Method | Sequence[type] | None
@@ -57,7 +61,8 @@ def load_model(
         method: For a model of your own method or encoder: that method, whose class and settings
             must be the stored ones, or a list of your classes, to be built with those settings.
         framing: `crop`, `pad` or `stretch`, in place of the model's way to make a photo square.
-        fast: Give a transformer backbone smaller pictures: twice the speed, for a little accuracy.
+        fast: Trade a little accuracy for speed. `dinov2-small` gets smaller pictures, and with the
+            extra `onnx`, it and `siglip-base` run in int8.
 
     >>> load_model("omniglot").preprocessing.shape
     (32, 32, 1)
@@ -67,7 +72,9 @@ def load_model(
     usual = model.preprocessing
     size = fast_size(model) if fast else usual.size
     preprocessing = dataclasses.replace(usual, size=size, framing=framing or usual.framing)
-    return dataclasses.replace(model, preprocessing=preprocessing)  # type: ignore[type-var]
+    origin = {**model.origin, SOURCE: source if source in NAMES else from_anywhere(source)}
+    origin |= {FAST: True} if fast else {}
+    return dataclasses.replace(model, preprocessing=preprocessing, origin=origin)  # type: ignore[type-var]
 
 
 def _find(source: PathLike, method: Own) -> Encoder:
@@ -81,7 +88,7 @@ def _find(source: PathLike, method: Own) -> Encoder:
         return model
     path = path / MODEL_FILE if path.is_dir() else path
     if not path.is_file():
-        names = ", ".join([*bundled, *PRETRAINED])
+        names = ", ".join(NAMES)
         raise InputError(f"there is no model at {path}; the models that go by name are {names}")
     return read_model(path, method)[0]
 
@@ -113,9 +120,11 @@ def write_model(
         "preprocessing": dataclasses.asdict(model.preprocessing),
         "calibration": dataclasses.asdict(model.calibration),
         "seen_classes": model.seen_classes,
-        "origin": dict(model.origin),
+        "origin": {key: value for key, value in model.origin.items() if key != SOURCE},
         "extra": extra,
     }
+    if isinstance(model, Model) and model.thresholds:
+        description["thresholds"] = dataclasses.asdict(model.thresholds)
     text = json.dumps(description)
     header = {
         "format_version": str(FORMAT_VERSION),
@@ -163,9 +172,9 @@ def _built(description: Mapping[str, Any], weights: Any, method: Own, path: Path
     if not isinstance(method, Method):
         method = rebuild(stored, method or ())
     _require_same(stored, method, path)
-    return Model(
-        method, shaped_like(fresh_shapes(method, preprocessing), weights, str(path)), *facts
-    )
+    variables = shaped_like(fresh_shapes(method, preprocessing), weights, str(path))
+    thresholds = description.get("thresholds")
+    return Model(method, variables, *facts, thresholds and Thresholds.from_json(thresholds))
 
 
 def _require_same(stored: Mapping[str, Any], method: Method, source: PathLike) -> None:

@@ -1,5 +1,6 @@
 """A trained method, with all that is needed to use it."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ import jax
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 
+from fsl_jax.batches import batch_factor
 from fsl_jax.calibration import Calibration
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.errors import InputError
@@ -19,6 +21,7 @@ from fsl_jax.methods.description import describe
 from fsl_jax.methods.functional import likeness, network_output
 from fsl_jax.models.encoder import Encoder, Program, of_network
 from fsl_jax.networks.summaries import Layered
+from fsl_jax.verification import Thresholds
 
 PIXELS_A_BATCH = 64 * 28 * 28  # keeps a batch's temporaries near the size of a CPU's cache
 
@@ -28,7 +31,9 @@ class Model(Encoder):
     """A method with its weights. `train` gives one, and so does `load_model` of a trained model.
 
     Attributes:
-        method: The network, and the way that it scores. The other fields are any `Encoder`'s.
+        method: The network, and the way that it scores.
+        thresholds: What impostors scored on validation classes, if that was recorded. The other
+            fields are any `Encoder`'s.
     """
 
     method: Method
@@ -38,6 +43,7 @@ class Model(Encoder):
     seen_classes: tuple[str, ...] = field(default=(), repr=False)
     origin: Mapping[str, Any] = field(default_factory=dict, repr=False)
     default_head: str = "model"
+    thresholds: Thresholds | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "variables", jax.device_put(self.variables))
@@ -60,7 +66,8 @@ class Model(Encoder):
 
     def batch_for(self, count: int) -> int:
         views = self.method.turned_views * (1 + self.method.mirrored_views)
-        return max(2, PIXELS_A_BATCH // (views * self.preprocessing.size**2))
+        pixels = views * math.prod(self.preprocessing.shape[:2])
+        return max(2, PIXELS_A_BATCH // pixels) * batch_factor()
 
 
 def fresh_shapes(method: Method, preprocessing: Preprocessing) -> Variables:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import numpy as np
 
-from fsl_jax.batches import in_batches
+from fsl_jax.batches import compiled_exactly, in_batches
 from fsl_jax.episodes import to_float
 from fsl_jax.features import PIXELS, VECTOR, Features
 from fsl_jax.heads import Head, Prior, Verdict
@@ -166,11 +166,11 @@ def _structure(model: Model, way: int) -> Any:
     return jax.tree.structure(shapes)
 
 
-@partial(jax.jit, static_argnums=(0, 4))
+@compiled_exactly(0, 4)
 def _adapt(method: Method, variables: Variables, pixels: Any, labels: Any, way: int) -> Any:
     return adapt(method, variables, to_float(pixels), labels, way)
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled_exactly(0)
 def _adapted_score(method: Method, variables: Variables, weights: Any, pixels: Any) -> jax.Array:
     return adapted_score(method, variables, weights, to_float(pixels))

@@ -6,6 +6,7 @@ It gives maps or vectors, and computes in the precision of its input.
 from fsl_jax.networks.conv4 import Conv4, PooledConv4
 from fsl_jax.networks.conv7 import Conv7
 from fsl_jax.networks.dinov2 import DinoV2Base, DinoV2Small
+from fsl_jax.networks.directions import Directions
 from fsl_jax.networks.relation_module import RelationModule
 from fsl_jax.networks.resnet7 import ResNet7
 from fsl_jax.networks.resnet12 import PooledResNet12, ResNet12
@@ -18,6 +19,7 @@ __all__ = [
     "Conv7",
     "DinoV2Base",
     "DinoV2Small",
+    "Directions",
     "PooledConv4",
     "PooledResNet12",
     "RelationModule",
@@ -36,6 +38,7 @@ BACKBONES: dict[str, type] = {
     "resnet12": ResNet12,
     "resnet12-pooled": PooledResNet12,
     "small-siamese": SmallSiamese,
+    "directions": Directions,
     "resnet18": ResNet18,
     "dinov2-small": DinoV2Small,
     "dinov2-base": DinoV2Base,

@@ -1,5 +1,6 @@
 """ResNet-18 (He et al., 2016), with the layer names of timm's weights."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,16 +26,32 @@ class ResNet18(Layered):
     """The global average of the last maps. The pretrained batch statistics are never updated."""
 
     BEST_BATCH = 16
+    ADAPTED = ("conv1", "conv2")
 
     @nn.compact
     def features(self, images: Array) -> Features:
         """The usual vector; and of the last three stages, the maps and two summaries of them."""
+        return self._through(range(4), self._stem(images))
+
+    @nn.compact
+    def below(self, images: Array) -> Array:
+        """The maps before the last stage."""
+        return self._through(range(3), self._stem(images)).maps[-1]
+
+    @nn.compact
+    def above(self, activations: Array, height: int) -> Features:
+        """From those maps on."""
+        return self._through(range(3, 4), batch_inside(activations))
+
+    def _stem(self, images: Array) -> Maps:
         stem = nn.Conv(64, (7, 7), 2, 3, use_bias=False, dtype=images.dtype, name="conv1")
         maps = self._norm("bn1", stem(standardise(images)))
         maps = jnp.pad(maps, [(0, 0), (1, 1), (1, 1), (0, 0)])  # zeros, which the ReLU gives too
-        maps = batch_inside(nn.relu(max_pool(maps, window=3, stride=2)))
-        stages = []
-        for stage, block in np.ndindex(4, 2):
+        return batch_inside(nn.relu(max_pool(maps, window=3, stride=2)))
+
+    def _through(self, stages: range, maps: Maps) -> Features:
+        kept = []
+        for stage, block in itertools.product(stages, range(2)):
             name, filters = f"layer{stage + 1}.{block}.", 64 << stage
             stride = 2 if stage and not block else 1
             inner = Convolution(filters, 3, stride, name=name + "conv1")(maps)
@@ -45,8 +62,8 @@ class ResNet18(Layered):
                 maps = self._norm(name + "downsample.1", maps)
             maps = nn.relu(maps + self._norm(name + "bn2", inner))
             if stage and block:
-                stages.append(batch_outside(maps))
-        return with_summaries(maps.mean(axis=(0, 1)), stages)
+                kept.append(batch_outside(maps))
+        return with_summaries(maps.mean(axis=(0, 1)), kept)
 
     def _norm(self, name: str, maps: Array) -> Array:
         return Norm(name=name)(maps, train=False)

@@ -18,6 +18,7 @@ class Layered(nn.Module):
     """A network whose inner layers can be read too."""
 
     BEST_BATCH: ClassVar[int] = 4  # on a CPU
+    ADAPTED: ClassVar[tuple[str, ...]]  # the ends of the names of the layers that take adapters
 
     def __call__(self, images: Array, train: bool = False) -> Array:
         return self.features(images).vector
@@ -25,6 +26,19 @@ class Layered(nn.Module):
     def features(self, images: Array) -> Features:
         """Its `vector`, `layers` and `maps`."""
         raise NotImplementedError
+
+    def below(self, images: Array) -> Array:
+        """The activations of its lower layers, which adapters leave as they are."""
+        raise NotImplementedError
+
+    def above(self, activations: Array, height: int) -> Features:
+        """The `vector` and the deepest maps, from what `below` gave for images of this height."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def thinned(self, key: Array, activations: Array) -> Array:
+        """With some left out at random, if the vector can do without them."""
+        return activations
 
 
 def with_summaries(vector: Array, maps: list[Array]) -> Features:

@@ -1,10 +1,11 @@
 """The Vision Transformer (Dosovitskiy et al., 2021), which DINOv2 and SigLIP fill in."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import unflatten_dict
@@ -16,6 +17,7 @@ from fsl_jax.networks.summaries import Layered, with_summaries
 from fsl_jax.networks.transformer import Transformer
 
 TAPS = (0.5, 0.75, 1.0)  # the layers that are summarised, as shares of the depth
+UPPER_LAYERS = 4
 
 
 class VisionTransformer(Transformer, Layered):
@@ -24,22 +26,62 @@ class VisionTransformer(Transformer, Layered):
     PATCH: ClassVar[int]
     GRID: ClassVar[int]
     CLASS_TOKEN: ClassVar[bool]
+    ADAPTED = ("query", "value", "output.dense", "fc1")
 
     @nn.compact
     def features(self, images: Array) -> Features:
         """The usual vector; and at three depths, the patches and two summaries of them."""
+        return self._from_layer(0, self._tokens(images), images.shape[1])
+
+    @nn.compact
+    def below(self, images: Array) -> Array:
+        """The tokens before the last four layers."""
         tokens = self._tokens(images)
-        last_norm = nn.LayerNorm(dtype=images.dtype, name="layernorm")
-        grid = (len(images), images.shape[1] // self.PATCH, -1, self.WIDTH)
-        maps = []
-        for number in range(self.DEPTH):
+        for number in range(self.DEPTH - UPPER_LAYERS):
             tokens = self._layer(tokens, number)
-            if (number + 1) / self.DEPTH in TAPS:
-                patches = last_norm(tokens[:, int(self.CLASS_TOKEN) :])
-                maps.append(patches.reshape(grid))
+        return tokens
+
+    @nn.compact
+    def above(self, activations: Array, height: int) -> Features:
+        """From those tokens on."""
+        return self._from_layer(self.DEPTH - UPPER_LAYERS, activations, height)
+
+    @nn.nowrap
+    def thinned(self, key: Array, activations: Array) -> Array:
+        """Half of each image's patches, which halves the work and makes each step another view."""
+        token, patches = jnp.split(activations, [int(self.CLASS_TOKEN)], axis=1)
+        kept = jax.random.uniform(key, patches.shape[:2]).argsort()[:, : -(-patches.shape[1] // 2)]
+        return jnp.concatenate([token, jnp.take_along_axis(patches, kept[:, :, None], 1)], axis=1)
+
+    @nn.compact
+    def first_tokens(self, images: Array) -> Array:
+        """For a runtime that runs the layers itself."""
+        return self._tokens(images)
+
+    @nn.compact
+    def from_taps(self, tapped: Sequence[Array], height: int) -> Features:
+        """The `features`, from the tokens after each of `tapped_layers`."""
+        return self._summed_up(tapped, height)
+
+    @classmethod
+    def tapped_layers(cls) -> list[int]:
+        return [number for number in range(cls.DEPTH) if (number + 1) / cls.DEPTH in TAPS]
+
+    def _from_layer(self, first: int, tokens: Array, height: int) -> Features:
+        tapped = []
+        for number in range(first, self.DEPTH):
+            tokens = self._layer(tokens, number)
+            tapped += [tokens] * (number in self.tapped_layers())
+        return self._summed_up(tapped, height)
+
+    def _summed_up(self, tapped: Sequence[Array], height: int) -> Features:
+        last = tapped[-1]
+        last_norm = nn.LayerNorm(dtype=last.dtype, name="layernorm")
+        grid = (len(last), max(1, height // self.PATCH), -1, self.WIDTH)
+        maps = [last_norm(tokens[:, int(self.CLASS_TOKEN) :]).reshape(grid) for tokens in tapped]
         if self.CLASS_TOKEN:
-            return with_summaries(last_norm(tokens[:, 0]), maps)
-        return with_summaries(self._pooled(last_norm(tokens)), maps)
+            return with_summaries(last_norm(last[:, 0]), maps)
+        return with_summaries(self._pooled(last_norm(last)), maps)
 
     def _standardise(self, images: Array) -> Array:
         raise NotImplementedError

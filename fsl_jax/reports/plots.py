@@ -11,12 +11,14 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from scipy.special import softmax
 
 from fsl_jax.data.image_set import ImageSet
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation.draws import draw_episodes, turned
-from fsl_jax.evaluation.scoring import episode_likeness, episode_scores
+from fsl_jax.evaluation.scoring import episode_scores
 from fsl_jax.models.model import Model
+from fsl_jax.models.own_scoring import own_scoring
 from fsl_jax.reports.text import printable
 from fsl_jax.system.files import write_atomically
 from fsl_jax.system.outputs import MARK
@@ -60,19 +62,19 @@ def learning_curves(
 
 
 def episode(model: Model, images: ImageSet, task: EpisodeShape, seed: int) -> Figure:
-    """A row for each class: its support images, then its score for each query."""
+    """A row for each class: its support images, then the chance that each query is of it."""
     shape = EpisodeShape(min(task.way, SHOWN_CLASSES), min(task.shot, 5), min(task.query, 2))
     draws = draw_episodes(images, shape, 1, seed)
     scores = next(episode_scores(model, images, draws, shape.shot)).T
     pixels = turned(images, draws.indices[0], draws.turns[0])
-    pixels = 255 - pixels if model.preprocessing.colour == "ink" else pixels
+    pixels = 255 - pixels if model.preprocessing.finds_ink else pixels
     pixels = np.broadcast_to(pixels, (*pixels.shape[:-1], 3))
     columns = scores.shape[1]
     figure = Figure(
         (0.6 * (shape.shot + columns) + 0.6, 0.6 * shape.way + 1.4), layout="constrained"
     )
     axes = figure.subplots()
-    chances = model.calibration.chance(next(episode_likeness(model, images, draws, shape.shot)).T)
+    chances = softmax(own_scoring(model).prior(None, None, np.empty(0)).temperature * scores, 0)
     axes.imshow(chances, cmap="Blues", vmin=0, vmax=1, extent=(0, columns, shape.way, 0))
     for (row, column), chance in np.ndenumerate(chances):
         style: dict[str, Any] = {"color": "white" if chance > 0.6 else "black", "fontsize": 9}
@@ -129,6 +131,19 @@ def distances(scores: np.ndarray, same: np.ndarray) -> Figure:
     axes.hist(-scores[~same], bins, alpha=0.7, label="different classes")
     axes.set(xlabel="distance (the negated raw score)", ylabel="pairs")
     axes.legend()
+    return figure
+
+
+def roc(figures: Mapping[str, Any]) -> Figure:
+    figure = Figure((5.6, 4.6), layout="constrained")
+    axes = figure.subplots()
+    for kind, each in figures["impostors"].items():
+        label = f"{kind} impostors: equal error {each['eer']:.1%}"
+        axes.plot(*100 * np.transpose(each["roc"]), label=label)
+    axes.set(xscale="log", xlabel="false accepts, %", ylabel="true accepts, %", ylim=(0, 101))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.grid(alpha=0.3)
+    axes.legend(loc="lower right")
     return figure
 
 

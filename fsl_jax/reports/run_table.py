@@ -1,51 +1,82 @@
 """A comparison of runs as Markdown, CSV or LaTeX. Figures are in %."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
-from fsl_jax.evaluation.comparison import Line
+from fsl_jax.evaluation.comparison import Cell, Task
 from fsl_jax.reports.text import markdown, printable, subject
 from fsl_jax.system.spreadsheets import as_csv
 
-HEADER = ("Run", "Model", "Task", "Seeds", "Accuracy", "SD over seeds", "Against the first")
+Row = Mapping[Task, Cell]
+
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"±": r"$\pm$", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 LATEX |= {"[": "{[}", "*": "{*}"} | {letter: "\\" + letter for letter in "&%$#_{}"}
 
 
-def render(lines: Sequence[Line], style: str) -> str:
+def render(rows: Sequence[Row], style: str) -> str:
+    """The accuracies, and then any differences as a second table. A CSV has a line a cell."""
     if style == "csv":
-        return _csv(lines)
-    rows = [HEADER, *([*_about(line), *_figures(line)] for line in lines)]
-    if style == "markdown":
-        return (
-            markdown([[re.sub(r"[\\|<*`\[]", r"\\\g<0>", c) for c in row] for row in rows]) + "\n"
-        )
+        return _csv(rows)
+    tasks = list(dict.fromkeys(task for row in rows for task in row))
+
+    def grid(title: str, text_of: Callable[[Cell], str]) -> list[list[str]]:
+        lines = [
+            [_name(row), *(text_of(row[t]) if t in row else "" for t in tasks)] for row in rows
+        ]
+        return [[title, *map(_heading, tasks)], *(line for line in lines if any(line[1:]))]
+
+    grids = [grid("Accuracy, %", _accuracy), grid("Against the first", _difference)]
+    as_text = _markdown if style == "markdown" else _latex
+    return "\n".join(as_text(each) for each in grids if len(each) > 1)
+
+
+def _name(row: Row) -> str:
+    path, name, _ = next(iter(row.values())).entries[0]
+    return printable(name or Path(path).name.removesuffix(".json") or path)
+
+
+def _heading(task: Task) -> str:
+    classes = "" if task.split == "test" else ", validation"
+    return f"{printable(task.data)}, {task.way}-way {task.shot}-shot{classes}"
+
+
+def _accuracy(cell: Cell) -> str:
+    seeds = f" ({cell.seeds} seeds, SD {_percent(cell.seed_spread)})" if cell.seeds > 1 else ""
+    return f"{_percent(cell.accuracy)} ± {_percent(cell.ci95)}{seeds}"
+
+
+def _difference(cell: Cell) -> str:
+    if cell.difference is None:
+        return ""
+    interval = "(too few seeds)" if cell.paired_ci95 is None else f"± {_percent(cell.paired_ci95)}"
+    return f"{100 * cell.difference:+.2f} {interval}"
+
+
+def _markdown(rows: list[list[str]]) -> str:
+    return markdown([[re.sub(r"[\\|<*`\[]", r"\\\g<0>", c) for c in row] for row in rows]) + "\n"
+
+
+def _latex(rows: list[list[str]]) -> str:
     header, *body = (
         " & ".join(c.translate(str.maketrans(LATEX)) for c in r) + r" \\" for r in rows
     )
     ruled = [r"\hline", header, r"\hline", *body, r"\hline"]
-    return "\n".join([r"\begin{tabular}{lllrrrr}", *ruled, r"\end{tabular}", ""])
+    columns = "l" + "r" * (len(rows[0]) - 1)
+    return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *ruled, r"\end{tabular}", ""])
 
 
-def _about(line: Line) -> list[str]:
-    name, _, result = line.runs[0]
-    task = f"{result['way']}-way {result['shot']}-shot, {result['split']}"
-    return [printable(name), subject(result), task, str(len(line.runs))]
-
-
-def _figures(line: Line) -> list[str]:
-    accuracy, ci95, spread, difference, paired = map(_percent, line[1:])
-    sign = "+" if line.difference and line.difference > 0 else ""
-    return [f"{accuracy} ± {ci95}", spread, paired and f"{sign}{difference} ± {paired}"]
-
-
-def _csv(lines: Sequence[Line]) -> str:
+def _csv(rows: Sequence[Row]) -> str:
     """Only the text is guarded against formulas, so that a negative number stays one."""
-    rows = [as_csv([["run", "model", "task", "seeds", *Line._fields[1:]]])]
-    for line in lines:
-        rows.append(",".join([as_csv([_about(line)]).rstrip(), *map(_percent, line[1:])]) + "\n")
-    return "".join(rows)
+    lines = [as_csv([["run", "model", "task", *Cell._fields[1:]]])]
+    for row in rows:
+        for task, cell in row.items():
+            about = [_name(row), subject(cell.entries[0].result)]
+            about += [f"{task.way}-way {task.shot}-shot, {task.split}"]
+            figures = [str(cell.seeds), *map(_percent, cell[2:])]
+            lines.append(",".join([as_csv([about]).rstrip(), *figures]) + "\n")
+    return "".join(lines)
 
 
 def _percent(share: float | None) -> str:

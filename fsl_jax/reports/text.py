@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from fsl_jax.system.naming import data_name
+
 WORST_CLASSES = 5
 NONE_OF_THESE = "(none of these)"
 NO_VERDICT = (
@@ -55,7 +57,7 @@ def markdown(rows: Sequence[Sequence[object]]) -> str:
 def subject(result: Mapping[str, Any]) -> str:
     synthetic = " (synthetic)" if result["synthetic"] else ""
     network = "" if result["backbone"] == "conv4" else f" ({result['backbone']})"
-    return f"{result['method']}{network} on {printable(result['data'])}{synthetic}"
+    return f"{result['method']}{network} on {printable(data_name(result['data']))}{synthetic}"
 
 
 def headline(result: Mapping[str, Any]) -> str:
@@ -138,11 +140,28 @@ def default_head_line(figures: Mapping[str, Any]) -> str:
     return f"with the head {figures['head']}, which `predict` uses for this model: {accuracy}"
 
 
-def verification_line(figures: Mapping[str, float]) -> str:
-    return (
-        f"verification on unseen classes: ROC AUC {figures['roc_auc']:.4f}, accuracy "
-        f"{figures['accuracy']:.2%} at the validation threshold {figures['threshold']:.3f}"
-    )
+def verification_report(figures: Mapping[str, Any]) -> str:
+    """A row for each kind of impostor, on pairs and then against several references."""
+
+    def share(value: float | None) -> str:
+        return "unknown" if value is None else f"{value:.2%}"
+
+    header = ["verification", "impostors", "equal error"]
+    header += [f"accepted at {100 * float(rate):g}% false" for rate in figures["tar_at_far"]]
+    tasks, rows, lines = {"pairs": figures}, [header], []
+    if several := figures.get("references"):
+        tasks[f"{several['count']} references"] = several
+    for task, found in tasks.items():
+        kinds = found["impostors"]
+        for kind, each in kinds.items():
+            rows.append([task, kind, *map(share, [each["eer"], *each["tar_at_far"].values()])])
+        if found["threshold"] is not None:
+            false = " and ".join(f"{share(v['false_accepts'])} of {k}" for k, v in kinds.items())
+            lines.append(
+                f"{task}: the threshold {found['threshold']:.3f} accepts "
+                f"{share(found['true_accepts'])} of genuine trials, and {false} impostors"
+            )
+    return "\n".join([table(rows), *lines])
 
 
 def pairs_line(result: Mapping[str, Any]) -> str:

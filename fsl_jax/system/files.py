@@ -76,6 +76,13 @@ def _new_draft(folder: Path) -> Path:
     return folder / f"{DRAFTS}{os.getpid()}-{uuid.uuid4().hex}"
 
 
+def from_anywhere(path: PathLike) -> str:
+    """The absolute path of a file or folder. Anything else is a name, and stays as it is."""
+    place = Path(path)
+    is_there = place.exists() or any(parent.is_file() for parent in place.parents)
+    return str(place.absolute() if is_there else path)
+
+
 def digest_of(parts: Iterable[Any]) -> str:
     """The SHA-256 of bytes and arrays, one after another."""
     import numpy as np  # `fsl-jax --help` does not wait for it

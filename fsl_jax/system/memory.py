@@ -28,6 +28,11 @@ def require_memory(needed: int, what: str, advice: str, allowed: int | None = No
         )
 
 
+def is_exhaustion(error: Exception) -> bool:
+    """XLA tells it only in the message."""
+    return isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)
+
+
 def release_freed_memory() -> None:
     """The compiler leaves half a gigabyte in pieces too small for a step's buffers."""
     if platform.libc_ver()[0] == "glibc":

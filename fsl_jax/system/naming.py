@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import PureWindowsPath
 
 # A method's `loss` is a function, so the setting behind `--loss` has another name.
 FLAGS = {"criterion": "--loss"}
@@ -46,3 +47,14 @@ def if_offered(name: str, advice: str) -> str:
     """`advice`, unless the running command lacks the flag that it needs."""
     flags = _flags.get()
     return advice if flags is None or flag(name) in flags else ""
+
+
+def data_name(data: str) -> str:
+    """Without the path, which says nothing to a reader.
+
+    >>> data_name("/sets/birds.zip"), data_name("birds/test/"), data_name("tfds:beans")
+    ('birds.zip', 'birds/test', 'tfds:beans')
+    """
+    path = PureWindowsPath(data)  # it takes either slash
+    is_split = path.name.lower() in ("train", "val", "valid", "validation", "test")
+    return "/".join(path.parts[bool(path.anchor) :][-1 - is_split :]) or data

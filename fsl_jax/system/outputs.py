@@ -76,6 +76,6 @@ KINDS: dict[str, Callable[[Path], bool]] = {
     INSPECTOR: lambda path: "bank" in _stored_beside_model(path),
     ONNX: _is_marked("\x0dpreprocessing\x12"),
     FEATURES: _holds_features,
-    REPORT: _is_marked(f"<title>{MARK} predictions<", f"<title>{MARK} inspection<"),
+    REPORT: _is_marked(*(f"<title>{MARK} {t}<" for t in ("predictions", "inspection", "search"))),
     PLOT: _is_marked(f"Software\0{MARK}", f"/Creator ({MARK})"),
 }

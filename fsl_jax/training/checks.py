@@ -10,11 +10,16 @@ import numpy as np
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from fsl_jax.data.dataset import Dataset, require_episodes
+from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.episodes import EpisodeShape, HostImages, ImageBank
 from fsl_jax.errors import InputError
 from fsl_jax.features import bytes_of
+from fsl_jax.methods import Method
+from fsl_jax.models.encoder import Encoder
+from fsl_jax.networks.summaries import Layered
 from fsl_jax.system.memory import require_memory
 from fsl_jax.system.naming import argument
+from fsl_jax.training.frozen_layers import uses_frozen_maps
 from fsl_jax.training.recipe import Recipe
 from fsl_jax.training.sharding import episode_mesh
 from fsl_jax.training.update import TrainState
@@ -30,6 +35,47 @@ def require_apart(out: Path, dataset: Dataset) -> None:
             f"{out} lies inside the data, where the run would become a class; "
             f"choose another {argument('out')}"
         )
+
+
+def require_sound(
+    method: Method,
+    recipe: Recipe,
+    dataset: Dataset,
+    preprocessing: Preprocessing,
+    init: Encoder | None,
+) -> None:
+    """Of settings that are each in range, and do not go together."""
+    rank, turns = argument("adapter_rank"), argument("orientations")
+    height, width, _ = preprocessing.shape
+    adapters, turned = bool(recipe.adapter_rank), recipe.orientations > 1
+    for is_unsound, message in [
+        (
+            adapters and not (init and isinstance(method.encoder, Layered)),
+            f"{rank} needs a pretrained backbone, such as {argument('backbone', 'dinov2-small')}",
+        ),
+        (
+            adapters and method.freeze_backbone,
+            f"{rank} freezes all but its adapters already; leave out {argument('freeze_backbone')}",
+        ),
+        (
+            adapters and method.adapts_encoder,
+            f"{rank} does not go with a method that adapts the whole encoder in each episode",
+        ),
+        (
+            turned and (adapters or uses_frozen_maps(method)),
+            f"frozen layers see each image once, so {turns} must be 1",
+        ),
+        (
+            height != width and (turned or dataset.turnable or method.turned_views > 2),
+            f"images are turned here, so {argument('image_size')} must be square",
+        ),
+        (
+            bool(dataset.impostors) and recipe.train_shot > 1,
+            f"each impostor stands alone in its episode, so {argument('train_shot')} must be 1",
+        ),
+    ]:
+        if is_unsound:
+            raise InputError(message)
 
 
 def require_all_episodes(sizes: Sizes, recipe: Recipe, task: EpisodeShape) -> None:
@@ -48,12 +94,14 @@ def compile_within_memory(
     sizes: Sizes,
     image: jax.ShapeDtypeStruct,
     on_disk: HostImages | None,
+    impostors: Mapping[str, str],
 ) -> Any:
     """The compiled step, if it fits beside the data. Nothing is allocated: `state` is shapes."""
     counts = {split: sum(classes.values()) for split, classes in sizes.items()}
-    by_class = jax.ShapeDtypeStruct((len(sizes["train"]),), np.int32)
+    imitated = len(sizes["train"].keys() & impostors.keys())
+    by_class = jax.ShapeDtypeStruct((len(sizes["train"]) - imitated,), np.int32)
     images = on_disk or jax.ShapeDtypeStruct((counts["train"], *image.shape), image.dtype)
-    bank = ImageBank(images, by_class, by_class)  # type: ignore[arg-type]
+    bank = ImageBank(images, by_class, by_class, by_class if imitated else None)  # type: ignore[arg-type]
     devices = episode_mesh(recipe.episodes_per_step).local_devices
     on_host = 0 if on_disk else sum(counts.values()) * bytes_of(image)
 

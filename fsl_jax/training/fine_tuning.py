@@ -24,12 +24,14 @@ def name_of(init: Encoder) -> str:
     return init.origin.get("pretrained") or init.description["name"]
 
 
-def inherit(method: Method, fresh: Variables, init: Encoder) -> Variables:
+def inherit(method: Method, fresh: Variables, init: Encoder, with_network: bool) -> Variables:
     """The network's weights, and whatever else the method of `init` passes on."""
     inherited = jax.device_get(init.variables)
     variables = {kind: dict(parts) for kind, parts in fresh.items()}
     for kind, parts in variables.items():
         for part in parts.keys() & inherited.get(kind, {}).keys():
+            if part == "encoder" and not with_network:
+                continue
             if not isinstance(init, Model) or init.method.passes_on(part, method):
                 parts[part] = inherited[kind][part]
     return shaped_like(fresh, variables, argument("init"))

@@ -4,8 +4,9 @@ They live here, not in `experiments/`, because a researcher's own package of tha
 hide ours from `fsl-jax train`.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.errors import InputError
@@ -21,7 +22,7 @@ from fsl_jax.methods import (
     Siamese,
     Triplet,
 )
-from fsl_jax.networks import Conv7, PooledConv4, ResNet7
+from fsl_jax.networks import Conv7, Directions, PooledConv4, ResNet7
 from fsl_jax.system.naming import argument
 from fsl_jax.training.recipe import Recipe
 
@@ -30,6 +31,7 @@ class Named(NamedTuple):
     """`usual` may still be fitted to the data, and `fixed` is kept whatever the data.
 
     `fine_tunes` is the method whose run of the same recipe this one is meant to start from.
+    `on_photos` are the arguments of `plan` that stand in there, unless a network is named.
     """
 
     method: Method
@@ -37,6 +39,7 @@ class Named(NamedTuple):
     fixed: Recipe = Recipe()
     drawing_size: int = 28
     fine_tunes: str | None = None
+    on_photos: Mapping[str, Any] = {}
 
 
 FULL = Recipe(steps=5000, validations=10)
@@ -61,11 +64,36 @@ MILD_CIFAR = replace(CIFAR, affine=0.05, train_way=20, train_shot=3, validations
 CIFAR_RATE = Recipe(learning_rate=4e-3)
 MILD_FIXED = replace(CIFAR_RATE, jitter=0.2)
 
+VERIFICATION = Recipe(
+    steps=600,
+    episodes_per_step=4,
+    train_way=2,
+    train_query=3,
+    affine=0.04,
+    shift=0.02,
+    elastic=0.01,
+    optimiser="adam",
+    learning_rate=3e-3,
+    weight_decay=0.0,
+    validations=4,
+    chosen_on="pairs",
+)
+LEARNING_MAML = MAML(
+    PooledConv4(64), inner_steps=3, encoder_share=0.1, learned_rates=True, shared_statistics=True
+)
+BY_PATCHES: dict[str, Any] = {
+    "encoder": Directions(),
+    "compares": "patches",
+    "embedding_size": 96,
+}
+ADAPTED = {"backbone": "dinov2-small", "adapter_rank": 8, "compares": "vectors"}
+
 RECIPES = {
     "quick": (Recipe(), Recipe()),
     "full": (FULL, Recipe()),
     "paper": (PAPER, UNDISTORTED),
     "cifar": (CIFAR, CIFAR_RATE),
+    "verification": (VERIFICATION, Recipe()),
 }
 SPECIAL: dict[tuple[type, str], Named] = {
     (type(method), "full"): Named(method, FULL, drawing_size=32)
@@ -80,6 +108,14 @@ SPECIAL: dict[tuple[type, str], Named] = {
     )
 }
 SPECIAL |= {
+    (MAML, "quick"): Named(LEARNING_MAML, Recipe()),
+    (MAML, "full"): Named(LEARNING_MAML, FULL),
+    (Siamese, "verification"): Named(
+        Siamese(criterion="verification", **BY_PATCHES),
+        VERIFICATION,
+        on_photos=ADAPTED | {"criterion": "supervised-contrastive"},
+    ),
+    (Triplet, "verification"): Named(Triplet(**BY_PATCHES), VERIFICATION, on_photos=ADAPTED),
     (Relation, "full"): Named(
         Relation(Conv7(96), hidden=64, cosine_weight=0.03),
         replace(FULL, steps=11_000),

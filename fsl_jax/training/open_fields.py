@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from fsl_jax.data.dataset import Dataset
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.methods import Method
 from fsl_jax.models.backbones import name_of_network
-from fsl_jax.training.frozen_maps import uses_frozen_maps
+from fsl_jax.training.frozen_layers import uses_frozen_maps
 from fsl_jax.training.named_recipes import UNDISTORTED
 from fsl_jax.training.recipe import Recipe
 
@@ -17,8 +18,8 @@ def suited_recipe(
     method: Method,
     training_sizes: Mapping[str, int],
     preprocessing: Preprocessing,
+    dataset: Dataset,
     *,
-    turnable: bool,
     fine_tuning: bool,
 ) -> Recipe:
     """Each step changes `usual`, and what is `asked` wins over all of them."""
@@ -26,23 +27,46 @@ def suited_recipe(
     if asked.filled(usual).optimiser == "sgd":  # the papers' values; its steps follow the gradient
         usual = replace(usual, learning_rate=0.05, weight_decay=5e-4, clip=5.0)
 
+    if asked.adapter_rank:
+        usual = _for_adapters(usual)
+    if dataset.impostors:
+        usual = replace(usual, train_shot=1)
+    if dataset.impostors or dataset.from_pairs:
+        usual = replace(usual, chosen_on="pairs")
+
     smallest = min(training_sizes.values())
     shot = max(1, min(usual.train_shot, smallest - 1))
     query = max(1, min(usual.train_query, smallest - (asked.train_shot or shot)))
     way = max(2, min(usual.train_way, len(training_sizes)))
     usual = replace(usual, train_way=way, train_shot=shot, train_query=query)
 
-    if not turnable:
+    if not dataset.turnable:
         usual = replace(usual, orientations=1, group_share=0.0)
-    if preprocessing.colour != "ink":
-        usual = replace(usual, flip=True, shift=0.125, elastic=0.0, jitter=0.3)
-    if uses_frozen_maps(method):
+    if not preprocessing.finds_ink:
+        is_writing = dataset.preprocessing.colour == "strokes"
+        usual = replace(usual, flip=not is_writing, shift=0.125, elastic=0.0, jitter=0.3)
+    if asked.adapter_rank:
+        usual = replace(usual, orientations=1)
+    elif uses_frozen_maps(method):
         usual = _for_frozen_maps(usual)
     elif fine_tuning and name_of_network(method.encoder):
         usual = _for_large_backbone(usual, frozen=method.freeze_backbone)
     elif fine_tuning:
         usual = replace(usual, learning_rate=usual.learning_rate / 5)
     return asked.filled(usual)
+
+
+def _for_adapters(usual: Recipe) -> Recipe:
+    return replace(
+        usual,
+        steps=240,
+        episodes_per_step=2,
+        train_way=10,
+        optimiser="adam",
+        learning_rate=1e-3,
+        weight_decay=0.0,
+        validations=3,
+    )
 
 
 def _for_frozen_maps(usual: Recipe) -> Recipe:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from fsl_jax.data.dataset import split_classes
-from fsl_jax.data.image_set import ImageSet
+from fsl_jax.data.image_set import ImageSet, without_impostors
 from fsl_jax.errors import FewShotWarning
 from fsl_jax.evaluation import Evaluation, evaluate
-from fsl_jax.evaluation.pairs import score_pairs, verification
+from fsl_jax.evaluation.pairs import pair_trials, score_claims, verification
 from fsl_jax.evaluation.results import summarise
 from fsl_jax.models.head_choice import OWN
 from fsl_jax.models.model import Model
@@ -20,6 +20,7 @@ from fsl_jax.reports import PLOT_SUFFIXES, text
 from fsl_jax.system.naming import argument
 from fsl_jax.training.checkpoints import History
 from fsl_jax.training.planning import Plan
+from fsl_jax.verification import Trials, balanced
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Outcome:
         metrics: The rows of `metrics.jsonl`.
         test_images: The classes that the result is from.
         evaluation: Every answer on them.
-        pairs: Raw scores of balanced pairs of them, and which pairs are of one class.
+        trials: Raw scores of pairs of them: `genuine`, and with `skilled` and `random` impostors.
     """
 
     model: Model
@@ -40,7 +41,12 @@ class Outcome:
     metrics: list[dict[str, float]]
     test_images: ImageSet
     evaluation: Evaluation
-    pairs: tuple[np.ndarray, np.ndarray]
+    trials: Trials
+
+    @property
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Raw scores of as many pairs of one class as of two, and which are of one."""
+        return balanced(self.trials.genuine, self.trials.hardest)
 
 
 def measure(
@@ -52,13 +58,14 @@ def measure(
     seed: int,
 ) -> Outcome:
     split = "test" if "test" in by_split else "val"
-    dataset, task, images = plan.dataset, plan.task, by_split[split]
+    dataset, task = plan.dataset, plan.task
+    images = without_impostors(by_split[split], dataset.impostors)
     evaluation = evaluate(model, images, task, episodes=episodes, seed=seed, head=OWN)
-    pairs = score_pairs(model, images, seed)
+    claims = score_claims(model, by_split[split], dataset.impostors or {}, seed)
     result = summarise(
         model, dataset, evaluation, task, episodes=episodes, seed=seed, split=split
     ) | {
-        "verification": verification(model, *pairs),
+        "verification": verification(model, claims),
         "best_step": history.best_step,
         "validation_accuracy": history.best_accuracy,
         "training_seconds": round(history.seconds, 1),
@@ -71,7 +78,7 @@ def measure(
             "ci95": usual.ci95,
         }
     _warn_of_failure(model, images, evaluation, task.way)
-    return Outcome(model, result, history.rows, images, evaluation, pairs)
+    return Outcome(model, result, history.rows, images, evaluation, pair_trials(claims))
 
 
 def draw(outcome: Outcome, plan: Plan, folder: Path) -> None:
@@ -82,6 +89,7 @@ def draw(outcome: Outcome, plan: Plan, folder: Path) -> None:
         "curves": plots.learning_curves(outcome.metrics, *_tasks(plan)),
         "episode": plots.episode(model, images, plan.task, result["seed"]),
         "confusion": plots.confusion(result),
+        "roc": plots.roc(result["verification"]),
     }
     if model.embed(images.images[:1]).ndim == 2:  # vectors, which have distances
         figures["embedding"] = plots.embedding(model, images)
@@ -97,7 +105,9 @@ def _tasks(plan: Plan) -> tuple[str, str]:
     way = min(
         plan.task.way, len(split_classes(plan.dataset, plan.task.way, plan.split_seed)["val"])
     )
-    return plan.method.training_task(plan.recipe.shape), f"{way}-way {plan.task.shot}-shot"
+    on_pairs = plan.recipe.chosen_on == "pairs"
+    validation = "pairs at equal error" if on_pairs else f"{way}-way {plan.task.shot}-shot"
+    return plan.method.training_task(plan.recipe.shape), validation
 
 
 def _warn_of_failure(model: Model, images: ImageSet, evaluation: Evaluation, way: int) -> None:

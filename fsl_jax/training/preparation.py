@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from fsl_jax.data.dataset import split_classes
-from fsl_jax.data.image_set import ImageSet, in_parts, take
+from fsl_jax.data.image_set import ImageSet, in_parts, take, without_impostors
 from fsl_jax.data.on_disk import is_too_large, read_through_disk
 from fsl_jax.episodes import Augment, HostImages, ImageBank
 from fsl_jax.methods.base import Variables
@@ -19,15 +19,7 @@ from fsl_jax.models.seen_classes import unseen_classes
 from fsl_jax.system.files import digest_of
 from fsl_jax.training import checks, loop
 from fsl_jax.training.fine_tuning import inherit
-from fsl_jax.training.frozen_maps import (
-    Given,
-    is_undistorted,
-    maps_of,
-    maps_shape,
-    unscaled,
-    uses_frozen_maps,
-    with_backbone,
-)
+from fsl_jax.training.frozen_layers import FrozenLayers, uses_frozen_maps
 from fsl_jax.training.planning import Plan
 from fsl_jax.training.step import make_step
 from fsl_jax.training.update import Optimiser, TrainState, fresh_state
@@ -36,7 +28,8 @@ from fsl_jax.training.update import Optimiser, TrainState, fresh_state
 class Prepared(NamedTuple):
     """`settings` are what a run must share with the one that it resumes.
 
-    `whole` gives a model's variables from those that the step trains.
+    In `splits` and `images`, impostors follow all the other classes. `whole` gives a model's
+    variables from those that the step trains.
     """
 
     splits: dict[str, list[str]]
@@ -59,39 +52,48 @@ def prepare(
     splits = split_classes(dataset, task.way, split_seed)
     if init and test:
         splits = splits | {"test": unseen_classes(init, dataset, splits["test"])}
-    updates = loop.updates_per_call(recipe)
-    shape: tuple[int, ...] = preprocessing.shape
-    stepped, distort, backbone = method, augmentation, None
-    if init and not augmentation and uses_frozen_maps(method) and is_undistorted(recipe):
+    splits = {split: dataset.with_impostors(names) for split, names in splits.items()}
+    used = {split: names for split, names in splits.items() if test or split != "test"}
+    listed = {split: dataset.sizes_of(names) for split, names in used.items()}
+    impostors, frozen = dataset.impostors or {}, None
+    stepped, distort, shape = method, augmentation, tuple[int, ...](preprocessing.shape)
+    stored_image = jax.ShapeDtypeStruct(shape, np.uint8)
+    if init and (recipe.adapter_rank or uses_frozen_maps(method)):
         backbone = dataclasses.replace(init, preprocessing=preprocessing)  # type: ignore[type-var]
-        stepped, shape, distort = method.clone(encoder=Given()), maps_shape(backbone), unscaled
+        frozen = FrozenLayers.of(backbone, recipe, sum(listed["train"].values()), augmentation)
+        stepped, distort, shape = method.clone(encoder=frozen.rest), frozen.one_view, frozen.shape
+        stored_image = jax.ShapeDtypeStruct((frozen.views, *shape), np.float16)
+    updates = loop.updates_per_call(recipe)
     step = make_step(stepped, recipe, updates=updates, optimiser=optimiser, augmentation=distort)
     state_arguments = stepped, recipe, shape, optimiser, seed
 
-    def compiled_for(sizes: checks.Sizes, on_disk: HostImages | None) -> Any:
-        checks.require_all_episodes(sizes, recipe, task)
-        shapes = fresh_state.eval_shape(*state_arguments)
-        image = jax.ShapeDtypeStruct(shape, np.float16 if backbone else np.uint8)
-        return checks.compile_within_memory(step, shapes, recipe, sizes, image, on_disk)
+    def compiled_for(sizes: checks.Sizes) -> Any:
+        genuine = {
+            split: {name: n for name, n in each.items() if name not in imitations}
+            for split, each in sizes.items()
+        }
+        checks.require_all_episodes(genuine, recipe, task)
+        state = fresh_state.eval_shape(*state_arguments)
+        arguments = step, state, recipe, sizes, stored_image, on_disk, impostors
+        return checks.compile_within_memory(*arguments)
 
-    used = {split: names for split, names in splits.items() if test or split != "test"}
-    listed = {split: dataset.sizes_of(names) for split, names in used.items()}
     images: dict[str, ImageSet] = {}
-    read, on_disk = dataset.read, None
+    read, on_disk, imitations = dataset.read, None, set(impostors.values())
     if is_too_large(dataset, list(itertools.chain(*used.values())), preprocessing):
         read = partial(read_through_disk, dataset)
-        if not backbone:
+        if not frozen:
             on_disk = HostImages(lambda rows: take(images["train"], rows), shape)
-    compiled = compiled_for(listed, on_disk)
+    compiled = compiled_for(listed)
     images |= {split: read(names, preprocessing) for split, names in used.items()}
     if (found := {split: images[split].sizes for split in images}) != listed:
-        compiled = compiled_for(found, on_disk)  # unreadable files were skipped
-    taught: Any = images["train"]
-    stored = maps_of(backbone, taught) if backbone else on_disk or taught.images
-    bank = ImageBank(stored, taught.counts, taught.groups)  # type: ignore[arg-type]
+        compiled = compiled_for(found)  # unreadable files were skipped
+    taught = images["train"]
+    stored = frozen.activations(taught, seed) if frozen else on_disk or taught.images
+    bank = _bank(stored, taught, impostors)
     start = jax.device_get(fresh_state(*state_arguments))
     if init:
-        start = start._replace(variables=inherit(method, start.variables, init))
+        variables = inherit(method, start.variables, init, with_network=not frozen)
+        start = start._replace(variables=frozen.filled(variables) if frozen else variables)
     settings = {
         "method": describe(method),
         "recipe": dataclasses.asdict(recipe),
@@ -106,8 +108,15 @@ def prepare(
         "own_optimiser": optimiser and _digest([str(jax.tree.structure(start)).encode()]),
         "own_augmentation": getattr(augmentation, "__name__", "unnamed") if augmentation else None,
     }
-    whole: Any = partial(with_backbone, backbone=backbone) if backbone else dict
+    whole: Any = frozen.whole if frozen else dict
     return Prepared(splits, images, bank, compiled, start, settings, whole)
+
+
+def _bank(stored: Any, images: ImageSet, impostors: Mapping[str, str]) -> ImageBank:
+    genuine, sizes = without_impostors(images, impostors), images.sizes
+    imitations = np.array([sizes.get(impostors.get(name, ""), 0) for name in genuine.names])
+    parts: list[Any] = [genuine.counts, genuine.groups, imitations if imitations.any() else None]
+    return ImageBank(stored, *parts)
 
 
 def _digest_of_images(images: ImageSet) -> str:

@@ -64,6 +64,14 @@ class Recipe:
         None, "largest share of the side that a crop cuts", least=0, most=0.9
     )
     jitter: float | Open = setting(None, "largest change of colour and brightness", least=0, most=1)
+    adapter_rank: int | Open = setting(
+        None, "train only low-rank adapters on a pretrained backbone; 8 is usual", least=0, most=256
+    )
+    chosen_on: str | Open = setting(
+        None,
+        "the checkpoint with the best accuracy on episodes, or the least equal error on pairs",
+        choices=("episodes", "pairs"),
+    )
 
     def __post_init__(self) -> None:
         check_settings(self)
@@ -109,4 +117,6 @@ USUAL = Recipe(
     validations=8,
     crop=0.0,
     jitter=0.0,
+    adapter_rank=0,
+    chosen_on="episodes",
 )

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from fsl_jax.data.dataset import Dataset
+from fsl_jax.data.image_set import without_impostors
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.episodes import Augment, EpisodeShape
 from fsl_jax.evaluation import evaluate
 from fsl_jax.evaluation.draws import require_drawable
-from fsl_jax.evaluation.pairs import score_pairs
+from fsl_jax.evaluation.pairs import fit_thresholds, pair_trials, score_claims
 from fsl_jax.methods.base import Method, Variables
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.file import MODEL_FILE, save_model
@@ -22,6 +23,7 @@ from fsl_jax.models.seen_classes import SEEN_IMAGES, seen_images
 from fsl_jax.settings import require_range
 from fsl_jax.system.files import PathLike
 from fsl_jax.training import checks, hosts, outcome, run_folder, succession
+from fsl_jax.training.config import FROM_PYTHON, write_config
 from fsl_jax.training.fine_tuning import name_of
 from fsl_jax.training.loop import Loop, Progress
 from fsl_jax.training.outcome import Outcome
@@ -29,6 +31,7 @@ from fsl_jax.training.planning import Plan, completed, usual_preprocessing, with
 from fsl_jax.training.preparation import Prepared, prepare
 from fsl_jax.training.recipe import Recipe
 from fsl_jax.training.update import Optimiser
+from fsl_jax.verification import equal_error
 
 VALIDATION_EPISODES = 300
 USUAL_TASK = EpisodeShape(5, 5, 15)
@@ -108,6 +111,9 @@ def run_plan(
     folder = place = Path(out)
     if evaluation_seed is None:
         evaluation_seed = succession.begun_in(folder if resume else None).evaluation_seed
+    flags: dict[str, Any] = {"episodes": episodes, "evaluation_seed": evaluation_seed, "test": test}
+    own = {"optimiser": optimiser, "augmentation": augmentation}
+    flags |= {name: FROM_PYTHON for name, given in own.items() if given}
     with ExitStack() as claimed:
         with hosts.together():
             require_drawable(plan.task, episodes, plan.seed)
@@ -123,6 +129,8 @@ def run_plan(
                 place = succession.begin(
                     folder, ready.settings, ready.splits, resume=resume, overwrite=overwrite
                 )
+                if place == folder:
+                    write_config(folder, plan, flags)
 
         validate = partial(_validate, plan, ready, episodes, evaluation_seed)
         loop = Loop(ready.step, plan.recipe, place, validate, report)
@@ -139,13 +147,18 @@ def run_plan(
             run_folder.write_json(place / run_folder.RESULT, tested.result)
             outcome.draw(tested, plan, place / run_folder.PLOTS)
             succession.finish(folder, place)
+            write_config(folder, plan, flags)
             return tested
 
 
 def _validate(plan: Plan, ready: Prepared, episodes: int, seed: int, variables: Variables) -> float:
-    images = ready.images["val"]
-    shape = dataclasses.replace(plan.task, way=min(plan.task.way, len(images.names)))
+    images, impostors = ready.images["val"], plan.dataset.impostors or {}
     model = Model(plan.method, ready.whole(variables), plan.preprocessing)
+    if plan.recipe.chosen_on == "pairs":
+        trials = pair_trials(score_claims(model, images, impostors, seed))
+        return 1 - equal_error(trials.genuine, trials.hardest)
+    images = without_impostors(images, impostors)
+    shape = dataclasses.replace(plan.task, way=min(plan.task.way, len(images.names)))
     count = min(episodes, VALIDATION_EPISODES)
     return evaluate(model, images, shape, episodes=count, seed=seed, head=OWN).accuracy
 
@@ -159,13 +172,15 @@ def _calibrated_model(
         "data": plan.dataset.name,
         "command": command,
         "init": name_of(plan.init) if plan.init else None,
+        "init_weights": ready.settings["init"],
         "seed": plan.seed,
         "recipe": ready.settings["recipe"],
         "step": step,
         SEEN_IMAGES: seen_images(plan.dataset, used, plan.init),
     }
-    # A frozen backbone still has all that its own default head reads.
-    head = plan.init.default_head if plan.init and plan.method.freeze_backbone else OWN
+    # A backbone that is frozen, or nearly, still has all that its own default head reads.
+    is_kept = plan.method.freeze_backbone or plan.recipe.adapter_rank
+    head = plan.init.default_head if plan.init and is_kept else OWN
     model = Model(
         plan.method,
         variables,
@@ -174,5 +189,8 @@ def _calibrated_model(
         origin=origin,
         default_head=head,
     )
-    pairs = score_pairs(model, ready.images["val"], ready.settings["evaluation_seed"])
-    return dataclasses.replace(model, calibration=plan.method.calibrate(*pairs))
+    impostors, seed = plan.dataset.impostors or {}, ready.settings["evaluation_seed"]
+    claims = score_claims(model, ready.images["val"], impostors, seed)
+    thresholds = fit_thresholds(claims, plan.method.calibrate)
+    calibration = thresholds.by_references[0].calibration
+    return dataclasses.replace(model, calibration=calibration, thresholds=thresholds)

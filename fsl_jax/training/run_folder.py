@@ -13,13 +13,14 @@ from filelock import FileLock, Timeout
 
 from fsl_jax import __version__, migrations
 from fsl_jax.errors import InputError
-from fsl_jax.evaluation.comparison import Run
+from fsl_jax.evaluation.results import training_of
 from fsl_jax.system.files import write_atomically, writing
 from fsl_jax.system.naming import argument
 
 FORMAT_VERSION = 3
 RUN, SPLITS, METRICS, RESULT = "run.json", "splits.json", "metrics.jsonl", "result.json"
 CHECKPOINTS, PLOTS = "checkpoints", "plots"
+OF_EPISODES = {"method", "data", "split", "way", "shot", "query", "accuracy", "ci95"}
 
 
 @contextmanager
@@ -48,11 +49,19 @@ def read_run(folder: Path) -> dict[str, Any] | None:
     return None
 
 
-def read_finished(folder: Path) -> Run:
-    run, result = read_run(folder), read_json(folder / RESULT)
-    if not (run and isinstance(result, dict) and "best_step" in result):
-        raise InputError(f"{folder} holds no finished run")
-    return Run(str(folder), migrations.run_settings(run), result)
+def read_result(path: Path) -> dict[str, Any]:
+    """Of a finished run's folder, or of a file that `evaluate --json` wrote."""
+    folder = path.parent if path.name == RESULT else path
+    run, result = read_run(folder), read_json(path / RESULT if path.is_dir() else path)
+    if not (isinstance(result, dict) and result.keys() >= OF_EPISODES):
+        raise InputError(f"{path} holds no finished run, and no JSON of an evaluation on episodes")
+    if "training" not in result and run:
+        settings = migrations.run_settings(run)
+        origin = settings | {"data": result["data"], "init_weights": settings.get("init")}
+        result["training"] = training_of(settings["method"], settings["preprocessing"], origin)
+    # An older evaluation does not say how its model was trained, so each file is another seed.
+    unknown = {"seed": str(path), "settings": None}
+    return {"training": unknown} | result
 
 
 def record_run(folder: Path, settings: Mapping[str, Any]) -> None:

@@ -34,6 +34,7 @@ class Begun(NamedTuple):
     evaluation_seed: int = 0
     preprocessing: Preprocessing | None = None
     recipe: Recipe = Recipe()
+    method: Mapping[str, Any] | None = None
 
 
 def begun_in(folder: PathLike | None) -> Begun:
@@ -45,9 +46,11 @@ def begun_in(folder: PathLike | None) -> Begun:
     if not run or run["format_version"] > run_folder.FORMAT_VERSION:
         return Begun()
     settings = migrations.run_settings(run)
-    recipe = Recipe(**settings["recipe"]) if migrations.filled_recipe_otherwise(run) else Recipe()
     seeds = settings["split_seed"], settings["evaluation_seed"]
-    return Begun(*seeds, Preprocessing(**settings["preprocessing"]), recipe)
+    begun = Begun(*seeds, Preprocessing(**settings["preprocessing"]))
+    if migrations.had_other_defaults(run):
+        return begun._replace(recipe=Recipe(**settings["recipe"]), method=settings["method"])
+    return begun
 
 
 def require_usable(folder: Path, *, resume: bool, overwrite: bool) -> None:

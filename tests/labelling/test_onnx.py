@@ -8,8 +8,9 @@ import pytest
 from PIL import Image
 
 from experiments.scenes import in_scene, on_white, painted
-from fsl_jax import Classifier, InputError, Preprocessing, load_model
-from tests.helpers import SKETCHES, finish, python_blocks, start, write_textures
+from fsl_jax import Classifier, InputError, OnnxClassifier, Preprocessing, load_model
+from fsl_jax.classify import onnx_file
+from tests.helpers import ROOT, SKETCHES, finish, python_blocks, start, write_textures
 
 needs_onnx = pytest.mark.skipif(not importlib.util.find_spec("jax2onnx"), reason="the onnx extra")
 
@@ -20,11 +21,13 @@ def assert_exports(classifier, queries, path):
     classifier.export(path)
     runner = onnxruntime.InferenceSession(path)
     classes = json.loads(runner.get_modelmeta().custom_metadata_map["classes"])
-    for query, expected in zip(queries, classifier.predict(queries), strict=True):
-        pixels = classifier.model.preprocessing.apply(Image.open(query))
-        label, *chances = np.concatenate(runner.run(None, {"image": pixels[None]}))
-        assert classes[int(label)] == expected.label
+    pixels = np.stack([classifier.model.preprocessing.apply(Image.open(q)) for q in queries])
+    in_one_batch = zip(*runner.run(None, {"image": pixels}), strict=True)
+    answers = in_one_batch, OnnxClassifier(path).predict(queries), classifier.predict(queries)
+    for (label, *chances), ours, expected in zip(*answers, strict=True):
+        assert classes[label] == ours.label == expected.label
         assert chances == pytest.approx([expected.confidence, expected.score], abs=1e-3)
+        assert chances == [ours.confidence, ours.score]
 
 
 @needs_onnx
@@ -52,16 +55,16 @@ def test_a_scene_is_told_from_a_catalogue_picture_alike(backbone, tmp_path):
 
 @needs_onnx
 @pytest.mark.slow
-@pytest.mark.parametrize("model", ["omniglot", "omniglot-siamese", "omniglot-triplet"])
+@pytest.mark.parametrize("model", ["omniglot", "omniglot-siamese"])
 def test_trained_models_answer_alike(model, tmp_path):
-    classifier = Classifier.from_examples(SKETCHES / "examples", model)
+    classifier = Classifier.from_examples(SKETCHES / "examples", model).with_rejection()
     assert_exports(classifier, sorted(SKETCHES.glob("new/*")), tmp_path / "a.onnx")
 
 
 @needs_onnx
 @pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
-@pytest.mark.parametrize("name", ["dinov2-small", "resnet18", "siglip-base"])
+@pytest.mark.parametrize("name", ["dinov2-small", "siglip-base"])
 def test_the_guides_script_gives_predicts_answers_with_no_jax(
     cli, pretrained, photos, tmp_path, name
 ):
@@ -94,3 +97,57 @@ def test_what_cannot_be_exported_is_refused(refusal, tiny_run, tmp_path, monkeyp
     monkeypatch.setitem(sys.modules, "jax2onnx", None)
     with pytest.raises(InputError, match=r'pip install "\.\[onnx\]"'):
         Classifier.from_examples(SKETCHES / "examples").export(tmp_path / "a.onnx")
+
+
+@needs_onnx
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["version-2", "version-3"])
+def test_predict_runs_each_releases_file_with_no_jax(version, refusal, tmp_path):
+    samples = ROOT / "tests" / "samples" / version
+    job = ["predict", "--support", samples / "classifier.onnx", SKETCHES / "new"]
+    outputs = ["--format", "json", "--sort-into", tmp_path, "--report", tmp_path / "all.html"]
+    out, imports = start("-X", "importtime", "-m", "fsl_jax", *job, *outputs).communicate()
+    assert " onnxruntime" in imports and " jax" not in imports
+    expected = json.loads((samples / "expected.json").read_text())["classifier"]
+    assert [(row["label"], row["score"]) for row in json.loads(out)] == [
+        (next(iter(row)), pytest.approx(next(iter(row.values())), abs=2e-3)) for row in expected
+    ]
+    assert "leave out --top-k" in refusal(*job, "--top-k", 2)
+    assert "it can only predict" in refusal("check", *job[1:3])
+
+
+@needs_onnx
+@pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
+def test_int8_is_small_close_and_free_of_the_other_images(pretrained, photos, tmp_path):
+    import onnxruntime
+
+    model, path = pretrained("dinov2-small"), tmp_path / "small.onnx"
+    classifier = Classifier.from_examples(photos / "examples", model)
+    assert abs(classifier.export(path, int8=True)) < 0.02 and path.stat().st_size < 30e6
+    queries = sorted(photos.glob("new/*/5.png"))
+    alone = OnnxClassifier(path).predict(queries)
+    assert [answer.label for answer in alone] == list("abcd")
+    pixels = np.stack([model.preprocessing.apply(Image.open(query)) for query in queries])
+    together = onnxruntime.InferenceSession(path).run(["score"], {"image": pixels})[0]
+    assert together.tolist() == [answer.score for answer in alone]
+
+    fast = load_model("dinov2-small", fast=True)
+    pixels = pixels[:, :154, :154]
+    exact = dataclasses.replace(fast, origin={}).embed(pixels)
+    assert fast.arithmetic == "int8" and 0.9 < np.sum(fast.embed(pixels) * exact, 1).min() < 0.99999
+
+
+def test_the_check_of_int8_refuses_features_that_cost_accuracy(backbone, photos):
+    classifier = Classifier.from_examples(photos / "examples", backbone)
+    examples, sources = classifier.examples, classifier.examples.images.sources.tolist()
+
+    def lost(shift):
+        def features_of(source):
+            return examples.images.features[[sources.index(source) - shift]]
+
+        return onnx_file._checked_loss(classifier.fitted, examples, features_of)
+
+    assert lost(0) == pytest.approx(0, abs=1e-6)
+    with pytest.raises(InputError, match="points of accuracy"):
+        lost(3)

@@ -40,7 +40,10 @@ def test_auto_finds_a_product_where_it_is_and_after_saving(pretrained, tmp_path)
     assert found.label == "3" and 0.45 < left < right <= 1 and 0 <= top < bottom < 0.75
     assert found.score > 0.5
     classifier.save(tmp_path / "saved.safetensors")
-    (again, _) = Classifier.load(tmp_path / "saved.safetensors").predict([scene, examples["1"]])
+    loaded = Classifier.load(tmp_path / "saved.safetensors")
+    again, _ = loaded.predict([scene, examples["1"]])
+    plain = classifier.fitted.scenes.plain_share
+    assert loaded.without_class("0").fitted.scenes.plain_share == pytest.approx(plain)
     assert (again.label, again.confidence) == ("3", pytest.approx(found.confidence, abs=1e-3))
 
 

@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from fsl_jax import FewShotWarning, compare, load_model
 from fsl_jax.labelling import verify
-from tests.helpers import write_glyphs
+from tests.helpers import SKETCHES, count_embedded, write_glyphs
 
 
 @pytest.fixture
@@ -57,3 +57,36 @@ def test_pairs_of_the_models_own_training_classes_are_left_out(tiny_run, drawing
 
     with pytest.warns(FewShotWarning, match=r"2 pair\(s\) are left out, since the model"):
         assert verify([*pairs_of("train"), *pairs_of("test")], tiny_run)["pairs"] == 2
+
+
+def test_a_list_gives_a_row_for_each_pair_and_embeds_each_image_once(
+    pairs, cli, tmp_path, monkeypatch
+):
+    table, model = tmp_path / "pairs.csv", load_model("omniglot")
+    table.write_text("\n".join(["A\tB", *(f"{a}\t{b}" for a, b, _ in pairs)]))
+    embedded = count_embedded(monkeypatch)
+    rows = json.loads(cli("compare", "--pairs", table, "--json", "--no-cache")[1])
+    assert sum(embedded) == 6
+    for row, (a, b, _) in zip(rows, pairs, strict=True):
+        expected = compare(a, b, model)
+        assert (row["a"], row["b"], row["same"]) == (str(a), str(b), expected.same)
+        assert row["score"] == pytest.approx(expected.score, abs=1e-4)
+    assert len(cli("compare", "--pairs", table)[1].splitlines()) == 16
+
+
+def test_skilled_impostors_are_measured_apart(cli, tmp_path):
+    write_glyphs(tmp_path, ["a", "b"], 2)
+    write_glyphs(tmp_path, ["a_forg"], 1, first=2)  # the very same character
+    rows = ["a/0,a/1,1", "b/0,b/1,1", "a/0,b/0,0", "a/1,b/1,0", "a_forg/2,a/0,0"]
+    (tmp_path / "pairs.csv").write_text("\n".join(["a,b,same", *rows]))
+    job = ["--pairs", tmp_path / "pairs.csv", "--impostors", "_forg", "--plot", tmp_path / "r.png"]
+    kinds = json.loads(cli("evaluate", *job, "--json")[1])["impostors"]
+    found = {kind: (each["trials"], each["false_accepts"]) for kind, each in kinds.items()}
+    assert found == {"skilled": (1, 1), "random": (2, 0)} and (tmp_path / "r.png").exists()
+
+
+def test_several_references_and_a_rate_that_nothing_supports(cli, refusal):
+    query, examples = SKETCHES / "new" / "a.png", SKETCHES / "examples"
+    verdicts = [cli("compare", query, examples / name)[1].split()[0] for name in ("moon", "fish")]
+    assert verdicts == ["same", "different"]
+    assert "no scores of impostors" in refusal("compare", query, query, "--false-accepts", 0.01)

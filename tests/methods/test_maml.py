@@ -93,3 +93,30 @@ def test_a_run_evaluates_labels_compares_and_suggests(cli, drawings, tmp_path):
     assert embed_images(queries, model)[0].shape == (18, 8)
     assert compare(queries[0], queries[0], model).same
     assert len(suggest(queries, 3, classifier.with_head("ridge"))) == 3
+
+
+def test_learned_rates_and_shared_statistics_are_those_of_a_plain_loop():
+    method = MAML(Normalised(), inner_steps=3, learned_rates=True, shared_statistics=True)
+    variables = initialise(method, KEY, (2, 2, 1))
+    params = variables["params"] | {"inner_rates": noise(3, 2)}
+    everything = EPISODE.as_batch()[0]
+
+    def mistakes(weights, images, labels):
+        inputs = ((images - everything.mean()) / everything.std()).reshape(len(labels), 4)
+        logits = jnp.tanh(inputs @ weights[0]) @ weights[1] + weights[2]
+        return -jax.nn.log_softmax(logits)[np.arange(len(labels)), labels].mean()
+
+    def expected(params):
+        weights = [params["encoder"]["Tanh_0"]["kernel"], jnp.zeros((5, 3)), jnp.zeros(3)]
+        for inner, last in 0.2 * jnp.exp(params["inner_rates"]):
+            slopes = jax.grad(mistakes)(weights, EPISODE.support, np.arange(3).repeat(2))
+            rates = inner, last * 3 / 5, last * 3 / 5
+            weights = [w - r * slope for w, r, slope in zip(weights, rates, slopes, strict=True)]
+        return mistakes(weights, EPISODE.query, LABELS)
+
+    def ours(params):
+        return loss(method, variables | {"params": params}, EPISODE, KEY)
+
+    (value, (_, moved)), gradient = jax.jit(jax.value_and_grad(ours, has_aux=True))(params)
+    assert_close((value, gradient), jax.jit(jax.value_and_grad(expected))(params), 1e-3)
+    assert_close(moved["encoder"]["BatchNorm_0"]["mean"][0], 0.01 * everything.mean())

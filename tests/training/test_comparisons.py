@@ -1,13 +1,17 @@
 import csv
+import dataclasses
 import io
 import json
 import shutil
 
 import numpy as np
 import pytest
-from scipy.stats import sem
+from scipy.stats import sem, t, ttest_ind
 
 from fsl_jax import load_model
+from fsl_jax.cli.train import parse
+from fsl_jax.cli.train_run import plan_of
+from fsl_jax.methods.description import describe
 from tests.helpers import ROOT, TINY, assert_identical
 
 
@@ -48,30 +52,102 @@ def test_a_sweep_leaves_the_test_classes_unread_until_it_is_resumed(
     assert read(tmp_path / "run")["accuracy"] == read(tiny_run)["accuracy"]
 
 
+def table(cli, *results):
+    return list(csv.DictReader(io.StringIO(cli("table", *results, "--format", "csv")[1])))
+
+
 @pytest.fixture
-def other(tiny_run, tmp_path):
-    """A run with another recipe, a hostile name, and worse answers on the same episodes."""
-    folder = shutil.copytree(tiny_run, tmp_path / "a_&|b")
-    run, result = read(folder, "run.json"), read(folder)
-    run["settings"]["recipe"]["steps"] += 1
-    result["episode_accuracies"][:5] = [0] * 5
-    (folder / "run.json").write_text(json.dumps(run))
-    (folder / "result.json").write_text(json.dumps(result))
-    return folder
+def variant(tiny_run, tmp_path):
+    """A saved result on the same episodes, with answers that are `better` by so much."""
+
+    def write(name, better, seed=0, settings="ours", **changes):
+        result = read(tiny_run) | {"training": {"seed": seed, "settings": settings}} | changes
+        result["episode_accuracies"] = np.add(result["episode_accuracies"], better).tolist()
+        result["accuracy"] += np.mean(better)
+        (tmp_path / f"{name}.json").write_text(json.dumps(result))
+        return tmp_path / f"{name}.json"
+
+    return write
 
 
-def test_differences_are_paired_only_on_the_same_episodes(cli, tiny_run, other):
-    old = ROOT / "tests" / "samples" / "version-1" / "finished-run"
-    _, second, third = csv.DictReader(
-        io.StringIO(cli("table", tiny_run, other, old, "--format", "csv")[1])
-    )
-    gaps = 100 * np.subtract(*(read(f)["episode_accuracies"] for f in (other, tiny_run)))
+def test_a_difference_has_welchs_interval_over_the_seeds_or_none(cli, variant, tmp_path):
+    gains = {"a": [0.0, 0.06, 0.02], "b": [0.05, 0.07]}
+    files = [variant(f"{m}{s}", g, s, m) for m in gains for s, g in enumerate(gains[m])]
+    first, second = table(cli, *files, shutil.copy(files[0], tmp_path / "again.json"))
+    low, high = ttest_ind(gains["b"], gains["a"], equal_var=False).confidence_interval()
     found = float(second["difference"]), float(second["paired_ci95"])
-    assert found == pytest.approx((gaps.mean(), 1.96 * sem(gaps)), abs=0.01)
-    assert (third["difference"], third["seed_spread"]) == ("", "")
+    assert found == pytest.approx((50 * (low + high), 50 * (high - low)), abs=0.01)
+    assert (first["seeds"], second["seeds"]) == ("3", "2")
+    itself = table(cli, f"one={files[0]}", f"other={files[1]}")[1]
+    assert (itself["difference"], itself["paired_ci95"]) == ("6.00", "")
 
 
-def test_names_stay_text_in_markdown_and_latex(cli, refusal, tiny_run, other, tmp_path):
-    assert r"a_&\|b" in cli("table", tiny_run, other)[1]
-    assert r"a\_\&\textbar{}b" in cli("table", tiny_run, other, "--format", "latex")[1]
+def test_untrained_models_differ_by_their_episodes_alone(cli, variant):
+    gaps = np.linspace(0, 0.1, 20)
+    files = [variant(n, g, None, n, method="pretrained") for n, g in [("a", 0), ("b", gaps)]]
+    interval = float(table(cli, *files)[1]["paired_ci95"])
+    assert interval == pytest.approx(100 * t.ppf(0.975, 19) * sem(gaps), abs=0.01)
+
+
+def test_names_make_rows_and_tasks_make_columns(
+    cli, refusal, variant, tiny_run, drawings, tmp_path
+):
+    variant("a1", 0), variant("a2", 0, shot=1), variant("a3", 0, 0, "other", data="/far/birds")
+    header, _, row = cli("table", f"a_&|b={tmp_path}/a?.json")[1].splitlines()
+    assert header.count("-way") == row.count("±") == 3 and "| birds, 3-way 2-shot" in header
+    assert row.startswith(r"| a_&\|b |")
+    assert r"a\_\&\textbar{}b" in cli("table", f"a_&|b={tiny_run}", "--format", "latex")[1]
+    assert "differ in more than" in refusal("table", f"x={tiny_run}", f"x={tmp_path}/a1.json")
     assert "holds no finished run" in refusal("table", tmp_path)
+
+    task = ["--way", 2, "--shot", 1, "--episodes", 5, "--json"]
+    (tmp_path / "e.json").write_text(
+        cli("evaluate", "--model", tiny_run, "--data", drawings, *task)[1]
+    )
+    old = ROOT / "tests" / "samples" / "version-1" / "finished-run"
+    rows = table(cli, tiny_run, tmp_path / "e.json", old)
+    assert [row["run"] for row in rows] == ["run", "run", "finished-run"]
+
+
+def test_a_runs_own_file_plans_the_same_run_and_flags_override_it(tiny_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    job, stored = (
+        ["--config", str(tiny_run / "config.toml")],
+        read(tiny_run, "run.json")["settings"],
+    )
+    again = plan_of(parse(job)[1])
+    assert describe(again.method) == stored["method"]
+    for part in ("recipe", "task", "preprocessing"):
+        assert dataclasses.asdict(getattr(again, part)) == stored[part]
+    changed = plan_of(parse(["relation", "--steps", "7", *job, "--no-joint-norm"])[1])
+    assert (changed.recipe.steps, changed.method.joint_norm) == (7, False)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('method = "relation"\nstep = 3', "did you mean steps?"),
+        ('method = "relation"\nflip = 1', "true or false"),
+        ('method = "relation"\nsteps = "many"', "invalid int value"),
+        ('method = "relation"\ntrain-way = 2\nTrain_Way = 3', "twice"),
+        ("steps = 3", "no key method"),
+        ("steps: 3", "is not TOML"),
+    ],
+)
+def test_a_mistake_in_a_file_is_named(refusal, tmp_path, content, cause):
+    (tmp_path / "run.toml").write_text(content, "utf-8-sig")
+    assert cause in refusal("train", "--config", tmp_path / "run.toml")
+
+
+def test_every_file_of_our_tables_parses():
+    files = sorted(ROOT.glob("experiments/configs/*.toml"))
+    assert len(files) > 10 and all(parse(["--config", str(file)])[1].out for file in files)
+
+
+@pytest.mark.slow
+def test_a_run_is_repeated_from_its_file_and_a_users_file_is_kept(cli, tiny_run, tmp_path):
+    own = (tiny_run / "config.toml").read_text().replace("#", "# mine:")
+    (tmp_path / "config.toml").write_text(own)
+    assert cli("train", "--config", tmp_path / "config.toml", "--out", tmp_path)[0] == 0
+    assert_identical(load_model(tmp_path).variables, load_model(tiny_run).variables)
+    assert (tmp_path / "config.toml").read_text() == own

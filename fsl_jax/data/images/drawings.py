@@ -14,6 +14,7 @@ from fsl_jax.system.naming import argument
 
 LARGEST_SUGGESTED_SIZE = 84
 SAMPLED = 8
+WRITING = Preprocessing(72, "strokes", width=144)
 
 
 def looks_like_drawing(image: Image.Image) -> bool:
@@ -58,12 +59,28 @@ def warn_unless_drawings(samples: Iterable[Image.Image]) -> None:
 
 
 def suggest_preprocessing(samples: Iterable[Image.Image]) -> Preprocessing:
-    facts = [(looks_like_drawing(image), _has_colour(image), min(image.size)) for image in samples]
-    drawing, coloured, side = np.array(facts or [(False, True, 0)]).T
+    facts = [
+        (looks_like_drawing(image), _has_colour(image), min(image.size), _width_of_strokes(image))
+        for image in samples
+    ]
+    drawing, coloured, side, width = np.array(facts or [(False, True, 0, 0)]).T
+    if np.mean(width > 0) > 0.8 and np.median(width) > 1.5:  # writing runs in a line
+        return WRITING
     if drawing.mean() > 0.8 and not coloured.any():
         return Preprocessing()
     size = int(np.clip(np.median(side), Preprocessing.size, LARGEST_SUGGESTED_SIZE))
     return Preprocessing(size, "rgb" if coloured.any() else "grey")
+
+
+def _width_of_strokes(image: Image.Image) -> float:
+    """As a multiple of their height, if the image is thin strokes on a plain ground. Else 0."""
+    from scipy import ndimage
+
+    if not is_on_plain_ground(image) or not (marked := ink.find_ink(image) > 64).any():
+        return 0.0
+    height, width = (np.ptp(places) + 1 for places in np.nonzero(marked))
+    thickness = 2 * np.quantile(ndimage.distance_transform_edt(marked)[marked], 0.9)
+    return width / height if thickness < 0.04 * width else 0.0
 
 
 def _is_simple_symbol(strength: np.ndarray) -> bool:
@@ -79,7 +96,7 @@ def _is_simple_symbol(strength: np.ndarray) -> bool:
     unevenness = ndimage.distance_transform_edt(marked).max() * outline / marked.sum()
     cores = strength[ndimage.binary_erosion(marked)[1:-1, 1:-1]]
     half_tones = np.mean(cores < 230) if len(cores) > 5 else 0
-    small = np.asarray(ink.frame(strength, 32)) / 255
+    small = np.asarray(ink.frame(strength, 32, 32)) / 255
     fades = np.sum(small**2) < 0.45 * np.sum(small)
     is_script = fades and (length > 3.4 or max(sides) > 2 * min(sides))
     return bool(length < 7 and unevenness < 4.5 and half_tones < 0.1 and not is_script)

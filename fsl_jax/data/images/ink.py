@@ -33,16 +33,18 @@ def _on_even_paper(grey: np.ndarray) -> np.ndarray:
     return np.clip(2 * contrast / max(contrast.max(), 1) - 0.5, 0, 1)
 
 
-def frame(ink: np.ndarray, size: int) -> Image.Image:
+def frame(ink: np.ndarray, height: int, width: int) -> Image.Image:
     """Moment normalisation, which keeps proportions."""
     if not ink.any():
-        return Image.new("L", (size, size))
+        return Image.new("L", (width, height))
     centres, spreads = np.array([_moments(ink.sum(axis)) for axis in (0, 1)]).T
-    reach = REACH * math.hypot(*spreads)
+    proportions = np.array([width / height, 1])
+    reach = REACH * math.hypot(*spreads / proportions) * proportions
     box = np.concatenate([centres - reach, centres + reach])
     whole = np.concatenate([np.floor(box[:2]), np.ceil(box[2:])])
     padded = Image.fromarray(ink).crop(tuple(whole))
-    return padded.resize((size, size), Image.Resampling.LANCZOS, tuple(box - np.tile(whole[:2], 2)))
+    within = tuple(box - np.tile(whole[:2], 2))
+    return padded.resize((width, height), Image.Resampling.LANCZOS, within)
 
 
 def _moments(profile: np.ndarray) -> tuple[float, float]:

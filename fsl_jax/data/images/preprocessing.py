@@ -1,14 +1,14 @@
-"""From an opened image to the square of bytes that a network reads."""
+"""From an opened image to the bytes that a network reads."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from fsl_jax.data.images import ink
-from fsl_jax.errors import InputError
+from fsl_jax.data.images import ink, strokes
 from fsl_jax.settings import check_settings, setting
 
+COLOURS = ("ink", "strokes", "grey", "rgb")
 FRAMINGS = ("auto", "crop", "pad", "stretch")
 LONGEST_SHAPE = 1.9  # a longer photo loses about half of itself to the crop; 16:9 is 1.78
 BLANK_RANGE = 4
@@ -23,21 +23,26 @@ class Preprocessing:
         size: The side of the square in pixels, or the height if there is a `width`.
         colour: `grey` or `rgb` for photos. With `ink`, a drawing becomes white on black, freed
             from shadows and ruled lines, and centred and scaled by the spread of its ink.
-        framing: How a photo becomes square: `crop` the ends of its longer side, `pad` the
+            `strokes` is for handwriting. It also thins each stroke to its centre line, so that the
+            pen's colour and width are lost.
+        framing: How a photo takes the input's shape: `crop` the ends of its longer side, `pad` the
             shorter one, or `stretch` it. `auto` crops, but stretches a long photo so that all of it
             is seen.
-        width: For a photo that is not to be square.
+        width: For an input that is not square.
     """
 
     size: int = setting(28, "side of the network's input, in pixels", least=8, most=1024)
-    colour: str = setting("ink", "ink is for line drawings", choices=("ink", "grey", "rgb"))
+    colour: str = setting("ink", "ink is for line drawings", choices=COLOURS)
     framing: str = setting("auto", "how a photo becomes square", choices=FRAMINGS)
     width: int | None = setting(None, "if it is not the size", least=8, most=2048)
 
     def __post_init__(self) -> None:
         check_settings(self)
-        if self.width and self.colour == "ink":
-            raise InputError("ink is framed in a square, so it takes no width")
+
+    @property
+    def finds_ink(self) -> bool:
+        """Whether it is for marks on paper, which it gives as white on black."""
+        return self.colour in ("ink", "strokes")
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -47,9 +52,11 @@ class Preprocessing:
     def apply(self, image: Image.Image) -> np.ndarray:
         """The uint8 array of `shape` for one PIL image."""
         if self.colour == "ink":
-            image = ink.frame(ink.find_ink(image), self.size)
+            image = ink.frame(ink.find_ink(image), *self.shape[:2])
+        elif self.colour == "strokes":
+            image = strokes.redrawn(image, *self.shape[:2])
         else:
-            image = self._square(image.convert("RGB" if self.colour == "rgb" else "L"))
+            image = self._framed(image.convert("RGB" if self.colour == "rgb" else "L"))
         return np.asarray(image).reshape(self.shape)
 
     def share_seen(self, image: Image.Image) -> tuple[float, float]:
@@ -61,9 +68,9 @@ class Preprocessing:
         return (min(1, 1 / wider), min(1, wider)) if self._crops(image) else (1, 1)
 
     def _crops(self, image: Image.Image) -> bool:
-        return self.framing == "crop" or (self.framing == "auto" and not _is_long(image))
+        return self.framing == "crop" or (self.framing == "auto" and not _is_long(image, self))
 
-    def _square(self, image: Image.Image) -> Image.Image:
+    def _framed(self, image: Image.Image) -> Image.Image:
         square = (self.width or self.size, self.size)
         if self._crops(image):
             return ImageOps.fit(image, square, BICUBIC)
@@ -78,12 +85,15 @@ class Preprocessing:
 
 
 def is_cropped_badly(image: Image.Image, preprocessing: Preprocessing) -> bool:
-    cropping = preprocessing.colour != "ink" and preprocessing.framing == "crop"
-    return cropping and _is_long(image)
+    cropping = not preprocessing.finds_ink and preprocessing.framing == "crop"
+    return cropping and _is_long(image, preprocessing)
 
 
-def _is_long(image: Image.Image) -> bool:
-    return max(image.size) > LONGEST_SHAPE * min(image.size)
+def _is_long(image: Image.Image, preprocessing: Preprocessing) -> bool:
+    """Beside the input's own shape."""
+    height, width, _ = preprocessing.shape
+    sides = image.width * height, image.height * width
+    return max(sides) > LONGEST_SHAPE * min(sides)
 
 
 def is_blank(pixels: np.ndarray) -> bool:

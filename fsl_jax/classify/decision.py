@@ -10,34 +10,12 @@ from scipy.special import softmax
 
 from fsl_jax.classify.embedding import Embedded
 from fsl_jax.classify.examples import NONE
+from fsl_jax.classify.prediction import Prediction
 from fsl_jax.classify.scenes import region_of, verdict_for
 from fsl_jax.settings import require_range
 
 if TYPE_CHECKING:
     from fsl_jax.classify.classifier import Classifier
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """The answer for one image.
-
-    Attributes:
-        label: The class, or None for "none of these".
-        score: The chance that the image and the best class are the same. It is low for a stranger.
-        top: The best classes and their scores, best first.
-        confidence: The chance that the answer is right, given that the image is of a kind that has
-            examples. It is None if there is only one class, and so nothing to choose.
-        nearest: If they were asked for, the class and the path of the examples most like it.
-        region: Likewise, where its parts matched, if they gave the answer: the left, top, right and
-            bottom, as shares of the image's width and height.
-    """
-
-    label: str | None
-    score: float
-    top: tuple[tuple[str, float], ...]
-    confidence: float | None = None
-    nearest: tuple[tuple[str, str], ...] = ()
-    region: tuple[float, float, float, float] | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,62 @@
+"""Find each query's nearest images in a gallery, by the similarity of `compare`."""
+
+import argparse
+import json
+from pathlib import Path
+
+from fsl_jax.cli import options as shared
+from fsl_jax.cli.main import Parser
+from fsl_jax.reports import text
+from fsl_jax.settings import require_range
+from fsl_jax.system.outputs import REPORT, require_free, write_output
+from fsl_jax.system.spreadsheets import as_csv
+
+
+def make_parser() -> Parser:
+    parser = Parser("fsl-jax search", __doc__)
+    add = parser.add_argument
+    add("queries", nargs="+", metavar="QUERY", help=shared.IMAGES_HELP)
+    add(
+        "--in",
+        dest="gallery",
+        action="append",
+        required=True,
+        metavar="GALLERY",
+        help="a folder or zip of images. Repeat the flag for several",
+    )
+    add("--top-k", type=int, default=5, metavar="N", help="matches of each query (5)")
+    add("--format", choices=("table", "csv", "json"), default="table")
+    add("--report", type=Path, metavar="FILE.html", help="show each query beside its matches")
+    shared.add_support(parser, required=False)
+    shared.add_model(parser)
+    return parser
+
+
+def run(options: argparse.Namespace) -> None:
+    from fsl_jax.cli.model_flags import judge_of
+    from fsl_jax.data.sources.folders import find_images
+    from fsl_jax.labelling import search
+    from fsl_jax.reports.progress import Meter
+
+    require_range("top_k", options.top_k, 1)
+    shared.require_suffix("--report", options.report, ".html", ".htm")
+    require_free(options.report, REPORT)
+    skip = options.skip_unreadable
+    queries, gallery = find_images(options.queries, skip), find_images(options.gallery, skip)
+    arguments = judge_of(options, gallery) | {"top_k": options.top_k, "skip_unreadable": skip}
+    with Meter(len(gallery), "image", quiet_at_first=True) as meter:
+        found = search(queries, gallery, **arguments, progress=meter.update)
+    if options.format == "json":
+        entries = [{"path": path, "matches": [m._asdict() for m in best]} for path, best in found]
+        print(json.dumps(entries, indent=2))
+    else:
+        rows = [("path", "rank", "match", "score")] + [
+            (text.printable(path), str(rank), text.printable(each.path), text.chance(each.score))
+            for path, best in found
+            for rank, each in enumerate(best, 1)
+        ]
+        print(as_csv(rows) if options.format == "csv" else text.table(rows) + "\n", end="")
+    if options.report:
+        from fsl_jax.web.matches import render
+
+        write_output(options.report, REPORT, render(found, options.model).encode())

@@ -1,0 +1,151 @@
+"""From a function of one image to an ONNX graph, and from that to one in int8 or for batches."""
+
+import itertools
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from fsl_jax.errors import InputError
+from fsl_jax.kernels import use_plain
+from fsl_jax.system.files import digest_of
+
+OPSET, IR_VERSION = 21, 10
+INPUT = "image"
+TOLERANCE = 1e-3
+LARGEST_WEIGHT = 63  # with 127, sums overflow on processors without VNNI
+FLOAT = 1  # as ONNX numbers its types
+
+Graph = Any  # onnx.ModelProto, of an extra
+
+
+class Builder:
+    """A graph, node by node. A value goes by its name, and an array becomes a constant."""
+
+    def __init__(self, prefix: str = "") -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self._names = (f"{prefix}{number}" for number in itertools.count())
+
+    def add(self, operator: str, *inputs: Any, outputs: Any = 1, **attributes: Any) -> Any:
+        """`outputs` are their names or their number."""
+        from onnx import helper, numpy_helper
+
+        names = [each if isinstance(each, str) else next(self._names) for each in inputs]
+        for name, each in zip(names, inputs, strict=True):
+            if not isinstance(each, str):
+                self.constants.append(numpy_helper.from_array(np.asarray(each), name))
+        if isinstance(outputs, int):
+            outputs = [next(self._names) for _ in range(outputs)]
+        self.nodes.append(helper.make_node(operator, names, outputs, **attributes))
+        return outputs if len(outputs) > 1 else outputs[0]
+
+    def product_in_int8(self, rows: str, kernel: np.ndarray) -> str:
+        """With a scale for each output channel, and one for `rows` that is found as it runs."""
+        steps = np.maximum(np.abs(kernel).max(axis=0), 1e-12) / LARGEST_WEIGHT
+        whole, step, zero = self.add("DynamicQuantizeLinear", rows, outputs=3)
+        sums = self.add("MatMulInteger", whole, np.rint(kernel / steps).astype(np.int8), zero)
+        return self.add("Mul", self.add("Cast", sums, to=FLOAT), self.add("Mul", step, steps))
+
+    def graph(self, inputs: Any, outputs: Any) -> Graph:
+        from onnx import helper
+
+        domains = sorted({node.domain for node in self.nodes} | {""})
+        opsets = [helper.make_opsetid(domain, 1 if domain else OPSET) for domain in domains]
+        whole = helper.make_graph(self.nodes, "fsl-jax", inputs, outputs, self.constants)
+        return helper.make_model(whole, opset_imports=opsets, ir_version=IR_VERSION)
+
+
+def converted(function: Callable[..., Any], shape: Sequence[int], outputs: Sequence[str]) -> Graph:
+    """It is run once, since a converter can be wrong in silence about a new network."""
+    import jax2onnx
+
+    probe = np.random.default_rng(0).integers(0, 256, (1, *shape), np.uint8)
+    with use_plain():
+        program = jax.make_jaxpr(function)(probe)
+
+    # The converter patches Flax and jax.numpy while it traces. Given a jaxpr, it meets neither.
+    def traced(pixels: Any) -> tuple[jax.Array, ...]:
+        return tuple(jax.core.eval_jaxpr(program.jaxpr, program.consts, pixels))
+
+    image, names = jax.ShapeDtypeStruct(probe.shape, probe.dtype), list(outputs)
+    try:
+        graph = _folded(
+            jax2onnx.to_onnx(traced, [image], opset=OPSET, input_names=[INPUT], output_names=names)
+        )
+        found = session_of(graph.SerializeToString()).run(None, {INPUT: probe})
+    except Exception as error:  # neither library's errors share a base class
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"this model cannot be written as ONNX: {cause}") from error
+    for ours, theirs in zip(jax.jit(traced)(probe), found, strict=True):
+        allowed = TOLERANCE * max(1, np.nanmax(np.abs(theirs), initial=0))
+        if theirs.dtype.kind == "f" and not np.allclose(ours, theirs, 0, allowed, equal_nan=True):
+            raise InputError("this model cannot be written as ONNX: the graph gives other answers")
+    return graph
+
+
+def in_int8(graph: Graph, weights: Any) -> Graph:
+    """The products with these `weights` alone, so that a head keeps its precision."""
+    from onnx import numpy_helper
+
+    kernels = {digest_of([leaf]) for leaf in jax.tree.leaves(weights) if leaf.ndim == 2}
+    arrays = {each.name: numpy_helper.to_array(each) for each in graph.graph.initializer}
+    chosen = {name for name, a in arrays.items() if a.ndim == 2 and digest_of([a]) in kernels}
+    built = Builder("int8/")
+    for node in graph.graph.node:
+        if node.op_type in ("Gemm", "MatMul") and node.input[1] in chosen:
+            product = built.product_in_int8(node.input[0], arrays[node.input[1]])
+            built.add("Identity", product, outputs=node.output)
+        else:
+            built.nodes.append(node)
+    used = {name for node in built.nodes for name in node.input}
+    built.constants += [each for each in graph.graph.initializer if each.name in used]
+    return built.graph(graph.graph.input, graph.graph.output)
+
+
+def for_batches(graph: Graph, outputs: Sequence[str]) -> Graph:
+    """With only these outputs, each one number an image.
+
+    It scans over the images, since int8 scales by the largest value in a whole array, and so would
+    let one image's answer depend on the others.
+    """
+    import onnx
+    from onnx import helper
+
+    one = onnx.utils.Extractor(graph).extract_model([INPUT], list(outputs))
+    body = onnx.compose.add_prefix(one, "one/").graph
+
+    def batched(value: Any, name: str) -> Any:
+        tensor = value.type.tensor_type
+        shape = ["batch", *(size.dim_value for size in tensor.shape.dim[1:])]
+        return helper.make_tensor_value_info(name, tensor.elem_type, shape)
+
+    built, axis = Builder(), np.array([1])
+    each = built.add("Unsqueeze", INPUT, axis)
+    stacked = built.add("Scan", each, outputs=len(outputs), body=body, num_scan_inputs=1)
+    for values, name in zip(stacked, outputs, strict=True):
+        built.add("Squeeze", values, axis, outputs=[name])
+    return built.graph([batched(body.input[0], INPUT)], list(map(batched, body.output, outputs)))
+
+
+def session_of(source: bytes | Path, options: Any = None) -> Any:
+    import onnxruntime
+
+    return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+
+def _folded(graph: Graph) -> Graph:
+    """What follows from the weights alone is worked out now. The operators stay standard ones."""
+    import onnx
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.log_severity_level = 3
+    with tempfile.TemporaryDirectory() as folder:
+        options.optimized_model_filepath = str(Path(folder, "folded.onnx"))
+        session_of(graph.SerializeToString(), options)
+        return onnx.load(options.optimized_model_filepath)

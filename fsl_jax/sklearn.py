@@ -1,0 +1,142 @@
+"""Estimators for scikit-learn. Each of `X` is an image: a path, bytes, a PIL image or an array."""
+
+import tempfile
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from fsl_jax.classify.classifier import Classifier, answerable, chunks_for, request_of
+from fsl_jax.classify.decision import Decision, decide
+from fsl_jax.classify.embed import embed_images
+from fsl_jax.classify.embedding import objects
+from fsl_jax.classify.model_choice import as_model
+from fsl_jax.data.images.reading import ImageSource, settled
+from fsl_jax.errors import InputError, require_extra
+from fsl_jax.features import VECTOR, concatenated
+from fsl_jax.heads import Head
+from fsl_jax.models.encoder import Encoder, feature_shapes
+from fsl_jax.system.files import PathLike
+
+require_extra("sklearn", "sklearn", "fsl_jax.sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin  # noqa: E402
+from sklearn.utils.validation import check_is_fitted  # noqa: E402
+
+__all__ = ["FewShotClassifier", "ImageFeatures"]
+
+
+class FewShotClassifier(ClassifierMixin, BaseEstimator):
+    """A `Classifier`, with labels of any type. The arguments are those of `from_examples`.
+
+    Attributes:
+        classes_: The labels, sorted if they are all numbers or all text.
+        classifier_: What `fit` made. Its model is fixed from then on, and a pickle holds it.
+    """
+
+    def __init__(
+        self, model: Encoder | PathLike = "auto", head: str | Head = "auto", cache: bool = True
+    ) -> None:
+        self.model, self.head, self.cache = model, head, cache
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Embed the examples, and fit the head."""
+        images, labels = _images(X), _rows(y)
+        if len(images) != len(labels):
+            raise InputError(f"there are {len(images)} images and {len(labels)} labels")
+        if any(label is None or label != label for label in labels):
+            raise InputError("a label is missing")
+        self.classes_ = _classes(labels)
+        examples: dict[Any, list[ImageSource]] = {label: [] for label in self.classes_}
+        for image, label in zip(images, labels, strict=True):
+            examples[label].append(image)
+        numbered = {str(number): each for number, each in enumerate(examples.values())}
+        self.classifier_ = Classifier.from_examples(
+            numbered, self.model, head=self.head, cache=self.cache
+        )
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each image's label."""
+        best = self._decided(X).ranking.argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The calibrated confidence in each of `classes_`."""
+        return self._decided(X).chances
+
+    def _decided(self, X: Any) -> Decision:
+        check_is_fitted(self)
+        classifier = self.classifier_
+        request, chunks = request_of(classifier), chunks_for(classifier, _images(X))
+        queries = answerable(classifier, chunks, request)
+        return concatenated([decide(classifier, each, request) for each in queries])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """As the classifier's own file, which holds no open archive, path or picture."""
+        state = dict(super().__getstate__())
+        if classifier := state.get("classifier_"):
+            with tempfile.TemporaryDirectory() as folder:
+                classifier.save(path := Path(folder, "classifier.safetensors"))
+                state["classifier_"] = path.read_bytes(), getattr(classifier.model, "method", None)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "classifier_" in state:
+            content, method = state["classifier_"]
+            with tempfile.TemporaryDirectory() as folder:
+                (path := Path(folder, "classifier.safetensors")).write_bytes(content)
+                self.classifier_ = Classifier.load(path, method=method, cache=self.cache)
+
+
+class ImageFeatures(TransformerMixin, BaseEstimator):
+    """A row of features for each image, as `embed_images` gives it.
+
+    Attributes:
+        model_: The encoder that `fit` chose, so that all later rows can be compared.
+    """
+
+    def __init__(self, model: Encoder | PathLike = "auto", cache: bool = True) -> None:
+        self.model, self.cache = model, cache
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose the model."""
+        self.model_ = as_model(self.model, _images(X), cache=self.cache)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The features, in float32."""
+        check_is_fitted(self)
+        return embed_images(_images(X), self.model_, cache=self.cache)[0]
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """`feature0`, `feature1` and so on."""
+        check_is_fitted(self)
+        count = feature_shapes(self.model_, [VECTOR]).vector.size
+        return objects([f"feature{number}" for number in range(count)])
+
+
+def _rows(values: Any) -> list[Any]:
+    """A table of one column stands for that column."""
+    if hasattr(values, "shape"):
+        array = np.asarray(values)
+        return list(array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array)
+    return list(values)
+
+
+def _images(X: Any) -> list[ImageSource]:
+    rows = [] if isinstance(X, str | bytes | Path) else _rows(X)
+    if not rows or any(getattr(row, "ndim", None) == 1 for row in rows):
+        raise InputError(
+            "X must list images: paths, PIL images, or arrays of (height, width[, channels]). "
+            "Reshape rows of pixels first"
+        )
+    return [settled(str(row) if isinstance(row, str) else row) for row in rows]
+
+
+def _classes(labels: list[Any]) -> np.ndarray:
+    """NumPy would turn mixed labels into text, and look inside a tuple."""
+    distinct = list(dict.fromkeys(labels))
+    is_plain = len({np.asarray(each).dtype.kind for each in distinct if np.isscalar(each)}) == 1
+    return np.sort(distinct) if is_plain and all(map(np.isscalar, distinct)) else objects(distinct)

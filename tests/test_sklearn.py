@@ -1,0 +1,59 @@
+import pickle
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+
+from fsl_jax import Classifier, InputError, load_model
+from fsl_jax.sklearn import FewShotClassifier, ImageFeatures
+from tests.helpers import SKETCHES
+
+
+@pytest.fixture
+def data(photos):
+    paths = sorted(photos.glob("examples/*/*"))
+    return paths, [path.parent.name for path in paths]
+
+
+def test_it_gives_the_classifiers_answers_from_any_form_and_after_a_pickle(data, photos, backbone):
+    (paths, labels), queries = data, sorted(photos.glob("new/*/5.png"))
+    expected = Classifier.from_examples(photos / "examples", backbone).predict(queries)
+    arrays = np.stack([Image.open(path) for path in paths])
+    for images in (np.array(paths, str)[:, None], arrays):
+        fitted = FewShotClassifier(backbone).fit(images, labels)
+        for each in (fitted, pickle.loads(pickle.dumps(fitted))):
+            chances = each.predict_proba(list(map(Image.open, queries)))
+            assert each.predict(queries).tolist() == [answer.label for answer in expected]
+            assert chances.max(1) == pytest.approx([a.confidence for a in expected], abs=1e-4)
+            assert chances.sum(1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("names", [[10, 9, 2, 1], [1, "1", (2, 3), 2.5]])
+def test_labels_keep_their_type(data, backbone, names):
+    labels = [names["abcd".index(label)] for label in data[1]]
+    assert FewShotClassifier(backbone).fit(data[0], labels).predict(data[0]).tolist() == labels
+
+
+def test_both_work_in_scikit_learns_tools(data, backbone):
+    model = load_model(backbone)
+    pipeline = make_pipeline(ImageFeatures(model), LogisticRegression(C=1e4))
+    for estimator in (FewShotClassifier(model), pipeline):
+        assert cross_val_score(clone(estimator), *data, cv=2).min() > 0.6
+    restored = pickle.loads(pickle.dumps(pipeline.fit(*data)))
+    assert restored.predict(data[0]).tolist() == pipeline.predict(data[0]).tolist()
+
+
+@pytest.mark.filterwarnings("ignore:these look like photos")
+def test_the_model_is_fixed_at_fit_and_mistakes_are_named(data):
+    sketches = sorted(SKETCHES.glob("new/*"))
+    features = ImageFeatures().fit(sketches)
+    assert features.transform(data[0][:2]).shape == (2, len(features.get_feature_names_out()))
+    with pytest.raises(NotFittedError):
+        FewShotClassifier().predict(sketches)
+    with pytest.raises(InputError, match="Reshape"):
+        FewShotClassifier().fit(np.zeros((2, 64)), [0, 1])
