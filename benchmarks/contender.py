@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+import platform
+import re
 import resource
 import sys
 import tempfile
@@ -10,11 +12,13 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import AbstractContextManager
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 from unittest import mock
 
 from fsl_jax.cli import runtime
+from fsl_jax.system.processor import cores
 
 Result = TypeVar("Result")
 WARM_UP_CALLS, WARM_UP_SECONDS = 2, 1.0
@@ -61,6 +65,18 @@ def own_cache(folder: str) -> AbstractContextManager[Any]:
     from huggingface_hub.constants import HF_HOME  # the weights stay where they are
 
     return mock.patch.dict(os.environ, XDG_CACHE_HOME=folder, HF_HOME=HF_HOME)
+
+
+def machine(device: str) -> str:
+    """An accelerator's name, or the processor's with its vector width, which decides the ratios."""
+    if device != "cpu":
+        return device
+    facts = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    name = re.search(r"model name\s*: (.*)", facts)
+    units = {"avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON"}
+    width = next((unit for flag, unit in units.items() if flag in facts), "unknown vectors")
+    extras = " and VNNI" * ("vnni" in facts)
+    return f"{name[1] if name else platform.machine()} with {width}{extras}, {cores()} cores"
 
 
 def peak_memory() -> int:

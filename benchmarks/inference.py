@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.contender import Contender, in_new_process, in_turns
+from benchmarks.contender import Contender, in_new_process, in_turns, machine
 from benchmarks.labelling import write_photos
 from fsl_jax.cli.main import Parser, guarded
 from fsl_jax.reports.progress import say
@@ -21,6 +21,7 @@ from fsl_jax.system.processor import cores
 PHOTOS_A_CORE = {"dinov2-small": 16, "siglip-base": 8, "resnet18": 64, "dinov2-base": 8}
 HEADS = ("mean", "ridge", "tim")
 OURS, FAST = "fsl-jax", "fsl-jax-fast"
+INT8 = "onnxruntime-int8-per-core"
 EPISODES = 10_000
 FEWER_EPISODES = 200  # for `tim`, whose 100 steps make a turn of the full count take minutes
 
@@ -42,6 +43,7 @@ def for_backbone(name: str, runtimes: list[str], folder: Path) -> dict[str, Cont
     paths, weights = sorted(map(str, folder.glob("*/*.jpg"))), folder / "weights.safetensors"
     forms = [OURS, FAST] if in_new_process(write_weights, name, weights) else [OURS]
     peers = [runtime + way for runtime in runtimes for way in ("", "-per-core")]
+    peers += [INT8] * (FAST in forms and "onnxruntime" in runtimes)
     ours = {f: Contender("jax_inference.prepare_features", name, paths, f == FAST) for f in forms}
     return ours | {
         peer: Contender("torch_inference.prepare_features", str(weights), paths, peer)
@@ -67,13 +69,14 @@ def measure(case: str, runtimes: list[str], options: argparse.Namespace) -> list
         rates = in_turns(contenders, options.rounds, options.seconds)
     medians = {name: statistics.median(each) for name, each in rates.items()}
     best_peer = max(
-        (rate for name, rate in medians.items() if name not in (OURS, FAST)), default=None
+        (rate for name, rate in medians.items() if name not in (OURS, FAST, INT8)), default=None
     )
     return [
         {
             "case": case,
             "implementation": name,
             "device": contenders[name].finish()[0],
+            "processor": machine("cpu"),
             "episodes_per_second" if is_head else "images_per_second": rate,
             "slowest": min(rates[name]),
             "fastest": max(rates[name]),
@@ -84,7 +87,7 @@ def measure(case: str, runtimes: list[str], options: argparse.Namespace) -> list
 
 
 def as_table(rows: list[Row]) -> str:
-    lines = [["Case", "Implementation", "Images or episodes/s (range)", "× best peer"]]
+    lines = [["Case", "Implementation", "Images or episodes/s (range)", "× best float32 peer"]]
     for row in rows:
         rate, ratio = (
             row.get("images_per_second") or row["episodes_per_second"],
@@ -92,7 +95,7 @@ def as_table(rows: list[Row]) -> str:
         )
         spread = f"{rate:.1f} ({row['slowest']:.1f}–{row['fastest']:.1f})"
         lines.append([row["case"], row["implementation"], spread, f"{ratio:.2f}" if ratio else ""])
-    return markdown(lines)
+    return f"{machine(rows[0]['device'])}\n\n{markdown(lines)}"
 
 
 def run() -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.contender import in_new_process, own_cache
+from benchmarks.contender import in_new_process, machine, own_cache
 from benchmarks.inference import write_weights
 from benchmarks.labelling import CLASSES, write_photos
 from fsl_jax.cli.main import Parser, guarded
@@ -35,8 +35,13 @@ def run() -> None:
         in_new_process(write_weights, MODEL, weights)
         np.save(means, rng.normal(size=(CLASSES, 384)))
         predict = ["fsl_jax", "predict", "--model", MODEL, "--support", folder / "examples"]
+        exported = folder / "classifier.onnx"
+        seconds("fsl_jax", "export", *predict[2:], "--out", exported)
         rounds = [
             {
+                "`fsl-jax predict --support FILE.onnx`": seconds(
+                    "fsl_jax", "predict", "--support", exported, photo
+                ),
                 f"`fsl-jax predict --model {MODEL}`, 50 examples": seconds(*predict, photo),
                 "A PyTorch script, with its class means stored": seconds(
                     "benchmarks.torch_backbones", weights, means, photo
@@ -48,7 +53,7 @@ def run() -> None:
             for photo in sorted(folder.glob("new/*/*.jpg"))
         ][1:]  # the first fills the caches
     rows = [[name, f"{statistics.median(r[name] for r in rounds):.2f}"] for name in rounds[0]]
-    print(markdown([["From launch to exit", "Seconds"], *rows]))
+    print(machine("cpu"), markdown([["From launch to exit", "Seconds"], *rows]), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.cases import CASES, Case
-from benchmarks.contender import Contender, in_turns
+from benchmarks.contender import Contender, in_turns, machine
 from fsl_jax.cli.main import Parser, guarded
 from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown
@@ -111,8 +111,9 @@ def as_table(rows: list[Row]) -> str:
         )
     first = rows[0]
     return (
-        f"{first['device']}, {first['precision']}, {first['episodes_per_step']} episodes an "
-        f"update, matmul peak {first['matmul_peak'] / 1e9:.0f} GFLOP/s\n\n{markdown(lines)}"
+        f"{machine(first['device'])}, {first['precision']}, {first['episodes_per_step']} "
+        f"episodes an update, matmul peak {first['matmul_peak'] / 1e9:.0f} GFLOP/s\n\n"
+        f"{markdown(lines)}"
     )
 
 
@@ -135,7 +136,7 @@ def draw(rows: list[Row], path: Path) -> None:
             )
         axes.set(title=case, yticks=range(len(names)), ylim=(len(names) - 0.4, -0.6))
         axes.set_yticklabels([] if number % columns else names)
-    save(figure, path, f"Episodes a second ({rows[0]['device']}, {rows[0]['precision']})")
+    save(figure, path, f"Episodes a second ({machine(rows[0]['device'])}, {rows[0]['precision']})")
 
 
 def run() -> None:

@@ -32,15 +32,22 @@ def make_network(weights: str, runtime: str, threads: int) -> Network:
     with warnings.catch_warnings(action="ignore"):  # about tracing, which suits fixed shapes
         example = torch.zeros((BATCH, 224, 224, 3), dtype=torch.uint8)
         torch.onnx.export(network, (example,), f"{weights}.onnx", dynamo=False, input_names=["x"])
+    path = f"{weights}.onnx"
+    if "int8" in runtime:
+        from onnxruntime.quantization import QuantType, quant_pre_process, quantize_dynamic
+
+        quant_pre_process(path, folded := f"{weights}.folded.onnx", skip_symbolic_shape=True)
+        path, kind = f"{weights}.int8.onnx", QuantType.QInt8
+        quantize_dynamic(folded, path, ["MatMul"], per_channel=True, weight_type=kind)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(f"{weights}.onnx", options)
+    session = onnxruntime.InferenceSession(path, options)
     return lambda images: session.run(None, {"x": images})[0]
 
 
 def prepare_features(weights: str, paths: list[str], implementation: str) -> Callable[[], int]:
     """Cores share each batch while threads decode ahead, or with `-per-core` each takes its own."""
-    runtime, _, per_core = implementation.partition("-")
+    runtime, per_core, _ = implementation.partition("-per-core")
     network = make_network(weights, runtime, 1 if per_core else cores())
     threads = ThreadPoolExecutor(cores())
     batches = [paths[start : start + BATCH] for start in range(0, len(paths), BATCH)]

@@ -36,28 +36,40 @@ def errors_by_protocol(
         """Its character and its drawer."""
         return divmod(rows[model.preprocessing.apply(open_image(file)).tobytes()], DRAWERS)
 
-    def error(characters: np.ndarray, drawers: np.ndarray) -> float:
+    def with_any_drawers(characters: np.ndarray) -> float:
+        drawers = rng.random((WAY, DRAWERS)).argsort(axis=1)[:, :2]
         examples, queries = (features[characters, side] for side in drawers.T)
         answers = model.score(examples[:, None], queries, queries_a_call=WAY).argmax(axis=1)
         return float(np.mean(answers != np.arange(WAY)))
 
-    def two_drawers(count: int = 1) -> np.ndarray:
-        return rng.random((count, DRAWERS)).argsort(axis=1)[:, :2]
-
     def within(groups: np.ndarray) -> list[float]:
         alphabets = [np.flatnonzero(images.groups == group) for group in np.unique(groups)]
-        return [error(rng.choice(a, WAY, False), two_drawers(WAY)) for a in alphabets * draws]
+        return [with_any_drawers(rng.choice(each, WAY, False)) for each in alphabets * draws]
+
+    def by_drawers(characters: np.ndarray) -> np.ndarray:
+        """A row for the drawer of the examples, and a column for that of the queries."""
+        drawn = features[characters].swapaxes(0, 1)
+        queries = drawn.reshape(-1, *drawn.shape[2:])
+        scores = [model.score(d[:, None], queries, queries_a_call=len(queries)) for d in drawn]
+        wrong = np.argmax(scores, axis=2).reshape(DRAWERS, DRAWERS, WAY) != np.arange(WAY)
+        return np.where(np.eye(DRAWERS), np.nan, wrong.mean(axis=2))
 
     places = np.array([[[place(t.example), place(t.query)] for t in run] for run in runs])
-    characters, drawers = places[:, :, 0, 0], places[..., 1]
+    characters, (first, second) = places[:, :, 0, 0], places[:, 0, :, 1].T
+    table, run = np.array(list(map(by_drawers, characters))), np.arange(len(runs))
+    of_drawers = (np.nanmean(table, axis=1) + np.nanmean(table, axis=2)) / 2
     errors = {
         "all 20 evaluation alphabets": within(images.groups),
         "the runs' alphabets": within(images.groups[characters]),
-        "the runs' characters": [error(c, two_drawers(WAY)) for c in [*characters] * draws],
-        "one random drawer for each side": [error(c, two_drawers()) for c in [*characters] * draws],
-        "the runs' drawers": list(map(error, characters, drawers)),
+        "the runs' characters": of_drawers,
+        "each run's hardest drawer on one side": of_drawers.max(axis=1),
+        "one of the run's own drawers on one side": of_drawers[run, [first, second]],
+        "the two drawers of the alphabet's other run": table[
+            run ^ 1, [first, second], [second, first]
+        ],
+        "the run's own two drawers": table[run, first, second],
     }
-    return {name: statistics.fmean(each) for name, each in errors.items()}
+    return {name: float(np.mean(each)) for name, each in errors.items()}
 
 
 def run() -> None:

@@ -67,7 +67,7 @@ class Operating:
                 f"they allow {math.ceil(1e5 * self.rates[0]) / 1e5:g} or more"
             )
         cut = np.interp(np.log(false_accepts), np.log(self.rates), self.cuts)
-        return float(self.calibration.chance(cut))
+        return float(self.calibration.chance(np.asarray(cut)))
 
 
 @dataclass(frozen=True)

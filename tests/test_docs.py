@@ -61,7 +61,7 @@ def test_the_api_pages_example_evaluates():
 
 def test_no_python_example_goes_untested():
     tested = {"README.md", "extending.md", "own-images.md", "api.md"}
-    tested |= {"deploying.md", "parts.md"}  # by test_onnx and test_inspector
+    tested |= {"deploying.md", "parts.md", "verification.md"}  # beside the code that they show
     assert {name for name, found in blocks("python").items() if found} == tested
 
 

@@ -66,12 +66,13 @@ def lake(omniglot, monkeypatch, capsys):
 
 @pytest.mark.slow
 def test_lakes_runs_reach_the_docs_figure(lake, results):
-    result = json.loads(lake("--json", "--within-alphabets")[1])
-    stated = re.search(r"\| `omniglot-background` \| \*\*([\d.]+)", results)[1]
+    result = json.loads(lake("--json")[1])
+    stated = re.search(r"Lake's runs themselves[^|]*\| ([\d.]+)", results)[1]
     assert len(result["runs"]) == 20
     assert 100 * result["error"] == pytest.approx(float(stated), abs=0.3)  # one of 400 answers
-    stated = re.search(r"on random episodes[^|]*\| ([\d.]+)", results)[1]
-    assert 100 * result["within_alphabets"] == pytest.approx(float(stated), abs=0.1)
+    model, runs = load_model("omniglot-background"), lake_runs.read_runs()[16:18]
+    hardest, *_, own = lake_runs.errors_by_protocol(model, runs, draws=10).values()
+    assert own == pytest.approx(sum(result["runs"][16:18]) / 2) and 0.07 < hardest < 0.11
 
 
 def test_lakes_runs_refuse_a_model_that_saw_their_alphabets(lake):

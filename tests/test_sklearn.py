@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 from fsl_jax import Classifier, InputError, load_model
 from fsl_jax.sklearn import FewShotClassifier, ImageFeatures
-from tests.helpers import SKETCHES
+from tests.helpers import ROOT, SKETCHES, python_blocks
 
 
 @pytest.fixture
@@ -57,3 +57,9 @@ def test_the_model_is_fixed_at_fit_and_mistakes_are_named(data):
         FewShotClassifier().predict(sketches)
     with pytest.raises(InputError, match="Reshape"):
         FewShotClassifier().fit(np.zeros((2, 64)), [0, 1])
+
+
+def test_the_guides_example_labels_the_sketches(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    exec(python_blocks("deploying.md")[1], names := {})
+    assert names["scores"].mean() == 1

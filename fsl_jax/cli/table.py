@@ -41,4 +41,4 @@ def _results(typed: str) -> list[tuple[str | None, Path]]:
         return [(None, Path(typed))]
     place = Path(pattern).expanduser()
     found = [] if place.exists() else sorted(glob.glob(str(place)))  # noqa: PTH207
-    return [(name, Path(path)) for path in found or [place]]
+    return [(name, Path(path)) for path in found or [str(place)]]

@@ -50,7 +50,7 @@ def training_of(
     method: Mapping[str, Any], preprocessing: Mapping[str, Any], origin: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Its `seed`, and a digest of the `settings`, which models that differ only in that share."""
-    facts = [method, preprocessing, data_name(origin.get("data", ""))]
+    facts: list[Any] = [method, preprocessing, data_name(origin.get("data", ""))]
     facts += [origin.get(name) for name in ("recipe", "init_weights", "folder", "fast")]
     digest = digest_of([json.dumps(facts, sort_keys=True).encode()])
     return {"seed": origin.get("seed"), "settings": digest[:16]}

@@ -51,6 +51,8 @@ class MAML(FittedMethod):
             al., 2019). The last layer's also grows with the way, so one model suits any.
         shared_statistics: Batch norm takes an episode's statistics once, before the steps, for the
             support set and the queries. So running statistics can stand in for them in the test.
+        centred_steps: The last layer takes its steps about the support set's mean. Features after a
+            ReLU share a large mean, along which plain steps overshoot.
     """
 
     encoder: nn.Module = PooledConv4(32)
@@ -62,6 +64,7 @@ class MAML(FittedMethod):
     freeze_statistics: bool = setting(False, "batch norm keeps the statistics of --init")
     learned_rates: bool = setting(False, "learn the rate of each layer at each inner step")
     shared_statistics: bool = setting(False, "batch norm takes its statistics before the steps")
+    centred_steps: bool = setting(False, "the last layer steps about the support set's mean")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -79,7 +82,7 @@ class MAML(FittedMethod):
     def recipe_hints(self) -> dict[str, Any]:
         """Fixed steps suit the way that they were trained for."""
         if self.learned_rates:
-            return {"train_way": 16, "train_query": 3}
+            return {"train_way": 16, "train_query": 3, "learning_rate": 4e-3}
         return {"train_way": 5, "train_shot": 2, "train_query": 5, "episodes_per_step": 4}
 
     def embed(self, images: Array, train: bool = False) -> Array:
@@ -190,7 +193,7 @@ class MAML(FittedMethod):
         targets = members * balancing_weights(members)[:, None] / members.sum()
 
         def support_loss(layer: Array, vectors: Array) -> Array:
-            return -jnp.sum(targets * jax.nn.log_softmax(_logits(layer, vectors)))
+            return -jnp.sum(targets * jax.nn.log_softmax(_logits(layer, vectors - centre[None])))
 
         def descended(weights: Any, loss: Callable[[Any], Array], rates: Any) -> Any:
             slopes = jax.grad(loss)(weights)
@@ -205,10 +208,12 @@ class MAML(FittedMethod):
 
         # No gradient passes back through zeros, so the first step moves the last layer alone.
         vectors, rates = vectors_of(params), self._rates(params, way)
+        centre = targets.sum(axis=1) @ vectors * float(self.centred_steps)
         zeros = jnp.zeros((vectors.shape[1] + 1, way))
         layer = descended(zeros, lambda layer: support_loss(layer, vectors), rates.layer[0])
         later = jax.tree.map(lambda rate: rate[1:], rates)
-        return jax.lax.scan(step, Adapted(params, layer), later, unroll=UNROLLED)[0]
+        params, layer = jax.lax.scan(step, Adapted(params, layer), later, unroll=UNROLLED)[0]
+        return Adapted(params, layer.at[-1].add(-centre @ layer[:-1]))
 
 
 def _logits(layer: Array, vectors: Array) -> Array:

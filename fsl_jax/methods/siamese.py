@@ -1,5 +1,7 @@
 """Siamese network: one encoder, trained on pairs of the same and of different classes."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -18,7 +20,7 @@ from fsl_jax.system.naming import argument
 
 SHARPNESS = 16.0
 ON_MINED_PAIRS = ("contrastive", "verification")
-ON_SIMILARITIES = {
+ON_SIMILARITIES: dict[str, Callable[..., Array]] = {
     "supervised-contrastive": losses.supervised_contrastive_loss,
     "multi-similarity": losses.multi_similarity_loss,
 }

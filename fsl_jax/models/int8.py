@@ -52,7 +52,8 @@ class Int8Network:
             tokens = np.asarray(_first_tokens(self._network, weights, image))
             tapped = self._session.run(None, {"tokens": tokens})
             found = _from_taps(self._network, image.shape[1], frozenset(names), weights, tapped)
-            return Features(*jax.device_get(found), image).only(names)
+            vector, layers, maps = jax.device_get(found)
+            return Features(vector, layers, maps, image).only(names)
 
         with ThreadPoolExecutor(cores()) as threads:
             return concatenated(list(threads.map(of_image, range(len(images)))))
@@ -79,7 +80,7 @@ def _layers(network: Any, params: Mapping[str, Any]) -> Graph:
         own = {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
         tokens = _layer(built, network, own, tokens)
         tapped += [tokens] * (number in network.tapped_layers())
-    shape = [1, "places", network.WIDTH]
+    shape: list[Any] = [1, "places", network.WIDTH]
     first, *others = (helper.make_tensor_value_info(n, FLOAT, shape) for n in ["tokens", *tapped])
     return built.graph([first], others)
 

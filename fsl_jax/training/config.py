@@ -23,7 +23,9 @@ def write_config(folder: Path, plan: Plan, others: Mapping[str, Any]) -> None:
     with reading(path := folder / CONFIG):
         if path.exists() and not path.read_bytes().startswith(HEADER):
             return
-    values = {name: value for name, value in (_flags(plan) | others).items() if value is not None}
+    values = {
+        name: value for name, value in {**_flags(plan), **others}.items() if value is not None
+    }
     lines = [f"{flag(k)[2:]} = {_literal(v)}\n" for k, v in values.items()]
     write_atomically(path, HEADER + "".join(lines).encode(errors="replace"))
 

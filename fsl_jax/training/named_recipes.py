@@ -79,7 +79,13 @@ VERIFICATION = Recipe(
     chosen_on="pairs",
 )
 LEARNING_MAML = MAML(
-    PooledConv4(64), inner_steps=3, encoder_share=0.1, learned_rates=True, shared_statistics=True
+    PooledConv4(64),
+    inner_steps=2,
+    inner_rate=0.5,
+    encoder_share=0.02,
+    learned_rates=True,
+    shared_statistics=True,
+    centred_steps=True,
 )
 BY_PATCHES: dict[str, Any] = {
     "encoder": Directions(),

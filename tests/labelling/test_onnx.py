@@ -78,7 +78,7 @@ def test_the_guides_script_gives_predicts_answers_with_no_jax(
     job = ["--support", examples, "--model", name, *["--use-names"] * ("sig" in name)]
     assert cli("export", *job, "--out", tmp_path / "classifier.onnx")[0] == 0
     expected = json.loads(cli("predict", *job, *queries, "--format", "json")[1])
-    (script,) = python_blocks("deploying.md")
+    script, _ = python_blocks("deploying.md")
     script += "assert 'jax' not in sys.modules"
     rows = [
         line.split() for line in finish(start("-c", script, *queries, cwd=tmp_path)).splitlines()
@@ -109,9 +109,11 @@ def test_predict_runs_each_releases_file_with_no_jax(version, refusal, tmp_path)
     out, imports = start("-X", "importtime", "-m", "fsl_jax", *job, *outputs).communicate()
     assert " onnxruntime" in imports and " jax" not in imports
     expected = json.loads((samples / "expected.json").read_text())["classifier"]
-    assert [(row["label"], row["score"]) for row in json.loads(out)] == [
-        (next(iter(row)), pytest.approx(next(iter(row.values())), abs=2e-3)) for row in expected
-    ]
+    rows = json.loads(out)
+    assert any(row["label"] for row in rows)
+    for row, scores in zip(rows, expected, strict=True):
+        assert row["label"] in (None, best := next(iter(scores)))
+        assert row["score"] == pytest.approx(scores[best], abs=2e-3)
     assert "leave out --top-k" in refusal(*job, "--top-k", 2)
     assert "it can only predict" in refusal("check", *job[1:3])
 

@@ -96,18 +96,24 @@ def test_a_run_evaluates_labels_compares_and_suggests(cli, drawings, tmp_path):
 
 
 def test_learned_rates_and_shared_statistics_are_those_of_a_plain_loop():
-    method = MAML(Normalised(), inner_steps=3, learned_rates=True, shared_statistics=True)
+    method = MAML(
+        Normalised(), inner_steps=3, learned_rates=True, shared_statistics=True, centred_steps=True
+    )
     variables = initialise(method, KEY, (2, 2, 1))
     params = variables["params"] | {"inner_rates": noise(3, 2)}
     everything = EPISODE.as_batch()[0]
 
-    def mistakes(weights, images, labels):
-        inputs = ((images - everything.mean()) / everything.std()).reshape(len(labels), 4)
-        logits = jnp.tanh(inputs @ weights[0]) @ weights[1] + weights[2]
-        return -jax.nn.log_softmax(logits)[np.arange(len(labels)), labels].mean()
+    def vectors(kernel, images):
+        return jnp.tanh(((images - everything.mean()) / everything.std()).reshape(-1, 4) @ kernel)
 
     def expected(params):
         weights = [params["encoder"]["Tanh_0"]["kernel"], jnp.zeros((5, 3)), jnp.zeros(3)]
+        centre = vectors(weights[0], EPISODE.support).mean(axis=0)
+
+        def mistakes(weights, images, labels):
+            logits = (vectors(weights[0], images) - centre) @ weights[1] + weights[2]
+            return -jax.nn.log_softmax(logits)[np.arange(len(labels)), labels].mean()
+
         for inner, last in 0.2 * jnp.exp(params["inner_rates"]):
             slopes = jax.grad(mistakes)(weights, EPISODE.support, np.arange(3).repeat(2))
             rates = inner, last * 3 / 5, last * 3 / 5

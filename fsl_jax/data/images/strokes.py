@@ -60,7 +60,7 @@ def _marks(image: Image.Image) -> np.ndarray:
     from scipy import ndimage
 
     size = [max(1, round(side * CANVAS / max(image.size))) for side in image.size]
-    grey = np.asarray(image.convert("L").resize((*size,), Image.Resampling.BICUBIC), np.float32)
+    grey = np.asarray(image.convert("L").resize(size, Image.Resampling.BICUBIC), np.float32)
     if np.median(grey) < np.quantile(grey, [0.001, 0.999]).mean():  # light ink on a dark ground
         grey = 255 - grey
     paper = ndimage.grey_closing(grey, CANVAS // 16)
