@@ -100,7 +100,7 @@ def sample_indices(
         priority += (alike & within_group).astype(priority.dtype)
     _, chosen = jax.lax.top_k(priority.ravel(), shape.way)
     turns, classes = jnp.divmod(chosen, len(counts))
-    within = _distinct_below(image_key, counts[classes], shape.shot + shape.query)
+    within = _distinct_below(image_key, jnp.asarray(counts)[classes], shape.shot + shape.query)
     starts = jnp.cumsum(counts) - counts
     return starts[classes, None] + within, turns
 

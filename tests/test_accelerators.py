@@ -30,7 +30,7 @@ def test_the_next_batch_is_sent_before_the_last_is_fetched():
 
 def test_every_product_of_features_asks_for_full_precision(backbone):
     lowered = jax.jit(load_model(backbone).features).trace(np.zeros((1, 32, 32, 3), np.uint8))
-    text = lowered.lower(lowering_platforms=["cuda"]).as_text()
+    text = lowered.lower(lowering_platforms=("cuda",)).as_text()
     products = re.findall(r"stablehlo\.(?:convolution|dot_general).*", text)
     assert len(products) >= 20 and all("HIGHEST" in line for line in products)
 

@@ -88,10 +88,10 @@ def _variance_of_mean(values: np.ndarray) -> float:
     return float(values.var(ddof=1) / len(values)) if len(values) > 1 else Z95**-2
 
 
-def _by_seed(entries: Sequence[Entry]) -> np.ndarray:
+def _by_seed(entries: Sequence[Entry], figure: str = "accuracy") -> np.ndarray:
     """A model that was measured twice counts once."""
     groups = _grouped(entries, lambda entry: entry.result["training"]["seed"])
-    return np.array([np.mean([e.result["accuracy"] for e in group]) for group in groups.values()])
+    return np.array([np.mean([e.result[figure] for e in group], 0) for group in groups.values()])
 
 
 def _by_episodes(entries: Sequence[Entry]) -> dict[str, np.ndarray]:
@@ -105,7 +105,7 @@ def _by_episodes(entries: Sequence[Entry]) -> dict[str, np.ndarray]:
         return repr([result["query"], result["seed"], sorted(result["per_class"]), count])
 
     return {
-        met: np.mean([entry.result["episode_accuracies"] for entry in group], axis=0)
+        met: _by_seed(group, "episode_accuracies").mean(axis=0)
         for met, group in _grouped(entries, episodes).items()
     }
 

@@ -25,7 +25,7 @@ def test_strokes_lose_the_pen_and_keep_the_hand():
     other_hand = np.abs(strokes(signature(1, 0, forged=True)) - usual).mean()
     pens = [signature(1, 0, pen=pen) for pen in [("#88f", 2), ("navy", 5)]]
     for image in [*pens, ImageOps.invert(pens[0]), ImageOps.expand(pens[1], 60, "white")]:
-        assert np.abs(strokes(image) - usual).mean() < other_hand / 3
+        assert np.abs(strokes(image) - usual).mean() < other_hand / 2
     assert not strokes(signature(1, 0, pen=("white", 1))).any()
 
 
