@@ -74,7 +74,7 @@ def _from_taps(network: Any, height: int, names: frozenset[str], weights: Any, t
 def _layers(network: Any, params: Mapping[str, Any]) -> Graph:
     from onnx import helper
 
-    built, tokens, tapped = Builder(), "tokens", []
+    built, tokens, tapped = Builder(signed=_signed_sums_are_right()), "tokens", []
     for number in range(network.DEPTH):
         prefix = f"encoder.layer.{number}."
         own = {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
@@ -83,6 +83,17 @@ def _layers(network: Any, params: Mapping[str, Any]) -> Graph:
     shape: list[Any] = [1, "places", network.WIDTH]
     first, *others = (helper.make_tensor_value_info(n, FLOAT, shape) for n in ["tokens", *tapped])
     return built.graph([first], others)
+
+
+def _signed_sums_are_right() -> bool:
+    """They are with VNNI, and on ARM."""
+    from onnx import helper
+
+    built, ones = Builder(signed=True), np.ones((64, 64), np.float32)
+    names = "rows", built.product_in_int8("rows", ones)
+    rows, sums = (helper.make_tensor_value_info(name, FLOAT, ones.shape) for name in names)
+    session = session_of(built.graph([rows], [sums]).SerializeToString())
+    return np.allclose(session.run(None, {"rows": ones})[0], len(ones), 1e-3)
 
 
 def _layer(built: Builder, network: Any, params: Mapping[str, Any], tokens: str) -> str:

@@ -16,16 +16,19 @@ from fsl_jax.system.files import digest_of
 OPSET, IR_VERSION = 21, 10
 INPUT = "image"
 TOLERANCE = 1e-3
-LARGEST_WEIGHT = 63  # with 127, sums overflow on processors without VNNI
 FLOAT = 1  # as ONNX numbers its types
 
 Graph = Any  # onnx.ModelProto, of an extra
 
 
 class Builder:
-    """A graph, node by node. A value goes by its name, and an array becomes a constant."""
+    """A graph, node by node. A value goes by its name, and an array becomes a constant.
 
-    def __init__(self, prefix: str = "") -> None:
+    `signed` weights are faster, but their sums overflow on some processors.
+    """
+
+    def __init__(self, prefix: str = "", signed: bool = False) -> None:
+        self._zero = np.int8(0) if signed else np.uint8(128)
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self._names = (f"{prefix}{number}" for number in itertools.count())
@@ -45,9 +48,10 @@ class Builder:
 
     def product_in_int8(self, rows: str, kernel: np.ndarray) -> str:
         """With a scale for each output channel, and one for `rows` that is found as it runs."""
-        steps = np.maximum(np.abs(kernel).max(axis=0), 1e-12) / LARGEST_WEIGHT
+        steps = np.maximum(np.abs(kernel).max(axis=0), 1e-12) / 127
         whole, step, zero = self.add("DynamicQuantizeLinear", rows, outputs=3)
-        sums = self.add("MatMulInteger", whole, np.rint(kernel / steps).astype(np.int8), zero)
+        weights = (np.rint(kernel / steps) + self._zero).astype(self._zero.dtype)
+        sums = self.add("MatMulInteger", whole, weights, zero, self._zero)
         return self.add("Mul", self.add("Cast", sums, to=FLOAT), self.add("Mul", step, steps))
 
     def graph(self, inputs: Any, outputs: Any) -> Graph:

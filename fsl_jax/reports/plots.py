@@ -143,7 +143,7 @@ def roc(figures: Mapping[str, Any]) -> Figure:
     axes.set(xscale="log", xlabel="false accepts, %", ylabel="true accepts, %", ylim=(0, 101))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.grid(alpha=0.3)
-    axes.legend(loc="lower right")
+    axes.legend()
     return figure
 
 

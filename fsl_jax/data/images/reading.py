@@ -45,7 +45,7 @@ class ImageFile:
 
     @classmethod
     def on_disk(cls, path: PathLike) -> "ImageFile":
-        place = Path(path)
+        place = path if isinstance(path, Path) else Path(path)
         return cls(str(path), partial(_open_regular, place), place)
 
     @classmethod
@@ -133,8 +133,13 @@ def is_image(file: ImageFile) -> bool:
 
 
 def has_image_suffix(name: str) -> bool:
-    suffix, readable = Path(name).suffix.lower(), decoding.formats()
+    suffix, readable = suffix_of(name), decoding.formats()
     return suffix in HEIF_SUFFIXES or Image.EXTENSION.get(suffix) in readable
+
+
+def suffix_of(name: str) -> str:
+    """In lower case. Making a `Path` of each name would double the time of a large listing."""
+    return os.path.splitext(name)[1].lower()  # noqa: PTH122
 
 
 @contextmanager
@@ -143,7 +148,7 @@ def opened(file: ImageFile) -> Iterator[IO[bytes]]:
         with file.open() as stream:
             yield stream
     except Image.UnidentifiedImageError as error:
-        heif = Path(file.name).suffix.lower() in HEIF_SUFFIXES
+        heif = suffix_of(file.name) in HEIF_SUFFIXES
         cause = "HEIC needs a plug-in: pip install pillow-heif" if heif else "it is not an image"
         raise UnreadableImageError(f"cannot read {file.name}: {cause}") from error
     except Exception as error:  # decoders raise many kinds on a damaged file

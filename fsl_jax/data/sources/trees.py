@@ -15,6 +15,7 @@ from fsl_jax.data.images.reading import (
     has_image_suffix,
     is_image,
     opened,
+    suffix_of,
 )
 from fsl_jax.errors import FewShotWarning, InputError, some_of
 from fsl_jax.system.files import PathLike, reading
@@ -87,7 +88,7 @@ def base_name(file: ImageFile) -> str:
 
 
 def _may_be_a_picture(file: ImageFile) -> bool:
-    if Path(file.name).suffix.lower() not in NO_PICTURES:
+    if suffix_of(file.name) not in NO_PICTURES:
         with suppress(UnreadableImageError), opened(file) as stream:
             start = stream.read(1024)
             return b"\0" in start or b"<svg" in start or start.startswith((b"%P", b"\xff\n"))
@@ -95,7 +96,7 @@ def _may_be_a_picture(file: ImageFile) -> bool:
 
 
 def is_unsupported(name: str) -> bool:
-    return Path(name).suffix.lower() in UNSUPPORTED
+    return suffix_of(name) in UNSUPPORTED
 
 
 def read_tree(path: PathLike, skip_unreadable: bool = False) -> Folder:
