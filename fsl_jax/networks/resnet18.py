@@ -25,7 +25,7 @@ FEWEST_FOR_WINOGRAD = 8  # images, to pay for transforming filters this wide
 class ResNet18(Layered):
     """The global average of the last maps. The pretrained batch statistics are never updated."""
 
-    BEST_BATCH = 8
+    BEST_BATCH = 16
     ADAPTED = ("conv1", "conv2")
 
     @nn.compact
