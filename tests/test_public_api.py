@@ -39,7 +39,8 @@ def signature(function):
 def is_own(kind, member):
     """A public method that the class does not merely fill in for a public base."""
     bases = [base for base in kind.__mro__[1:] if base.__module__.startswith(("fsl_jax", "flax"))]
-    return member[0] != "_" and not any(hasattr(base, member) for base in bases)
+    is_added = member.endswith("_request")  # by scikit-learn
+    return member[0] != "_" and not is_added and not any(hasattr(base, member) for base in bases)
 
 
 def python_lines():

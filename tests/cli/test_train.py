@@ -28,6 +28,7 @@ def test_a_run_leaves_the_outputs_of_the_contract(tiny_run):
         "curves",
         "episode",
         "confusion",
+        "roc",
     }
     for picture in tiny_run.glob("plots/*.png"):
         content = picture.with_suffix(".pdf").read_bytes()
