@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
 from typing import Any
 
 import jax
@@ -22,9 +23,16 @@ def batch_factor() -> int:
 
 def compiled_exactly(*static: int) -> Callable[[Callable[..., Any]], Any]:
     """`jax.jit` for answers that are compared or cached. Accelerators round products by default."""
-    return lambda function: jax.jit(
-        jax.default_matmul_precision("highest")(function), static_argnums=static
-    )
+
+    def compiled(function: Callable[..., Any]) -> Any:
+        @wraps(function)
+        def exact(*arguments: Any, **named: Any) -> Any:
+            with jax.default_matmul_precision("highest"):
+                return function(*arguments, **named)
+
+        return jax.jit(exact, static_argnums=static)
+
+    return compiled
 
 
 def in_batches(workers: Sequence[Worker], rows: Any, size: int, *, padded: bool = True) -> Any:

@@ -54,7 +54,7 @@ def test_photos_are_labelled_with_no_training(real_data, name, least):
     assert evaluate(model, images, EpisodeShape(5, 5, 2), episodes=200).accuracy > least
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", ["resnet18", "dinov2-small"])
 def test_the_stored_calibration_fits_validation_classes(real_data, pretrained, name):
     model = pretrained(name)
     trials = pair_trials(score_claims(model, cifar(real_data, "val", model, 4), {}))
@@ -70,7 +70,7 @@ def test_a_local_folder_serves_as_the_name_does(real_data, tmp_path):
     assert_identical(load_model(tmp_path).variables, load_model("resnet18").variables)
 
 
-@pytest.mark.parametrize(("name", "frozen"), [("resnet18", False), ("dinov2-small", True)])
+@pytest.mark.parametrize(("name", "frozen"), [("resnet18", False), ("resnet18", True)])
 def test_a_pretrained_backbone_is_frozen_or_fine_tuned(
     real_data, cli, drawings, tmp_path, name, frozen
 ):

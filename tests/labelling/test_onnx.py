@@ -10,7 +10,8 @@ from PIL import Image
 from experiments.scenes import in_scene, on_white, painted
 from fsl_jax import Classifier, InputError, OnnxClassifier, Preprocessing, load_model
 from fsl_jax.classify import onnx_file
-from tests.helpers import ROOT, SKETCHES, finish, python_blocks, start, write_textures
+from fsl_jax.classify.classifier import fitted_classifier
+from tests.helpers import ROOT, SKETCHES, finish, noise, python_blocks, start, unit, write_textures
 
 needs_onnx = pytest.mark.skipif(not importlib.util.find_spec("jax2onnx"), reason="the onnx extra")
 
@@ -42,6 +43,15 @@ def test_every_inductive_head_answers_alike(backbone, photos, tmp_path, head):
 
 @needs_onnx
 @pytest.mark.slow
+def test_class_names_are_exported_too(backbone, photos, tmp_path):
+    usual, names = Classifier.from_examples(photos / "examples", backbone), unit(noise(4, 512))
+    head = dataclasses.replace(usual.head, name_weights=(0.4,))
+    classifier = fitted_classifier(usual.model, head, usual.examples, names, cache=True)
+    assert_exports(classifier, sorted(photos.glob("new/*/5.png")), tmp_path / "a.onnx")
+
+
+@needs_onnx
+@pytest.mark.slow
 def test_a_scene_is_told_from_a_catalogue_picture_alike(backbone, tmp_path):
     small = load_model(backbone)
     model = dataclasses.replace(small, preprocessing=Preprocessing(96, "rgb"))
@@ -64,18 +74,15 @@ def test_trained_models_answer_alike(model, tmp_path):
 @needs_onnx
 @pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
-@pytest.mark.parametrize("name", ["dinov2-small", "siglip-base"])
-def test_the_guides_script_gives_predicts_answers_with_no_jax(
-    cli, pretrained, photos, tmp_path, name
-):
-    pretrained(name)
+def test_the_guides_script_gives_predicts_answers_with_no_jax(cli, pretrained, photos, tmp_path):
+    pretrained(name := "dinov2-small")
     exif = Image.Exif()
     exif[274] = 6  # a phone's photo: large, oblong, and on its side
     phone = Image.open(photos / "new" / "b" / "5.png").resize((2800, 2100))
     phone.save(tmp_path / "phone.jpg", exif=exif)
     queries = [tmp_path / "phone.jpg", photos / "new" / "c" / "5.png"]
     examples = write_textures(tmp_path / "examples", "abc", 3)
-    job = ["--support", examples, "--model", name, *["--use-names"] * ("sig" in name)]
+    job = ["--support", examples, "--model", name]
     assert cli("export", *job, "--out", tmp_path / "classifier.onnx")[0] == 0
     expected = json.loads(cli("predict", *job, *queries, "--format", "json")[1])
     script, _ = python_blocks("deploying.md")

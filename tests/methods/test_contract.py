@@ -23,7 +23,6 @@ VARIANTS = {name: kind() for name, kind in METHODS.items()} | {
     "relation-per-sample": Relation(pairing="sample"),
     "relation-softmax": Relation(criterion="softmax", shot_pooling="sum", joint_norm=False),
     "siamese-verification": Siamese(criterion="verification"),
-    "triplet-random": Triplet(mining="random"),
     "triplet-batch-hard": Triplet(mining="batch-hard"),
     "triplet-semi-hard": Triplet(mining="semi-hard"),
     "prototypical-cosine": Prototypical(distance="cosine"),

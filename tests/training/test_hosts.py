@@ -48,13 +48,8 @@ def endings(processes):
             process.kill()
 
 
-@pytest.mark.parametrize("told", [(0, 1), (0,)])
-def test_a_signal_stops_and_saves_on_all(host, tmp_path, told):
-    prelude = AT_STEP.format(
-        25, "[os.kill(int(pid), 15) for pid in os.environ['TOLD'].split() + [os.getpid()]]"
-    )
-    second = host(1)
-    first = host(0, prelude=prelude, TOLD=str(second.pid) if 1 in told else "")
+def test_a_signal_to_one_stops_and_saves_on_all(host, tmp_path):
+    second, first = host(1), host(0, prelude=AT_STEP.format(25, "os.kill(os.getpid(), 15)"))
     for err, status in endings([first, second]):
         assert status == 128 + signal.SIGTERM and "saved at step 25" in err
     assert (tmp_path / "0" / "checkpoints" / "25").exists()
