@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from fsl_jax.classify.classifier import Classifier, answerable, chunks_for, request_of
+from fsl_jax.classify.classifier import Classifier
 from fsl_jax.classify.decision import Decision, decide
 from fsl_jax.classify.embed import embed_images
 from fsl_jax.classify.embedding import objects
 from fsl_jax.classify.model_choice import as_model
+from fsl_jax.classify.queries import answerable, chunks_for, request_of
 from fsl_jax.data.images.reading import ImageSource, settled
 from fsl_jax.errors import InputError, require_extra
 from fsl_jax.features import VECTOR, concatenated

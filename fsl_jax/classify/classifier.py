@@ -1,7 +1,7 @@
 """Labelling new images from a few examples."""
 
 import dataclasses
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,33 +11,31 @@ import numpy as np
 
 from fsl_jax.classify import classifier_file
 from fsl_jax.classify.check import Check, check_examples
-from fsl_jax.classify.decision import Request, explainer, predictions_of
+from fsl_jax.classify.decision import explainer
 from fsl_jax.classify.embedding import (
     USUAL,
     Embedded,
     Progress,
-    embed_chunks,
     embed_whole,
-    require_room,
     unwatched,
 )
 from fsl_jax.classify.examples import NONE, Examples, embed_examples, embedded_again
 from fsl_jax.classify.model_choice import as_model
 from fsl_jax.classify.prediction import Prediction
+from fsl_jax.classify.queries import answers_of, chunks_for, request_of
 from fsl_jax.classify.rejection import Rejection, rejection_at, strangers_admitted
 from fsl_jax.classify.scenes import with_scenes
 from fsl_jax.data.dataset import canonical
-from fsl_jax.data.images.reading import Images, ImageSource
+from fsl_jax.data.images.reading import Images
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.support import Support, find_support, saved_classifier
 from fsl_jax.errors import InputError
-from fsl_jax.features import MAPS, concatenated
 from fsl_jax.heads import Head
 from fsl_jax.heads.fitted import Fitted, Scenes, fit
 from fsl_jax.models.class_names import embed_names, require_reader
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.file import Own
-from fsl_jax.models.head_choice import choose_head, is_transductive, suited
+from fsl_jax.models.head_choice import choose_head, suited
 from fsl_jax.system.files import PathLike
 
 
@@ -302,54 +300,3 @@ def fitted_classifier(
 def _fit(head: Head, examples: Examples, most_trials: int | None = None) -> Fitted:
     features, way = examples.images.features, len(examples.outcomes)
     return fit(head, features, examples.labels, way, examples.distinct, most_trials)
-
-
-def request_of(
-    classifier: Classifier,
-    top_k: int = 1,
-    reject_below: float = 0.0,
-    reject_unknown: float | None = None,
-    transductive: bool = False,
-) -> Request:
-    fitted, rejection = classifier.fitted, classifier.rejection
-    if reject_unknown is not None:
-        rejection = rejection_at(fitted, classifier.examples, reject_unknown)
-    taught = is_transductive(fitted.head, transductive) and not fitted.head.transductive
-    return Request(top_k, reject_below, rejection.likeness if rejection else -np.inf, taught)
-
-
-def chunks_for(
-    classifier: Classifier, sources: Iterable[ImageSource], skip_unreadable: bool = False
-) -> Generator[Embedded, None, None]:
-    """Any query may turn out to be a scene, and its maps cost nothing while it is embedded."""
-    model, in_passing = classifier.model, [MAPS] * bool(classifier.fitted.scenes)
-    return embed_chunks(
-        model, sources, skip_unreadable, classifier.cache, classifier.reads, in_passing
-    )
-
-
-def answers_of(
-    classifier: Classifier, chunks: Iterable[Embedded], request: Request
-) -> Iterator[tuple[Embedded, list[Prediction]]]:
-    for queries in answerable(classifier, chunks, request):
-        yield queries, predictions_of(classifier, queries, request)
-
-
-def answerable(
-    classifier: Classifier, chunks: Iterable[Embedded], request: Request
-) -> Iterator[Embedded]:
-    """Each chunk as it comes; or, if queries affect one another, all that came as one."""
-    if not (request.taught or classifier.fitted.head.transductive):
-        yield from chunks
-        return
-    pool, failure = list[Embedded](), None
-    try:
-        for chunk in chunks:
-            pool.append(dataclasses.replace(chunk, features=chunk.features.only(classifier.reads)))
-            require_room(classifier.model, int(chunk.positions[-1]) + 1, classifier.reads)
-    except (InputError, KeyboardInterrupt) as error:
-        failure = error  # what was embedded is still labelled
-    if pool:
-        yield concatenated(pool)
-    if failure:
-        raise failure

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from fsl_jax.calibration import calibration_error, roc_auc
-from fsl_jax.classify.classifier import Classifier, answers_of, chunks_for, request_of
+from fsl_jax.classify.classifier import Classifier
 from fsl_jax.classify.embedding import Embedded
 from fsl_jax.classify.examples import NONE
+from fsl_jax.classify.queries import answers_of, chunks_for, request_of
 from fsl_jax.data.dataset import canonical
 from fsl_jax.data.sources.support import Support, find_support
 from fsl_jax.errors import FewShotWarning, InputError, some_of
