@@ -66,7 +66,7 @@ def compare(
     """
     query, references = settled(a), list(listed(b))
     if len(references) > 1:  # a copy would make them seem to agree better than they do
-        references = distinct(references)[0]
+        references = list(distinct(references)[0].values())
     if not 0 < len(references) <= MOST_REFERENCES:
         raise InputError(f"give from 1 to {MOST_REFERENCES} references, not {len(references)}")
     similarity = similarity_for([query, *references], model, support, cache)
@@ -92,8 +92,8 @@ def compare_pairs(
     """
     is_table = isinstance(pairs, str | os.PathLike)
     rows: Any = read_pairs(Path(pairs), answered=False) if is_table else pairs  # type: ignore[arg-type]
-    images, places = distinct([settled(image) for row in rows for image in row[:2]])
-    if not images:
+    by_digest, places = distinct([settled(image) for row in rows for image in row[:2]])
+    if not (images := list(by_digest.values())):
         return []
     similarity = similarity_for(images, model, support, cache)
     cut = threshold_of(similarity.operating, threshold, false_accepts)
@@ -101,8 +101,8 @@ def compare_pairs(
     return _comparisons(scores_of(raw, similarity.operating), cut)
 
 
-def distinct(sources: Sequence[ImageSource]) -> tuple[list[ImageSource], np.ndarray]:
-    """Each picture once, and the place of each of `sources` among them."""
+def distinct(sources: Sequence[ImageSource]) -> tuple[dict[str, ImageSource], np.ndarray]:
+    """Each picture once, by its digest, and the place of each of `sources` among them."""
     digests: dict[int | Path, str] = {}
     numbers: dict[str, tuple[int, ImageSource]] = {}
     places = []
@@ -110,7 +110,7 @@ def distinct(sources: Sequence[ImageSource]) -> tuple[list[ImageSource], np.ndar
         key = (isinstance(source, ImageFile) and source.path) or id(source)
         digests[key] = digests.get(key) or content_digest(source)
         places.append(numbers.setdefault(digests[key], (len(numbers), source))[0])
-    return [source for _, source in numbers.values()], np.array(places, int)
+    return {digest: source for digest, (_, source) in numbers.items()}, np.array(places, int)
 
 
 def points_of(

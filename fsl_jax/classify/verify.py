@@ -12,7 +12,7 @@ import numpy as np
 from fsl_jax.classify.classifier import Classifier
 from fsl_jax.classify.compare import distinct, points_of
 from fsl_jax.classify.similarity import scores_of, similarity_for, threshold_of
-from fsl_jax.data.images.reading import ImageSource, content_digest, settled
+from fsl_jax.data.images.reading import ImageSource, settled
 from fsl_jax.data.sources.pair_lists import read_pairs
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.evaluation.statistics import half_width
@@ -46,14 +46,13 @@ def verify(
     """
     listed = read_pairs(Path(pairs)) if isinstance(pairs, str | os.PathLike) else list(pairs)
     sources = [settled(image) for a, b, _ in listed for image in (a, b)]
-    images, places = distinct(sources)
-    places = places.reshape(-1, 2)
+    by_digest, places = distinct(sources)
+    images, digests, places = list(by_digest.values()), list(by_digest), places.reshape(-1, 2)
     if isinstance(model, Classifier):
         similarity = similarity_for(images, model.model, model, cache)
     else:
         similarity = similarity_for(images, model, None, cache)
     threshold = threshold_of(similarity.operating, None, false_accepts)
-    digests = [content_digest(image) for image in images]
     seen = np.array(seen_among(similarity.model, images, digests), bool)[places].any(axis=1)
     twice = places[:, 0] == places[:, 1]
     for pairs_left, cause in [

@@ -112,8 +112,8 @@ def _on_defects(options: argparse.Namespace, good: list[Any]) -> None:
     from fsl_jax.cli.model_flags import inspector_of
     from fsl_jax.labelling import measure_inspector
 
-    _refuse_with("inspection", options, "splits", "retrieval", "plot", "head", "fast", "framing")
-    _refuse_with("inspection", options, "impostors", "false_accepts")
+    of_others = ("splits", "retrieval", "plot", "head", "fast", "framing")
+    _refuse_with("inspection", options, *of_others, "impostors", "false_accepts")
     inspector = inspector_of(options, good)
     result = measure_inspector(inspector, options.data, skip_unreadable=options.skip_unreadable)
     print(json.dumps(result, indent=2) if options.json else text.inspection_report(result))

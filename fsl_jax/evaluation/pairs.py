@@ -99,8 +99,9 @@ def verification(
     passed, wrongly = result["true_accepts"], next(iter(result["impostors"].values()))
     result["accuracy"] = None if passed is None else (passed + 1 - wrongly["false_accepts"]) / 2
     operating = thresholds.operating(ENOUGH_REFERENCES)
-    trials = reference_trials(claims, ENOUGH_REFERENCES, thresholds.usual_distance or 0)
-    if operating and trials and (false_accepts or 1) >= operating.rates[0]:
+    if not operating or (false_accepts or 1) < operating.rates[0]:
+        return result
+    if trials := reference_trials(claims, ENOUGH_REFERENCES, thresholds.usual_distance or 0):
         result["references"] = {"count": ENOUGH_REFERENCES} | figures(trials, operating)
     return result
 
