@@ -12,15 +12,16 @@ import time
 from pathlib import Path
 
 from benchmarks.contender import in_new_process, machine
-from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
 from fsl_jax.reports.progress import say
 from fsl_jax.system.files import write_atomically
 
 ROOT = Path(__file__).parent.parent
 TESTS = [
-    *("tests/test_accelerators.py", "tests/test_distances.py", "tests/test_patches.py"),
-    *("tests/heads/test_inductive.py", "tests/methods/test_scores.py", "tests/test_samples.py"),
-    "tests/labelling/test_classifier.py",
+    *("tests/training/test_accelerators.py", "tests/test_distances.py", "tests/test_patches.py"),
+    *("tests/heads/test_inductive.py", "tests/methods/test_scores.py", "tests/test_migrations.py"),
+    "tests/jobs/test_classifier.py",
 ]
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from benchmarks.contender import in_new_process, peak_memory
 from fsl_jax.cli import runtime
-from fsl_jax.cli.main import Parser, guarded, main
+from fsl_jax.cli.main import guarded, main
+from fsl_jax.cli.parser import Parser
 from fsl_jax.reports.text import markdown
 
 EPISODES = 1000

@@ -12,7 +12,8 @@ import numpy as np
 
 from benchmarks.contender import Contender, in_new_process, in_turns, machine
 from benchmarks.labelling import write_photos
-from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
 from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown
 from fsl_jax.settings import require_range

@@ -15,7 +15,8 @@ from PIL import Image
 
 from benchmarks.contender import in_new_process, own_cache, peak_memory
 from fsl_jax.cli import runtime
-from fsl_jax.cli.main import Parser, guarded, main
+from fsl_jax.cli.main import guarded, main
+from fsl_jax.cli.parser import Parser
 from fsl_jax.reports.text import markdown
 
 CLASSES, SHOTS = 10, 20

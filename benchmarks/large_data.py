@@ -10,7 +10,8 @@ from PIL import Image
 
 from benchmarks.contender import in_new_process, peak_memory
 from fsl_jax.cli import runtime
-from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
 from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown
 

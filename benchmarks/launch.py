@@ -8,7 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
 from fsl_jax.data.open_dataset import open_dataset
 from fsl_jax.reports.text import markdown
 

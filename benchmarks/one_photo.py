@@ -12,7 +12,8 @@ import numpy as np
 from benchmarks.contender import in_new_process, machine, own_cache
 from benchmarks.inference import write_weights
 from benchmarks.labelling import CLASSES, write_photos
-from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
 from fsl_jax.reports.text import markdown
 
 MODEL, ROUNDS = "dinov2-small", 5

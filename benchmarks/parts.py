@@ -10,7 +10,8 @@ from PIL import Image
 from benchmarks.contender import in_new_process, own_cache, peak_memory
 from experiments.scenes import in_scene, on_white, painted
 from fsl_jax.cli import runtime
-from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
 from fsl_jax.reports.text import markdown
 
 WARM_UP = 32  # queries

@@ -8,7 +8,8 @@ from pathlib import Path
 from benchmarks.cases import Case
 from benchmarks.contender import Contender, in_new_process
 from benchmarks.evaluation import predict
-from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
 from fsl_jax.reports.text import markdown
 
 BASE = Case("relation", way=5, shot=1, query=5)

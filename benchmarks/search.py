@@ -11,7 +11,8 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.contender import in_new_process, machine, own_cache
-from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
 from fsl_jax.reports.text import markdown
 
 A_FOLDER, DISTINCT = 1000, 64

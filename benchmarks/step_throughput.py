@@ -11,7 +11,8 @@ from typing import Any
 
 from benchmarks.cases import CASES, Case
 from benchmarks.contender import Contender, in_turns, machine
-from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
 from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown
 from fsl_jax.settings import require_range

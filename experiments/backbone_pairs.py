@@ -4,10 +4,11 @@ import numpy as np
 
 from fsl_jax import load_model
 from fsl_jax.calibration import fit_calibration
-from fsl_jax.classify.embedding import embed_whole
 from fsl_jax.cli import runtime
-from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
 from fsl_jax.data.sources.support import find_support
+from fsl_jax.jobs.embedding import embed_whole
 from fsl_jax.models.backbones import PRETRAINED
 from fsl_jax.verification import balanced
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from fsl_jax import Classifier, Encoder, InputError, load_model, open_dataset
 from fsl_jax.cli import runtime
-from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
 from fsl_jax.data.builtin.lake_runs import Trial, read_runs
 from fsl_jax.data.builtin.omniglot import background_split
 from fsl_jax.data.images.reading import ImageFile, open_image

@@ -9,7 +9,8 @@ from PIL import Image, ImageFilter
 
 from fsl_jax import load_model
 from fsl_jax.cli import runtime
-from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
 from fsl_jax.data.builtin.omniglot import standard_split
 from fsl_jax.data.builtin.omniglot_archives import find_archives
 from fsl_jax.data.image_set import read_classes

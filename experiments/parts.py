@@ -9,7 +9,8 @@ import numpy as np
 from experiments.remembering import remembering
 from fsl_jax import Classifier, InputError, Inspector, load_model
 from fsl_jax.cli import runtime
-from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
 from fsl_jax.data.sources.folders import folder_labels
 from fsl_jax.data.sources.inspection_sets import read_inspection_set
 from fsl_jax.data.sources.labels import ALL, by_class

@@ -11,15 +11,15 @@ from scipy.special import log_softmax, softmax
 
 from fsl_jax import Classifier, Encoder
 from fsl_jax.calibration import roc_auc
-from fsl_jax.classify.classifier import fitted_classifier
-from fsl_jax.classify.decision import predictions_of
-from fsl_jax.classify.embedding import Embedded, embed_whole
-from fsl_jax.classify.examples import Examples
-from fsl_jax.classify.pair_metric import fit_pairs
-from fsl_jax.classify.queries import request_of
 from fsl_jax.data.sources.support import find_support
 from fsl_jax.heads import Auto, Logistic
 from fsl_jax.heads.base import state_of, verdict_of
+from fsl_jax.jobs.classifier import fitted_classifier
+from fsl_jax.jobs.decision import predictions_of
+from fsl_jax.jobs.embedding import Embedded, embed_whole
+from fsl_jax.jobs.examples import Examples
+from fsl_jax.jobs.pair_metric import fit_pairs
+from fsl_jax.jobs.queries import request_of
 from fsl_jax.labelling.suggestions import most_useful
 from fsl_jax.models.backbones import record_of
 from fsl_jax.models.class_names import embed_names

@@ -19,7 +19,8 @@ from experiments.photo_trials import LOGISTIC, MEANS, Answers, PhotoSet
 from fsl_jax import InputError, load_model
 from fsl_jax.calibration import calibration_error, roc_auc
 from fsl_jax.cli import runtime
-from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
 from fsl_jax.heads import Auto
 from fsl_jax.models.backbones import PRETRAINED
 from fsl_jax.models.head_choice import AUTO

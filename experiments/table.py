@@ -9,7 +9,8 @@ from experiments import cifar_table
 from experiments.remembering import remembering
 from fsl_jax import Encoder, InputError, Model, load_model, open_dataset
 from fsl_jax.cli import runtime
-from fsl_jax.cli.main import Parser, guarded
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
 from fsl_jax.data.dataset import Dataset, unseen
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation import evaluate

@@ -6,17 +6,17 @@ from fsl_jax.errors import DivergedError, FewShotWarning, InputError
 from fsl_jax.system.lazy import on_first_use
 
 if TYPE_CHECKING:
-    from fsl_jax.classify.classifier import Classifier
-    from fsl_jax.classify.compare import compare
-    from fsl_jax.classify.inspector import Inspection, Inspector
-    from fsl_jax.classify.onnx_classifier import OnnxClassifier
-    from fsl_jax.classify.prediction import Prediction
-    from fsl_jax.classify.rejection import Rejection
     from fsl_jax.data.dataset import Dataset
     from fsl_jax.data.image_set import ImageSet
     from fsl_jax.data.images.preprocessing import Preprocessing
     from fsl_jax.data.open_dataset import open_dataset
     from fsl_jax.features import Features
+    from fsl_jax.jobs.classifier import Classifier
+    from fsl_jax.jobs.compare import compare
+    from fsl_jax.jobs.inspector import Inspection, Inspector
+    from fsl_jax.jobs.onnx_classifier import OnnxClassifier
+    from fsl_jax.jobs.prediction import Prediction
+    from fsl_jax.jobs.rejection import Rejection
     from fsl_jax.models.backbones import Backbone
     from fsl_jax.models.encoder import Encoder
     from fsl_jax.models.file import load_model, save_model
@@ -51,17 +51,17 @@ _HOMES = {
     "Backbone": "models.backbones",
     "Encoder": "models.encoder",
     "Features": "features",
-    "Rejection": "classify.rejection",
-    "Classifier": "classify.classifier",
+    "Rejection": "jobs.rejection",
+    "Classifier": "jobs.classifier",
     "Dataset": "data.dataset",
     "ImageSet": "data.image_set",
-    "Inspection": "classify.inspector",
-    "Inspector": "classify.inspector",
+    "Inspection": "jobs.inspector",
+    "Inspector": "jobs.inspector",
     "Model": "models.model",
-    "Prediction": "classify.prediction",
-    "OnnxClassifier": "classify.onnx_classifier",
+    "Prediction": "jobs.prediction",
+    "OnnxClassifier": "jobs.onnx_classifier",
     "Preprocessing": "data.images.preprocessing",
-    "compare": "classify.compare",
+    "compare": "jobs.compare",
     "load_model": "models.file",
     "open_dataset": "data.open_dataset",
     "save_model": "models.file",

@@ -2,7 +2,7 @@
 
 import importlib.util
 
-from fsl_jax.system.naming import argument
+from fsl_jax.naming import argument
 
 
 class InputError(ValueError):

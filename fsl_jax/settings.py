@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from fsl_jax.errors import InputError
-from fsl_jax.system.naming import argument
+from fsl_jax.naming import argument
 
 __all__ = ["setting"]
 

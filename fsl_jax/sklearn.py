@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from fsl_jax.classify.classifier import Classifier
-from fsl_jax.classify.decision import Decision, decide
-from fsl_jax.classify.embed import embed_images
-from fsl_jax.classify.embedding import objects
-from fsl_jax.classify.model_choice import as_model
-from fsl_jax.classify.queries import answerable, chunks_for, request_of
 from fsl_jax.data.images.reading import ImageSource, settled
 from fsl_jax.errors import InputError, require_extra
 from fsl_jax.features import VECTOR, concatenated
 from fsl_jax.heads import Head
+from fsl_jax.jobs.classifier import Classifier
+from fsl_jax.jobs.decision import Decision, decide
+from fsl_jax.jobs.embed import embed_images
+from fsl_jax.jobs.embedding import objects
+from fsl_jax.jobs.model_choice import as_model
+from fsl_jax.jobs.queries import answerable, chunks_for, request_of
 from fsl_jax.models.encoder import Encoder, feature_shapes
 from fsl_jax.system.files import PathLike
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fsl_jax.calibration import Calibration, roc_auc
 from fsl_jax.errors import InputError
-from fsl_jax.system.naming import argument
+from fsl_jax.naming import argument
 
 REPORTED_RATES = (0.01, 0.001)
 KEPT_RATES = 40  # of a curve

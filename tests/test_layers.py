@@ -8,7 +8,7 @@ from tests.helpers import ROOT, finish, start
 
 ROOMS = [
     *("", "heads", "migrations", "kernels", "networks", "methods", "data", "models", "evaluation"),
-    *("classify", "labelling", "reports", "training", "web", "cli", "sklearn"),
+    *("jobs", "labelling", "reports", "training", "web", "cli", "sklearn"),
 ]
 
 
@@ -32,13 +32,13 @@ def test_imports_point_one_way_and_take_no_private_name():
 
 
 def test_the_commands_and_the_page_decide_nothing_through_private_names():
-    deciding = ("classify", "labelling", "heads")
+    deciding = ("jobs", "labelling", "heads")
     used = {b[-1] for a, b in imports() if a[1] in ("cli", "web") and b[1] in deciding}
     assert len(used) > 5 and used <= {*fsl_jax.__all__, *fsl_jax.labelling.__all__}
 
 
 def test_generic_code_knows_no_particular_method():
-    generic = ("training", "evaluation", "models", "classify", "labelling", "reports")
+    generic = ("training", "evaluation", "models", "jobs", "labelling", "reports")
     ours = {kind.__name__ for kind in METHODS.values()}
     named = {a[-1] for a, b in imports() if a[1] in generic and b[-1] in ours}
     assert named == {"named_recipes.py"}
@@ -49,6 +49,6 @@ def test_data_needs_no_jax_and_a_researcher_pays_nothing_for_labelling():
 import sys, fsl_jax.data.open_dataset, fsl_jax.data.sources.support
 print("jax" in sys.modules)
 import fsl_jax.training, fsl_jax.evaluation, fsl_jax.heads
-print({"fsl_jax.classify", "fsl_jax.labelling", "sqlite3", "flask"} & set(sys.modules))
+print({"fsl_jax.jobs", "fsl_jax.labelling", "sqlite3", "flask"} & set(sys.modules))
 """
     assert finish(start("-c", program)) == "False\nset()\n"

@@ -5,7 +5,7 @@ import dataclasses
 import json
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.main import Parser
+from fsl_jax.cli.parser import Parser
 from fsl_jax.reports import text
 
 COMPARED = ("resnet18", "dinov2-small", "dinov2-base", "siglip-base")

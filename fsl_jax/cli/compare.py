@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.main import Parser
+from fsl_jax.cli.parser import Parser
 from fsl_jax.reports.text import NO_VERDICT, chance, printable
 from fsl_jax.system.spreadsheets import as_csv
 

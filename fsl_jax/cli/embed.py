@@ -5,7 +5,7 @@ import io
 from pathlib import Path
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.main import Parser
+from fsl_jax.cli.parser import Parser
 from fsl_jax.reports.text import printable
 from fsl_jax.system.outputs import FEATURES, require_free, write_output
 

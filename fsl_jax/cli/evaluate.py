@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.main import Parser
+from fsl_jax.cli.parser import Parser
 from fsl_jax.errors import InputError
+from fsl_jax.naming import flag
 from fsl_jax.reports import PLOT_SUFFIXES, text
-from fsl_jax.system.naming import flag
 from fsl_jax.system.outputs import INSPECTOR, PLOT, is_ours, require_free
 
 

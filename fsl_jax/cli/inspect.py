@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.main import Parser
+from fsl_jax.cli.parser import Parser
 from fsl_jax.errors import InputError
 from fsl_jax.reports import text
 from fsl_jax.system import outputs

@@ -1,20 +1,19 @@
 """`fsl-jax`. JAX is imported only once a command's arguments are known to be sound."""
 
-import argparse
 import io
 import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import NoReturn
 
 from fsl_jax import __version__
 from fsl_jax.cli import compilation_cache, runtime
+from fsl_jax.cli.parser import Parser
 from fsl_jax.errors import DivergedError, FewShotWarning, InputError
+from fsl_jax.naming import as_command
 from fsl_jax.reports.text import printable
 from fsl_jax.system.memory import is_exhaustion
-from fsl_jax.system.naming import as_command
 from fsl_jax.system.signals import handled_by, interrupt, signal_of
 
 COMMANDS = {
@@ -35,30 +34,6 @@ OUT_OF_MEMORY = (
     "the memory ran out. End other programs that use it, or take a smaller model or task; "
     "on an accelerator, JAX_PLATFORMS=cpu uses the host's memory instead"
 )
-
-
-class Parser(argparse.ArgumentParser):
-    def __init__(self, prog: str, description: str | None, add_help: bool = True) -> None:
-        # An abbreviation that works today would break when a later release adds a flag.
-        super().__init__(
-            prog,
-            description=description,
-            add_help=add_help,
-            allow_abbrev=False,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-        )
-
-    @property
-    def flags(self) -> list[str]:
-        return [flag for action in self._actions for flag in action.option_strings]
-
-    @property
-    def switches(self) -> list[str]:
-        """The flags that take no value."""
-        return [flag for each in self._actions if each.nargs == 0 for flag in each.option_strings]
-
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message} (see {self.prog} --help)")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

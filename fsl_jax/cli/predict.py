@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.main import Parser
+from fsl_jax.cli.parser import Parser
 from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.naming import flag
 from fsl_jax.reports import text
 from fsl_jax.settings import require_range
-from fsl_jax.system.naming import flag
 from fsl_jax.system.outputs import REPORT, require_free, write_output
 
 if TYPE_CHECKING:
     from fsl_jax.data.images.reading import ImageFile
     from fsl_jax.labelling import Sorter
-    from fsl_jax.web.report import Row
+    from fsl_jax.web.report import ReportRow
 
 NEAREST_SHOWN = 3
 FIXED_BY_EXPORT = (
@@ -70,12 +70,12 @@ def _predict(options: argparse.Namespace) -> None:
     from fsl_jax.data.sources.folders import find_images
     from fsl_jax.labelling import Sorter
     from fsl_jax.reports.progress import Meter, say
-    from fsl_jax.web.report import Row
+    from fsl_jax.web.report import ReportRow
 
     files = find_images(options.queries, options.skip_unreadable)
     classes, stream = (_from_onnx if exported(options) else _from_support)(options)
 
-    sorter, rows, done = None, list[Row](), 0
+    sorter, rows, done = None, list[ReportRow](), 0
     with ExitStack() as ending:
         if options.sort_into:
             sorter = Sorter(options.sort_into, classes, link=options.link)
@@ -94,7 +94,7 @@ def _predict(options: argparse.Namespace) -> None:
         )
         for path, prediction in ending.enter_context(closing(answers)):
             if options.report:
-                rows.append(Row(by_path[path], prediction))
+                rows.append(ReportRow(by_path[path], prediction))
             writer.write(path, prediction)
             if sorter:
                 sorter.add(by_path[path], prediction.label)
@@ -155,7 +155,7 @@ def _unsorted(files: "list[ImageFile]", sorter: "Sorter") -> "list[ImageFile]":
     return kept
 
 
-def _write_report(options: argparse.Namespace, rows: "list[Row]", total: int) -> None:
+def _write_report(options: argparse.Namespace, rows: "list[ReportRow]", total: int) -> None:
     from fsl_jax.web.report import render
 
     if rows:

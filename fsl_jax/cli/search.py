@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.main import Parser
+from fsl_jax.cli.parser import Parser
 from fsl_jax.reports import text
 from fsl_jax.settings import require_range
 from fsl_jax.system.outputs import REPORT, require_free, write_output

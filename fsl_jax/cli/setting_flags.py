@@ -4,8 +4,8 @@ import argparse
 from typing import Any
 
 from fsl_jax.errors import InputError
+from fsl_jax.naming import flag
 from fsl_jax.settings import settings_of
-from fsl_jax.system.naming import flag
 
 PREFIX = "setting:"  # keeps a user's field apart from the command's own options
 SCALARS = {kind.__name__: kind for kind in (bool, int, float, str)}

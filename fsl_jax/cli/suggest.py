@@ -4,7 +4,7 @@ import argparse
 import json
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.main import Parser
+from fsl_jax.cli.parser import Parser
 from fsl_jax.reports.text import printable
 from fsl_jax.system.spreadsheets import as_csv
 

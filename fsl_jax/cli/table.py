@@ -9,7 +9,7 @@ import argparse
 import glob
 from pathlib import Path
 
-from fsl_jax.cli.main import Parser
+from fsl_jax.cli.parser import Parser
 
 
 def make_parser() -> Parser:
@@ -25,12 +25,12 @@ def make_parser() -> Parser:
 
 
 def run(options: argparse.Namespace) -> None:
-    from fsl_jax.evaluation.comparison import Entry, compare_results
+    from fsl_jax.evaluation.across_runs import RunResult, compare_results
     from fsl_jax.reports.run_table import render
     from fsl_jax.training.run_folder import read_result
 
     named = {(name, p.resolve()): p for typed in options.runs for name, p in _results(typed)}
-    entries = [Entry(str(path), name, read_result(path)) for (name, _), path in named.items()]
+    entries = [RunResult(str(path), name, read_result(path)) for (name, _), path in named.items()]
     print(render(compare_results(entries), options.format), end="")
 
 

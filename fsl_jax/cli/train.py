@@ -8,7 +8,7 @@ from typing import Any
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.config_file import as_arguments, read_config
-from fsl_jax.cli.main import Parser
+from fsl_jax.cli.parser import Parser
 from fsl_jax.cli.setting_flags import add_settings, flags_of
 from fsl_jax.errors import InputError
 

@@ -21,7 +21,7 @@ from fsl_jax.reports import text
 from fsl_jax.reports.progress import Meter, say
 from fsl_jax.reports.tensorboard import event_log
 from fsl_jax.training import Plan, hosts, plan, run_plan
-from fsl_jax.training.loop import LOG_STEPS, Progress
+from fsl_jax.training.loop import LOG_STEPS, StepReport
 from fsl_jax.training.planning import kind_of
 from fsl_jax.training.sharding import episode_mesh
 
@@ -36,7 +36,7 @@ def run_training(options: argparse.Namespace) -> None:
         validation = ""
         announced = False
 
-        def report(progress: Progress) -> None:
+        def report(progress: StepReport) -> None:
             nonlocal validation, announced
             if not announced:
                 say(_announcement(name, request, out))

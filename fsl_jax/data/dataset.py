@@ -14,7 +14,7 @@ from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.data.images.reading import ImageSource, readable, settled
 from fsl_jax.data.impostors import require_together
 from fsl_jax.errors import InputError
-from fsl_jax.system.naming import argument, either
+from fsl_jax.naming import argument, either
 
 SHARES = {"test": 0.2, "val": 0.16}  # as in miniImageNet
 DEFAULT_QUERIES = 15

@@ -12,8 +12,8 @@ from fsl_jax.data.images.faults import Complaints, prepare
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.data.images.reading import ImageSource, UnreadableImageError, name_of, open_image
 from fsl_jax.errors import InputError
+from fsl_jax.naming import argument, either, if_offered
 from fsl_jax.system.memory import allowed_bytes, require_memory
-from fsl_jax.system.naming import argument, either, if_offered
 
 if TYPE_CHECKING:
     from fsl_jax.episodes import ImageBank

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from fsl_jax.errors import FewShotWarning, InputError, some_of
-from fsl_jax.system.naming import argument
+from fsl_jax.naming import argument
 
 FALSE = r"forg[a-z]*|fakes?|spoof[a-z]*|impost[eo]rs?|counterfeits?"
 ROLES = re.compile(rf"(?<![a-z])({FALSE}|real|genuine|org|orig|original|live)(?![a-z])|[\W_]")

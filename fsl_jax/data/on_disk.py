@@ -16,9 +16,9 @@ from fsl_jax.data.image_set import ImageSet
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.data.images.reading import ImageFile, ImageSource, UnreadableImageError, content_digest
 from fsl_jax.errors import InputError
+from fsl_jax.naming import argument
 from fsl_jax.system.files import PRIVATE, cache_limit, digest_of, replacing_file, write_atomically
 from fsl_jax.system.memory import allowed_bytes, size_text
-from fsl_jax.system.naming import argument
 
 # Of the memory. Held there, the images would be copied to each device, beside the train step.
 LARGEST_SHARE = 1 / 8

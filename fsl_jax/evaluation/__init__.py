@@ -1,6 +1,6 @@
 """Accuracy on seeded episodes, with its intervals."""
 
-from fsl_jax.evaluation.episodes import evaluate, evaluate_dataset
+from fsl_jax.evaluation.accuracy import evaluate, evaluate_dataset
 from fsl_jax.evaluation.ranking import retrieval
 from fsl_jax.evaluation.statistics import Evaluation
 

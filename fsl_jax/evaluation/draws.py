@@ -10,9 +10,9 @@ from jax import Array
 from fsl_jax.data.dataset import require_episodes
 from fsl_jax.data.image_set import ImageSet, take
 from fsl_jax.episodes import EpisodeShape, sample_indices
+from fsl_jax.naming import argument
 from fsl_jax.settings import require_range
 from fsl_jax.system.memory import require_memory
-from fsl_jax.system.naming import argument
 
 BYTES_AN_IMAGE = 128  # its index, its answer, and the temporaries of the statistics
 

@@ -11,13 +11,13 @@ from fsl_jax.data.dataset import Dataset
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation.statistics import Evaluation
 from fsl_jax.models.encoder import Encoder
+from fsl_jax.naming import data_name
 from fsl_jax.system.files import digest_of
-from fsl_jax.system.naming import data_name
 
 MATRIX_CLASSES = 20
 
 
-def summarise(
+def result_fields(
     model: Encoder,
     dataset: Dataset,
     evaluation: Evaluation,

@@ -9,7 +9,7 @@ from jax import Array
 
 from fsl_jax.heads.algebra import absence, dot
 from fsl_jax.heads.base import Prior, Rows, Scores, Verdict
-from fsl_jax.heads.transductive import Support, TransductiveHead, centred_together
+from fsl_jax.heads.transductive import TransductiveHead, UnitSupport, centred_together
 from fsl_jax.settings import setting
 
 ROWS_AT_ONCE = 512  # of the matrix of cosines, which is never held whole
@@ -31,15 +31,15 @@ class Graph(TransductiveHead):
     steps: int = setting(40, "times that the labels are passed on", least=1)
     fallback: float = setting(1e-4, "weight of the class means", least=0)
 
-    def score(self, state: Support, query: Rows) -> Scores:
+    def score(self, state: UnitSupport, query: Rows) -> Scores:
         """How much of each label reaches each query."""
         return self.judge(state, query).ranking
 
-    def prior(self, state: Support, features: Rows, labels: np.ndarray) -> Prior:
+    def prior(self, state: UnitSupport, features: Rows, labels: np.ndarray) -> Prior:
         """A label's share of all that arrives is a chance as it stands."""
         return super().prior(state, features, labels)._replace(temperature=1.0)
 
-    def judge(self, state: Support, query: Rows) -> Verdict:
+    def judge(self, state: UnitSupport, query: Rows) -> Verdict:
         """Amounts depend on the size of the pool, so the chances go by their ratios."""
         support, queries = centred_together(state, query)
         present = state.members.sum(axis=1, keepdims=True)

@@ -11,7 +11,7 @@ from fsl_jax.heads.algebra import absence, dot, memberships, unit_rows
 from fsl_jax.heads.base import Head, Labels, Rows, Scores
 
 
-class Examples(NamedTuple):
+class Neighbours(NamedTuple):
     vectors: Array
     labels: Array
     absence: Array
@@ -21,11 +21,13 @@ class Examples(NamedTuple):
 class Nearest(Head):
     """A class scores the cosine to its nearest example, which suits a class with several looks."""
 
-    def fit(self, features: Rows, labels: Labels, way: int) -> Examples:
+    def fit(self, features: Rows, labels: Labels, way: int) -> Neighbours:
         """The examples themselves, at unit length."""
-        return Examples(unit_rows(features), jnp.asarray(labels), absence(memberships(labels, way)))
+        return Neighbours(
+            unit_rows(features), jnp.asarray(labels), absence(memberships(labels, way))
+        )
 
-    def score(self, state: Examples, query: Rows) -> Scores:
+    def score(self, state: Neighbours, query: Rows) -> Scores:
         """The largest cosine within each class."""
         cosines = dot(state.vectors, unit_rows(query).T)
         return jax.ops.segment_max(cosines, state.labels, len(state.absence)).T

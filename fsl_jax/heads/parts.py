@@ -21,7 +21,7 @@ from fsl_jax.settings import setting
 MOST_FOR_AXES = 64  # examples
 
 
-class Layer(NamedTuple):
+class PatchLayer(NamedTuple):
     """`patches` are (examples, places, axes): centred, projected and of unit length."""
 
     centre: np.ndarray
@@ -32,7 +32,7 @@ class Layer(NamedTuple):
 class Patches(NamedTuple):
     """`glimpses` are the few patches of each example that the shortlist goes by."""
 
-    layers: list[Layer]
+    layers: list[PatchLayer]
     glimpses: np.ndarray
     members: np.ndarray
 
@@ -104,7 +104,7 @@ class Parts(Head):
         """An example matches itself perfectly, which says nothing of the usual scores."""
         return Prior(self.temperature, Calibration(20.0, -10.0))
 
-    def _layer(self, patches: np.ndarray) -> Layer:
+    def _layer(self, patches: np.ndarray) -> PatchLayer:
         sample = patches[:: -(-len(patches) // MOST_FOR_AXES)].astype(np.float32)
         sample = sample.reshape(-1, sample.shape[2])
         centre = sample.mean(axis=0)
@@ -112,7 +112,7 @@ class Parts(Head):
         variances = np.maximum(variances, 1e-6 * variances[-1] + 1e-12)
         projection = (axes / variances**0.25)[:, ::-1][:, : self.axes].astype(np.float32)
         projected = [unit((each - centre) @ projection).astype(np.float16) for each in patches]
-        return Layer(centre, projection, np.array(projected))
+        return PatchLayer(centre, projection, np.array(projected))
 
 
 def matched_places(
@@ -130,7 +130,7 @@ def matched_places(
 
 @partial(jax.jit, static_argnums=0)
 def _scores(head: Parts, state: Patches, maps: tuple[Array, ...]) -> Array:
-    def projected(layer: Layer, of_layer: Array) -> Array:
+    def projected(layer: PatchLayer, of_layer: Array) -> Array:
         patches = of_layer.reshape(-1, of_layer.shape[-1]).astype(jnp.float32)
         return unit_length((patches - layer.centre[None]) @ layer.projection)
 

@@ -8,7 +8,7 @@ from jax import Array
 from fsl_jax.distances import unit_length
 from fsl_jax.heads.algebra import absence, dot
 from fsl_jax.heads.base import Rows, Scores
-from fsl_jax.heads.transductive import Support, TransductiveHead, centred_together
+from fsl_jax.heads.transductive import TransductiveHead, UnitSupport, centred_together
 from fsl_jax.settings import setting
 
 
@@ -24,7 +24,7 @@ class SoftKMeans(TransductiveHead):
     scale: float = setting(10.0, "factor on the cosines", least=0)
     steps: int = setting(5, "times that the means are moved", least=0)
 
-    def score(self, state: Support, query: Rows) -> Scores:
+    def score(self, state: UnitSupport, query: Rows) -> Scores:
         """`scale` times the cosines to the final means."""
         support, queries = centred_together(state, query)
         known = dot(state.members.T, support)

@@ -10,7 +10,7 @@ from jax import Array
 
 from fsl_jax.heads.algebra import absence, class_means, dot
 from fsl_jax.heads.base import Rows, Scores
-from fsl_jax.heads.transductive import Support, TransductiveHead, centred_together
+from fsl_jax.heads.transductive import TransductiveHead, UnitSupport, centred_together
 from fsl_jax.settings import setting
 
 
@@ -36,7 +36,7 @@ class TIM(TransductiveHead):
     certainty_weight: float = setting(0.1, "of the queries' entropy", least=0)
     full_pool: int = setting(4, "queries a class that move the means all the way", least=0)
 
-    def score(self, state: Support, query: Rows) -> Scores:
+    def score(self, state: UnitSupport, query: Rows) -> Scores:
         """The logits of the final means."""
         support, queries = centred_together(state, query)
         vectors, members = jnp.concatenate([support, queries]), state.members

@@ -11,7 +11,7 @@ from fsl_jax.heads.algebra import memberships, unit_rows
 from fsl_jax.heads.base import Head, Labels, Rows
 
 
-class Support(NamedTuple):
+class UnitSupport(NamedTuple):
     vectors: Array
     members: Array
 
@@ -20,12 +20,12 @@ class Support(NamedTuple):
 class TransductiveHead(Head):
     transductive: ClassVar[bool] = True
 
-    def fit(self, features: Rows, labels: Labels, way: int) -> Support:
+    def fit(self, features: Rows, labels: Labels, way: int) -> UnitSupport:
         """The examples themselves: the work waits for the queries."""
-        return Support(unit_rows(features), memberships(labels, way))
+        return UnitSupport(unit_rows(features), memberships(labels, way))
 
 
-def centred_together(state: Support, query: Rows) -> tuple[Array, Array]:
+def centred_together(state: UnitSupport, query: Rows) -> tuple[Array, Array]:
     """The support and the queries, measured from the mean of both, at unit length."""
     queries, present = unit_rows(query), state.members.sum(axis=1, keepdims=True)
     total = jnp.sum(present * state.vectors, axis=0) + queries.sum(axis=0)

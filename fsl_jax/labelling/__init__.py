@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 from fsl_jax.system.lazy import on_first_use
 
 if TYPE_CHECKING:
-    from fsl_jax.classify.check import Check
-    from fsl_jax.classify.compare import compare_pairs
-    from fsl_jax.classify.embed import embed_images
-    from fsl_jax.classify.measure import measure
-    from fsl_jax.classify.measure_inspector import measure_inspector
-    from fsl_jax.classify.model_choice import choose_model
-    from fsl_jax.classify.search import Match, search
-    from fsl_jax.classify.verify import verify
+    from fsl_jax.jobs.check import Check
+    from fsl_jax.jobs.compare import compare_pairs
+    from fsl_jax.jobs.embed import embed_images
+    from fsl_jax.jobs.measure import measure
+    from fsl_jax.jobs.measure_inspector import measure_inspector
+    from fsl_jax.jobs.model_choice import choose_model
+    from fsl_jax.jobs.search import Match, search
+    from fsl_jax.jobs.verify import verify
     from fsl_jax.labelling.pile import Entry, OutOfDateError, Pile
     from fsl_jax.labelling.sorter import Sorter
     from fsl_jax.labelling.suggestions import suggest
@@ -36,15 +36,15 @@ __all__ = [
     "verify",
 ]
 _HOMES = {
-    "Check": "classify.check",
-    "compare_pairs": "classify.compare",
-    "embed_images": "classify.embed",
-    "measure": "classify.measure",
-    "measure_inspector": "classify.measure_inspector",
-    "choose_model": "classify.model_choice",
-    "Match": "classify.search",
-    "search": "classify.search",
-    "verify": "classify.verify",
+    "Check": "jobs.check",
+    "compare_pairs": "jobs.compare",
+    "embed_images": "jobs.embed",
+    "measure": "jobs.measure",
+    "measure_inspector": "jobs.measure_inspector",
+    "choose_model": "jobs.model_choice",
+    "Match": "jobs.search",
+    "search": "jobs.search",
+    "verify": "jobs.verify",
     "Entry": "labelling.pile",
     "OutOfDateError": "labelling.pile",
     "Pile": "labelling.pile",

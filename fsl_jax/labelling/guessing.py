@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fsl_jax.classify.classifier import Classifier, extended, fitted_classifier
-from fsl_jax.classify.decision import decide
-from fsl_jax.classify.embedding import USUAL, Embedded
-from fsl_jax.classify.examples import NONE, Examples
-from fsl_jax.classify.queries import request_of
 from fsl_jax.features import concatenated
 from fsl_jax.heads.fitted import FEWEST_FOR_A_SCALE
+from fsl_jax.jobs.classifier import Classifier, extended, fitted_classifier
+from fsl_jax.jobs.decision import decide
+from fsl_jax.jobs.embedding import USUAL, Embedded
+from fsl_jax.jobs.examples import NONE, Examples
+from fsl_jax.jobs.queries import request_of
 from fsl_jax.labelling.suggestions import Coverage, doubts
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.head_choice import AUTO, choose_head

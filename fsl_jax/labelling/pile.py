@@ -8,15 +8,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fsl_jax.classify.classifier import Classifier
-from fsl_jax.classify.embedding import USUAL, Progress, embed_chunks, embed_whole, unwatched
-from fsl_jax.classify.examples import NONE
-from fsl_jax.classify.model_choice import as_model
 from fsl_jax.data.dataset import canonical
 from fsl_jax.data.images.reading import ImageFile, Images
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.labels import MODEL, USER
 from fsl_jax.errors import FewShotWarning, InputError, some_of
+from fsl_jax.jobs.classifier import Classifier
+from fsl_jax.jobs.embedding import USUAL, Progress, embed_chunks, embed_whole, unwatched
+from fsl_jax.jobs.examples import NONE
+from fsl_jax.jobs.model_choice import as_model
 from fsl_jax.labelling.answers import Answers
 from fsl_jax.labelling.classes import Memory, as_label, require_new_names
 from fsl_jax.labelling.guessing import Guesser, Guesses

@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.special import softmax
 
-from fsl_jax.classify.classifier import Classifier
-from fsl_jax.classify.embedding import USUAL, Embedded, Progress, embed_whole, unwatched
-from fsl_jax.classify.model_choice import as_model
 from fsl_jax.data.images.reading import Images
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.features import Features
 from fsl_jax.heads.metric import Metric, gains_of, parts_of, views_of
+from fsl_jax.jobs.classifier import Classifier
+from fsl_jax.jobs.embedding import USUAL, Embedded, Progress, embed_whole, unwatched
+from fsl_jax.jobs.model_choice import as_model
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.settings import require_range
 from fsl_jax.system.files import PathLike

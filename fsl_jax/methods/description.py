@@ -11,9 +11,9 @@ from flax.traverse_util import flatten_dict
 
 from fsl_jax.errors import InputError
 from fsl_jax.methods import METHODS, Method
+from fsl_jax.naming import either
 from fsl_jax.networks import BACKBONES
 from fsl_jax.networks.from_nnx import as_encoder
-from fsl_jax.system.naming import either
 
 OWN = "custom:"
 BRIDGE = OWN + "ToLinen"

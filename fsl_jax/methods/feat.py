@@ -9,7 +9,7 @@ from fsl_jax.distances import pairwise_cosine, unit_length
 from fsl_jax.episodes import Episode
 from fsl_jax.losses import cross_entropy_loss
 from fsl_jax.methods.base import Metrics, Scores
-from fsl_jax.methods.fitted import FittedMethod
+from fsl_jax.methods.with_head import FittedMethod
 from fsl_jax.pairing import ShotMask, pool_shots
 from fsl_jax.settings import setting
 

@@ -13,19 +13,19 @@ from fsl_jax.errors import InputError
 from fsl_jax.heads.algebra import balancing_weights, memberships
 from fsl_jax.losses import cross_entropy_loss
 from fsl_jax.methods.base import Metrics, Scores, Variables, accuracy
-from fsl_jax.methods.fitted import FittedMethod, with_labels
+from fsl_jax.methods.with_head import FittedMethod, with_labels
+from fsl_jax.naming import argument
 from fsl_jax.networks import PooledConv4
 from fsl_jax.networks.from_nnx import without_dropout
 from fsl_jax.pairing import ShotMask
 from fsl_jax.settings import setting
-from fsl_jax.system.naming import argument
 
 UNROLLED = 5  # steps: a loop copies what the gradient keeps of each
 RATES = "inner_rates"
 USUAL_WAY = 5
 
 
-class Adapted(NamedTuple):
+class FastWeights(NamedTuple):
     """The weights that give vectors, and the last layer, whose last row is its bias."""
 
     params: Any
@@ -97,14 +97,14 @@ class MAML(FittedMethod):
         adapted = self._descend((), lambda _: vectors, labels, len(support))
         return _logits(adapted.layer, query)
 
-    def adapt(self, images: Array, labels: Array, way: int) -> Adapted:
+    def adapt(self, images: Array, labels: Array, way: int) -> FastWeights:
         """All the weights after the steps.
 
         Unless they are frozen or shared, the statistics are those of `images`.
         """
         return self._adapted(self._embedder(not self.shared_statistics), images, labels, way)
 
-    def adapted_score(self, adapted: Adapted, images: Array, train: bool = False) -> Scores:
+    def adapted_score(self, adapted: FastWeights, images: Array, train: bool = False) -> Scores:
         """The logits of query images."""
         vectors, changed = self._embedder(train)(adapted.params, images)
         for name, statistics in changed.get("batch_stats", {}).items() if train else ():
@@ -159,7 +159,7 @@ class MAML(FittedMethod):
             self.put_variable("batch_stats", name, statistics)
         return jax.tree.map(lambda m, new: new / (1 - m), momenta, from_zero)
 
-    def _adapted(self, embed: Any, images: Array, labels: Array, way: int) -> Adapted:
+    def _adapted(self, embed: Any, images: Array, labels: Array, way: int) -> FastWeights:
         params = {name: part for name, part in self.variables["params"].items() if name != RATES}
         with without_dropout():
             return self._descend(params, lambda p: embed(p, images)[0], labels, way)
@@ -176,7 +176,7 @@ class MAML(FittedMethod):
 
         return embed
 
-    def _rates(self, params: Any, way: int) -> Adapted:
+    def _rates(self, params: Any, way: int) -> FastWeights:
         """For each weight array, its rate at each step."""
         arrays, structure = jax.tree.flatten(params)
         factors = jnp.ones((self.inner_steps, len(arrays) + 1))
@@ -184,11 +184,11 @@ class MAML(FittedMethod):
             factors = jnp.exp(self.get_variable("params", RATES)).at[:, -1].mul(way / USUAL_WAY)
         rates = self.inner_rate * factors.T
         of_encoder = [self.encoder_share * rate for rate in rates[: len(arrays)]]
-        return Adapted(jax.tree.unflatten(structure, of_encoder), rates[-1])
+        return FastWeights(jax.tree.unflatten(structure, of_encoder), rates[-1])
 
     def _descend(
         self, params: Any, vectors_of: Callable[[Any], Array], labels: Array, way: int
-    ) -> Adapted:
+    ) -> FastWeights:
         members = memberships(labels, way)
         targets = members * balancing_weights(members)[:, None] / members.sum()
 
@@ -200,10 +200,10 @@ class MAML(FittedMethod):
             slopes = jax.lax.stop_gradient(slopes) if self.first_order else slopes
             return jax.tree.map(lambda w, rate, slope: w - rate * slope, weights, rates, slopes)
 
-        def loss_of(weights: Adapted) -> Array:
+        def loss_of(weights: FastWeights) -> Array:
             return support_loss(weights.layer, vectors_of(weights.params))
 
-        def step(weights: Adapted, rates: Adapted) -> tuple[Adapted, None]:
+        def step(weights: FastWeights, rates: FastWeights) -> tuple[FastWeights, None]:
             return descended(weights, loss_of, rates), None
 
         # No gradient passes back through zeros, so the first step moves the last layer alone.
@@ -212,8 +212,8 @@ class MAML(FittedMethod):
         zeros = jnp.zeros((vectors.shape[1] + 1, way))
         layer = descended(zeros, lambda layer: support_loss(layer, vectors), rates.layer[0])
         later = jax.tree.map(lambda rate: rate[1:], rates)
-        params, layer = jax.lax.scan(step, Adapted(params, layer), later, unroll=UNROLLED)[0]
-        return Adapted(params, layer.at[-1].add(-centre @ layer[:-1]))
+        params, layer = jax.lax.scan(step, FastWeights(params, layer), later, unroll=UNROLLED)[0]
+        return FastWeights(params, layer.at[-1].add(-centre @ layer[:-1]))
 
 
 def _logits(layer: Array, vectors: Array) -> Array:

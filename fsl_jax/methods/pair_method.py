@@ -8,10 +8,10 @@ from jax import Array
 from fsl_jax.distances import pairwise_cosine, pairwise_euclidean, unit_length
 from fsl_jax.errors import InputError
 from fsl_jax.methods.base import DistanceMethod, Method, Scores
+from fsl_jax.naming import argument
 from fsl_jax.pairing import ShotMask, pool_shots
 from fsl_jax.patches import match_maps
 from fsl_jax.settings import setting
-from fsl_jax.system.naming import argument
 
 
 class PairMethod(DistanceMethod):

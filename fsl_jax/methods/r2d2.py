@@ -6,7 +6,7 @@ from jax import Array
 
 from fsl_jax.heads import Ridge
 from fsl_jax.methods.base import Scores
-from fsl_jax.methods.fitted import FittedMethod, with_labels
+from fsl_jax.methods.with_head import FittedMethod, with_labels
 from fsl_jax.pairing import ShotMask
 
 FIRST_PENALTY, FIRST_GAIN = 0.5, 12.0

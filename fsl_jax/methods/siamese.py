@@ -14,9 +14,9 @@ from fsl_jax.errors import InputError
 from fsl_jax.methods.base import Method, Metrics, Scores, accuracy
 from fsl_jax.methods.pair_method import PairMethod
 from fsl_jax.mining import balanced_pairs
+from fsl_jax.naming import argument
 from fsl_jax.pairing import ShotMask, pool_shots
 from fsl_jax.settings import setting
-from fsl_jax.system.naming import argument
 
 SHARPNESS = 16.0
 ON_MINED_PAIRS = ("contrastive", "verification")

@@ -24,10 +24,10 @@ from fsl_jax.methods.base import Variables
 from fsl_jax.models.encoder import Encoder, Program, of_network, require_prepared
 from fsl_jax.models.int8 import Int8Network, has_int8
 from fsl_jax.models.model import shaped_like
+from fsl_jax.naming import argument
 from fsl_jax.networks import BACKBONES, dinov2, resnet18, siglip
 from fsl_jax.networks.summaries import Layered
 from fsl_jax.pairing import pool_shots
-from fsl_jax.system.naming import argument
 
 PUBLISHED = "pretrained"  # where a description names a method
 FAST = "fast"  # in the origin of a backbone that runs in int8 where it can

@@ -12,8 +12,8 @@ from fsl_jax.errors import InputError, require_extra
 from fsl_jax.heads import Auto, Head
 from fsl_jax.models.backbones import WEIGHTS, Backbone, fetch, read_weights, record_of
 from fsl_jax.models.encoder import Encoder
+from fsl_jax.naming import argument
 from fsl_jax.networks import siglip
-from fsl_jax.system.naming import argument
 
 BACKBONE, TOKENIZER = "siglip-base", "tokenizer.json"
 PROMPT = "this is a photo of {}."

@@ -11,7 +11,7 @@ from fsl_jax.heads.names import ClassNames
 from fsl_jax.models.backbones import record_of
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.own_scoring import Adapting, OwnScoring, own_scoring
-from fsl_jax.system.naming import argument
+from fsl_jax.naming import argument
 
 AUTO, OWN = "auto", "model"
 BY_NAME = HEADS | {"parts": Parts}

@@ -22,7 +22,7 @@ SMALL_BYTES = 2**25  # up to this, one padded block is simplest, and compiles on
 IMAGES_A_CALL = 32  # through an adapted encoder
 
 
-class Block(NamedTuple):
+class PaddedClasses(NamedTuple):
     """Classes padded to one size. `places` has each slot's example, or −1."""
 
     classes: np.ndarray
@@ -40,7 +40,7 @@ class OwnScoring(Head):
     encoder: Encoder
     queries_a_call: int = 64
 
-    def fit(self, features: np.ndarray, labels: np.ndarray, way: int) -> list[Block]:
+    def fit(self, features: np.ndarray, labels: np.ndarray, way: int) -> list[PaddedClasses]:
         """Classes of like size share a block, so that memory follows the number of examples."""
         counts, row_bytes = np.bincount(labels, minlength=way), features[0].nbytes
         sizes, method = np.zeros(way), self._method
@@ -59,24 +59,29 @@ class OwnScoring(Head):
             places = np.where(real, order[(starts[classes, None] + slots) * real], -1)
             support = features[places]
             support[~real] = 0
-            blocks.append(Block(classes, support, places))
+            blocks.append(PaddedClasses(classes, support, places))
         return blocks
 
-    def score(self, state: list[Block], query: Any) -> Any:
+    def score(self, state: list[PaddedClasses], query: Any) -> Any:
         """Raw scores."""
         return self._over_blocks(self.encoder.score, state, query)
 
-    def likeness(self, state: list[Block], query: Any) -> Any:
+    def likeness(self, state: list[PaddedClasses], query: Any) -> Any:
         """What the encoder's calibration is of."""
         return self._over_blocks(self.encoder.likeness, state, query)
 
-    def judge(self, state: list[Block], query: Any) -> Verdict:
+    def judge(self, state: list[PaddedClasses], query: Any) -> Verdict:
         scores = self.score(state, query)
         return Verdict(scores, self.likeness(state, query) if self._has_own_likeness else scores)
 
     def state_without(
-        self, state: list[Block], features: Any, labels: np.ndarray, way: int, rows: np.ndarray
-    ) -> list[Block]:
+        self,
+        state: list[PaddedClasses],
+        features: Any,
+        labels: np.ndarray,
+        way: int,
+        rows: np.ndarray,
+    ) -> list[PaddedClasses]:
         """Masks keep the shapes, and so spare a compilation."""
         return [b._replace(places=np.where(np.isin(b.places, rows), -1, b.places)) for b in state]
 
@@ -93,7 +98,7 @@ class OwnScoring(Head):
     def _has_own_likeness(self) -> bool:
         return self._method is not None and type(self._method).likeness is not Method.likeness
 
-    def _over_blocks(self, function: Any, blocks: list[Block], query: Any) -> Any:
+    def _over_blocks(self, function: Any, blocks: list[PaddedClasses], query: Any) -> Any:
         parts = [
             function(support, query, places >= 0, queries_a_call=self.queries_a_call)
             for _, support, places in blocks
@@ -108,7 +113,7 @@ class Adaptation(NamedTuple):
     """`weights` are the leaves of what the method's `adapt` gives, so that a file can hold them."""
 
     weights: list[np.ndarray]
-    blocks: list[Block]
+    blocks: list[PaddedClasses]
 
 
 @dataclass(frozen=True, eq=False)

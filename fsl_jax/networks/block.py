@@ -7,7 +7,7 @@ from jax import Array
 from fsl_jax.errors import InputError
 from fsl_jax.kernels.plain import Maps, Moments, Weights
 from fsl_jax.kernels.switch import chosen
-from fsl_jax.system.naming import argument
+from fsl_jax.naming import argument
 
 # Flax's default of 0.99 lags behind the weights in a short run.
 MOMENTUM = 0.95

@@ -6,8 +6,8 @@ from jax import Array
 from jaxtyping import Float
 
 from fsl_jax.errors import InputError
+from fsl_jax.naming import argument
 from fsl_jax.networks.block import Block, batch_inside, batch_outside
-from fsl_jax.system.naming import argument
 
 # Most pairs differ. Starting at even odds, the MSE loss first drives the hidden units dead.
 INITIAL_LOGIT = -3.0

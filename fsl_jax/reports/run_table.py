@@ -4,18 +4,18 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from fsl_jax.evaluation.comparison import Cell, Task
+from fsl_jax.evaluation.across_runs import Cell, Task
 from fsl_jax.reports.text import markdown, printable, subject
 from fsl_jax.system.spreadsheets import as_csv
 
-Row = Mapping[Task, Cell]
+TableRow = Mapping[Task, Cell]
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"±": r"$\pm$", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 LATEX |= {"[": "{[}", "*": "{*}"} | {letter: "\\" + letter for letter in "&%$#_{}"}
 
 
-def render(rows: Sequence[Row], style: str) -> str:
+def render(rows: Sequence[TableRow], style: str) -> str:
     """The accuracies, and then any differences as a second table. A CSV has a line a cell."""
     if style == "csv":
         return _csv(rows)
@@ -32,7 +32,7 @@ def render(rows: Sequence[Row], style: str) -> str:
     return "\n".join(as_text(each) for each in grids if len(each) > 1)
 
 
-def _name(row: Row) -> str:
+def _name(row: TableRow) -> str:
     path, name, _ = next(iter(row.values())).entries[0]
     return printable(name or Path(path).name.removesuffix(".json") or path)
 
@@ -67,7 +67,7 @@ def _latex(rows: list[list[str]]) -> str:
     return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *ruled, r"\end{tabular}", ""])
 
 
-def _csv(rows: Sequence[Row]) -> str:
+def _csv(rows: Sequence[TableRow]) -> str:
     """Only the text is guarded against formulas, so that a negative number stays one."""
     lines = [as_csv([["run", "model", "task", *Cell._fields[1:]]])]
     for row in rows:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from fsl_jax.system.naming import data_name
+from fsl_jax.naming import data_name
 
 WORST_CLASSES = 5
 NONE_OF_THESE = "(none of these)"

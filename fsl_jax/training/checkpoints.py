@@ -12,8 +12,8 @@ from typing import Any
 import jax
 
 from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.naming import argument
 from fsl_jax.system.files import digest_of, writing
-from fsl_jax.system.naming import argument
 
 KEPT = 2  # the earlier one stands in if the later is damaged
 UNFINISHED = "*.orbax-checkpoint-tmp*"

@@ -16,9 +16,9 @@ from fsl_jax.errors import InputError
 from fsl_jax.features import bytes_of
 from fsl_jax.methods import Method
 from fsl_jax.models.encoder import Encoder
+from fsl_jax.naming import argument
 from fsl_jax.networks.summaries import Layered
 from fsl_jax.system.memory import require_memory
-from fsl_jax.system.naming import argument
 from fsl_jax.training.frozen_layers import uses_frozen_maps
 from fsl_jax.training.recipe import Recipe
 from fsl_jax.training.sharding import episode_mesh

@@ -7,10 +7,10 @@ from typing import Any
 
 from fsl_jax.methods import METHODS
 from fsl_jax.models.file import SOURCE
+from fsl_jax.naming import flag
 from fsl_jax.networks import BACKBONES
 from fsl_jax.settings import values_of
 from fsl_jax.system.files import reading, write_atomically
-from fsl_jax.system.naming import flag
 from fsl_jax.training.planning import Plan
 
 CONFIG = "config.toml"

@@ -6,7 +6,7 @@ from fsl_jax.errors import InputError
 from fsl_jax.methods.base import Method, Variables
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.model import Model, shaped_like
-from fsl_jax.system.naming import argument, either
+from fsl_jax.naming import argument, either
 
 
 def with_network_of(method: Method, init: Encoder | None) -> Method:
@@ -19,7 +19,7 @@ def with_network_of(method: Method, init: Encoder | None) -> Method:
     raise InputError(f"{argument('init')} has another backbone; leave out {advice}")
 
 
-def name_of(init: Encoder) -> str:
+def origin_name(init: Encoder) -> str:
     """The published weights that it is, or the method that trained it."""
     return init.origin.get("pretrained") or init.description["name"]
 

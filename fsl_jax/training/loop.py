@@ -13,8 +13,8 @@ import numpy as np
 from fsl_jax.episodes import ImageBank
 from fsl_jax.errors import DivergedError
 from fsl_jax.methods.base import Metrics, Variables
+from fsl_jax.naming import argument
 from fsl_jax.system.memory import release_freed_memory
-from fsl_jax.system.naming import argument
 from fsl_jax.system.signals import Interrupted, handled_by
 from fsl_jax.training import checkpoints, hosts, run_folder
 from fsl_jax.training.checkpoints import History
@@ -26,7 +26,7 @@ LOG_STEPS = 20
 CHECKPOINT_SECONDS = 25
 
 
-class Progress(NamedTuple):
+class StepReport(NamedTuple):
     step: int
     steps: int
     loss: float
@@ -42,7 +42,7 @@ class Loop:
     recipe: Recipe
     folder: Path
     validate: Callable[[Variables], float]
-    report: Callable[[Progress], None]
+    report: Callable[[StepReport], None]
 
     def run(self, start: TrainState, bank: ImageBank) -> tuple[Variables, History]:
         """The variables that did best on validation, and the history of the whole run."""
@@ -102,7 +102,7 @@ class Loop:
             history.rows.append(row)
             history.unlogged.clear()
             run_folder.append_metrics(self.folder, row)
-        self.report(Progress(done, self.recipe.steps, means["loss"], accuracy, means))
+        self.report(StepReport(done, self.recipe.steps, means["loss"], accuracy, means))
 
     def _validate(self, done: int, state: TrainState) -> float:
         variables = _finite(to_host(state), done).variables

@@ -22,8 +22,8 @@ from fsl_jax.methods import (
     Siamese,
     Triplet,
 )
+from fsl_jax.naming import argument
 from fsl_jax.networks import Conv7, Directions, PooledConv4, ResNet7
-from fsl_jax.system.naming import argument
 from fsl_jax.training.recipe import Recipe
 
 

@@ -13,11 +13,11 @@ from fsl_jax.data.image_set import ImageSet, without_impostors
 from fsl_jax.errors import FewShotWarning
 from fsl_jax.evaluation import Evaluation, evaluate
 from fsl_jax.evaluation.pairs import pair_trials, score_claims, verification
-from fsl_jax.evaluation.results import summarise
+from fsl_jax.evaluation.results import result_fields
 from fsl_jax.models.head_choice import OWN
 from fsl_jax.models.model import Model
+from fsl_jax.naming import argument
 from fsl_jax.reports import PLOT_SUFFIXES, text
-from fsl_jax.system.naming import argument
 from fsl_jax.training.checkpoints import History
 from fsl_jax.training.planning import Plan
 from fsl_jax.verification import Trials, balanced
@@ -62,7 +62,7 @@ def measure(
     images = without_impostors(by_split[split], dataset.impostors)
     evaluation = evaluate(model, images, task, episodes=episodes, seed=seed, head=OWN)
     claims = score_claims(model, by_split[split], dataset.impostors or {}, seed)
-    result = summarise(
+    result = result_fields(
         model, dataset, evaluation, task, episodes=episodes, seed=seed, split=split
     ) | {
         "verification": verification(model, claims),

@@ -18,11 +18,11 @@ from fsl_jax.models.backbones import PRETRAINED, Backbone
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.file import load_model
 from fsl_jax.models.model import Model
+from fsl_jax.naming import argument, either
 from fsl_jax.networks import BACKBONES
 from fsl_jax.networks.from_nnx import as_encoder
 from fsl_jax.settings import require_range, values_of
 from fsl_jax.system.files import PathLike
-from fsl_jax.system.naming import argument, either
 from fsl_jax.training import checks, hosts, succession
 from fsl_jax.training.fine_tuning import with_network_of
 from fsl_jax.training.named_recipes import Named, named, shaped_like

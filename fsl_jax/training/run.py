@@ -24,8 +24,8 @@ from fsl_jax.settings import require_range
 from fsl_jax.system.files import PathLike
 from fsl_jax.training import checks, hosts, outcome, run_folder, succession
 from fsl_jax.training.config import FROM_PYTHON, write_config
-from fsl_jax.training.fine_tuning import name_of
-from fsl_jax.training.loop import Loop, Progress
+from fsl_jax.training.fine_tuning import origin_name
+from fsl_jax.training.loop import Loop, StepReport
 from fsl_jax.training.outcome import Outcome
 from fsl_jax.training.planning import Plan, completed, usual_preprocessing, with_most_queries
 from fsl_jax.training.preparation import Prepared, prepare
@@ -85,7 +85,7 @@ def run_plan(
     resume: bool = False,
     overwrite: bool = False,
     command: str | None = None,
-    report: Callable[[Progress], None] = lambda progress: None,
+    report: Callable[[StepReport], None] = lambda progress: None,
     optimiser: Optimiser | None = None,
     augmentation: Augment | None = None,
     evaluation_seed: int | None = None,
@@ -171,7 +171,7 @@ def _calibrated_model(
     origin = run_folder.environment() | {
         "data": plan.dataset.name,
         "command": command,
-        "init": name_of(plan.init) if plan.init else None,
+        "init": origin_name(plan.init) if plan.init else None,
         "init_weights": ready.settings["init"],
         "seed": plan.seed,
         "recipe": ready.settings["recipe"],

@@ -14,8 +14,8 @@ from filelock import FileLock, Timeout
 from fsl_jax import __version__, migrations
 from fsl_jax.errors import InputError
 from fsl_jax.evaluation.results import training_of
+from fsl_jax.naming import argument
 from fsl_jax.system.files import write_atomically, writing
-from fsl_jax.system.naming import argument
 
 FORMAT_VERSION = 3
 RUN, SPLITS, METRICS, RESULT = "run.json", "splits.json", "metrics.jsonl", "result.json"

@@ -7,7 +7,7 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
 from fsl_jax.errors import InputError
-from fsl_jax.system.naming import argument
+from fsl_jax.naming import argument
 
 AXIS = "episodes"
 Tree = TypeVar("Tree")

@@ -15,9 +15,9 @@ from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.methods.description import differences
 from fsl_jax.models.file import MODEL_FILE, peek
+from fsl_jax.naming import argument
 from fsl_jax.reports import PLOT_SUFFIXES, RUN_PLOTS
 from fsl_jax.system.files import PathLike, writing
-from fsl_jax.system.naming import argument
 from fsl_jax.system.outputs import MARK
 from fsl_jax.training import checkpoints, hosts, run_folder
 from fsl_jax.training.recipe import Recipe

@@ -12,7 +12,7 @@ from fsl_jax.labelling import OutOfDateError, Pile
 from fsl_jax.reports.text import printable
 from fsl_jax.web import guard
 from fsl_jax.web.report import LOOK, thumbnail
-from fsl_jax.web.work import Json, Work, apply_once, shown, state_of
+from fsl_jax.web.work import Json, Work, apply_once, page_state, shown
 
 A_PAGE = 60
 SMALL, LARGE = 192, 768  # pixels
@@ -55,7 +55,7 @@ def _routes(work: Work) -> Blueprint:
     def state() -> Json:
         """With the entry of the `image` that the tab shows, which may have left the queue."""
         with work.lock:
-            found, number = state_of(work), request.args.get("image", -1, int)
+            found, number = page_state(work), request.args.get("image", -1, int)
             if work.pile and 0 <= number < len(work.pile.files):
                 found["current"] = shown(work.pile.entry(number))
             return found
@@ -66,9 +66,9 @@ def _routes(work: Work) -> Blueprint:
             abort(400, "a request is an object")
         with work.lock:
             try:
-                return {"changed": apply_once(work, pile(), body), "state": state_of(work)}, 200
+                return {"changed": apply_once(work, pile(), body), "state": page_state(work)}, 200
             except OutOfDateError as error:
-                return {"error": printable(str(error)), "state": state_of(work)}, 409
+                return {"error": printable(str(error)), "state": page_state(work)}, 409
 
     @routes.get("/class")
     def members() -> Json:

@@ -10,7 +10,7 @@ from PIL import Image, PngImagePlugin
 from fsl_jax import Inspection, Inspector
 from fsl_jax.data.images.reading import ImageFile, open_image
 from fsl_jax.system.outputs import MARK
-from fsl_jax.web.report import LOOK, as_text, inline, tinted
+from fsl_jax.web.report import LOOK, as_html, inline, tinted
 
 PIXELS = 224
 HEAD = """<!doctype html>
@@ -53,12 +53,12 @@ def render(rows: Sequence[tuple[ImageFile, Inspection]], inspector: Inspector) -
 
 
 def _card(file: ImageFile, found: Inspection, clear: float, full: float) -> str:
-    path, strength = as_text(found.path), (found.heat - clear) / (full - clear)
+    path, strength = as_html(found.path), (found.heat - clear) / (full - clear)
     flag = ' <b class="doubt">flagged</b>' if found.anomalous else ""
     return (
         f'<figure class="card{" flagged" if flag else ""}" title="{path}">'
         f'<img src="{inline(file, PIXELS)}" alt="{path}">'
         f'<img src="{inline(file, PIXELS, lambda image: tinted(image, strength))}" alt="">'
-        f'<small class="line">{as_text("/".join(Path(found.path).parts[-2:]))}</small>'
+        f'<small class="line">{as_html("/".join(Path(found.path).parts[-2:]))}</small>'
         f"<span>{found.anomaly:.3f}{flag}</span></figure>\n"
     )

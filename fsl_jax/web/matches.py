@@ -6,7 +6,7 @@ from pathlib import Path
 from fsl_jax.data.sources.locating import find_file
 from fsl_jax.labelling import Match
 from fsl_jax.reports.text import chance
-from fsl_jax.web.report import LOOK, QUERY_PIXELS, as_text, inline
+from fsl_jax.web.report import LOOK, QUERY_PIXELS, as_html, inline
 
 HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -24,9 +24,9 @@ def render(found: Sequence[tuple[str, Sequence[Match]]], model: str) -> str:
     def card(path: str, caption: str) -> str:
         picture, name = inline(locate(Path(path)), QUERY_PIXELS), "/".join(Path(path).parts[-2:])
         return (
-            f'<figure class="card" title="{as_text(path)}">'
-            f'<img src="{picture}" alt="{as_text(path)}">'
-            f'<small class="line">{as_text(name)}</small><b>{caption}</b></figure>\n'
+            f'<figure class="card" title="{as_html(path)}">'
+            f'<img src="{picture}" alt="{as_html(path)}">'
+            f'<small class="line">{as_html(name)}</small><b>{caption}</b></figure>\n'
         )
 
     sections = "".join(
@@ -37,6 +37,6 @@ def render(found: Sequence[tuple[str, Sequence[Match]]], model: str) -> str:
     return (
         f"{HEAD}{LOOK.read_text()}</style>\n<h1>Search</h1>\n"
         f'<p class="faint">Each query stands before its nearest images, by the model '
-        f"{as_text(model)}. The nearest need not be of its class.\n"
+        f"{as_html(model)}. The nearest need not be of its class.\n"
         f"<main>{sections}</main></html>\n"
     )

@@ -34,21 +34,21 @@ section > div { display: flex; flex-wrap: wrap; gap: .5rem }
 Marker = Callable[[Image.Image], Image.Image] | None
 
 
-class Row(NamedTuple):
+class ReportRow(NamedTuple):
     """`prediction` lists the runner-up and the nearest examples too."""
 
     query: ImageFile
     prediction: Prediction
 
 
-def render(rows: Sequence[Row], model: str, unfinished: int = 0) -> str:
+def render(rows: Sequence[ReportRow], model: str, unfinished: int = 0) -> str:
     # An example recurs in many cards, so its picture is stored once, as a CSS class.
     numbers: dict[str, int] = {}
     groups: dict[str | None, list[str]] = {}
     for row in sorted(rows, key=lambda row: row.prediction.confidence or 0):
         groups.setdefault(row.prediction.label, []).append(_card(row, numbers))
     sections = [
-        f"<section><h2>{NONE_OF_THESE if label is None else as_text(label)} "
+        f"<section><h2>{NONE_OF_THESE if label is None else as_html(label)} "
         f"<small>{len(groups[label]):,}</small></h2>\n<div>{''.join(groups[label])}</div></section>\n"
         for label in sorted(groups, key=lambda label: (label is not None, label))
     ]
@@ -61,7 +61,7 @@ def render(rows: Sequence[Row], model: str, unfinished: int = 0) -> str:
     rest = f' <b class="doubt">{unfinished:,} more have no label.</b>'
     return (
         f"{HEAD}{LOOK.read_text()}{''.join(styles)}</style>\n<h1>Predictions</h1>\n"
-        f'<p class="faint">{len(rows):,} images, labelled by the model {as_text(model)}, the least '
+        f'<p class="faint">{len(rows):,} images, labelled by the model {as_html(model)}, the least '
         f"confident first. Under each are its nearest examples.{rest if unfinished else ''}\n"
         f"<main>{''.join(sections)}</main></html>\n"
     )
@@ -90,8 +90,8 @@ def _boxed(image: Image.Image, region: Sequence[float]) -> Image.Image:
     return image
 
 
-def _card(row: Row, numbers: dict[str, int]) -> str:
-    answer, path = row.prediction, as_text(row.query.name)
+def _card(row: ReportRow, numbers: dict[str, int]) -> str:
+    answer, path = row.prediction, as_html(row.query.name)
     confidence = answer.confidence or 0
     lines = [f"score {chance(answer.score, 2)}"]
     others = answer.top[answer.label is not None :]
@@ -99,11 +99,11 @@ def _card(row: Row, numbers: dict[str, int]) -> str:
         f"{'nearest' if answer.label is None else 'runner-up'}: {name}" for name, _ in others[:1]
     ]
     details = "".join(
-        f'<small class="line" title="{as_text(s)}">{as_text(s)}</small>' for s in lines
+        f'<small class="line" title="{as_html(s)}">{as_html(s)}</small>' for s in lines
     )
     examples = "".join(
         f'<span class="p{numbers.setdefault(file, len(numbers))}" role="img" '
-        f'title="{as_text(name)}: {as_text(file)}"></span>'
+        f'title="{as_html(name)}: {as_html(file)}"></span>'
         for name, file in answer.nearest
     )
     mark = partial(_boxed, region=answer.region) if answer.region else None
@@ -112,13 +112,13 @@ def _card(row: Row, numbers: dict[str, int]) -> str:
     return (
         f'<figure class="card" title="{path}">'
         f'<img src="{inline(row.query, QUERY_PIXELS, mark)}" alt="{path}">'
-        f'<small class="line">{as_text(Path(row.query.name).name)}</small>'
+        f'<small class="line">{as_html(Path(row.query.name).name)}</small>'
         f"{'' if answer.label is None or answer.confidence is None else stated}{details}"
         f'<div class="nearest">{examples}</div></figure>\n'
     )
 
 
-def as_text(text: str) -> str:
+def as_html(text: str) -> str:
     return html.escape(printable(text))
 
 

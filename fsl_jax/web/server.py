@@ -13,8 +13,8 @@ from pathlib import Path
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 from fsl_jax.errors import InputError
+from fsl_jax.naming import argument
 from fsl_jax.settings import require_range
-from fsl_jax.system.naming import argument
 from fsl_jax.web.app import make_app
 from fsl_jax.web.work import Work
 

@@ -31,7 +31,7 @@ class Work:
     applied: dict[str, list[Json]] = field(default_factory=dict)
 
 
-def state_of(work: Work) -> Json:
+def page_state(work: Work) -> Json:
     about = {"model": work.model, "labels": work.labels}
     if (pile := work.pile) is None:
         if work.failure:

@@ -11,9 +11,9 @@ from pathlib import Path
 import jax
 import pytest
 
-from fsl_jax.classify import embedding
 from fsl_jax.cli import compilation_cache
 from fsl_jax.cli.main import guarded, main
+from fsl_jax.jobs import embedding
 from tests.helpers import SKETCHES, write_glyphs
 
 

@@ -5,7 +5,7 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-from fsl_jax.data.builtin.omniglot_archives import Archive, fetch, location
+from fsl_jax.data.builtin.omniglot_archives import Archive, download_archive, location
 from fsl_jax.data.decoded_cache import cache_folder
 from fsl_jax.data.images.reading import ImageFile
 from fsl_jax.data.sources.trees import open_zip
@@ -45,5 +45,5 @@ def _find() -> Path:
     if isinstance(place, Path):
         return place / NAME
     target = cache_folder() / "omniglot" / NAME
-    fetch(f"{place}one-shot-classification/{NAME}", ARCHIVE, target)
+    download_archive(f"{place}one-shot-classification/{NAME}", ARCHIVE, target)
     return target

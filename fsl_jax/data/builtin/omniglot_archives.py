@@ -69,7 +69,7 @@ def location() -> Path | str:
     return place.rstrip("/") + "/" if is_url else Path(place).expanduser()
 
 
-def fetch(url: str, archive: Archive, target: Path) -> None:
+def download_archive(url: str, archive: Archive, target: Path) -> None:
     if target.exists():
         return
     try:
@@ -106,7 +106,7 @@ def _installed(module: str) -> bool:
 def _download(prefix: str) -> Path:
     folder = cache_folder() / "omniglot"
     for name, archive in ARCHIVES.items():
-        fetch(prefix + name, archive, folder / name)
+        download_archive(prefix + name, archive, folder / name)
     return folder
 
 

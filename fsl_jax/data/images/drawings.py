@@ -10,7 +10,7 @@ from PIL import Image
 from fsl_jax.data.images import ink, paper
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.errors import FewShotWarning
-from fsl_jax.system.naming import argument
+from fsl_jax.naming import argument
 
 LARGEST_SUGGESTED_SIZE = 84
 SAMPLED = 8

@@ -11,7 +11,7 @@ from fsl_jax.data.images.decoding import MORE_BANDS, MORE_PAGES
 from fsl_jax.data.images.preprocessing import Preprocessing, is_blank, is_cropped_badly
 from fsl_jax.data.images.reading import UnreadableImageError
 from fsl_jax.errors import FewShotWarning, InputError, some_of
-from fsl_jax.system.naming import argument, if_offered
+from fsl_jax.naming import argument, if_offered
 
 MESSAGES = {
     "unreadable": "skipped {} unreadable file(s)",

@@ -9,8 +9,8 @@ from fsl_jax.data.images.reading import ImageFile, Images, ImageSource, settled,
 from fsl_jax.data.sources.labels import ALL, USER, Labelled
 from fsl_jax.data.sources.trees import Folder, is_unsupported, read_tree, warn_of_passed_over
 from fsl_jax.errors import FewShotWarning, InputError, some_of
+from fsl_jax.naming import argument
 from fsl_jax.system.files import PathLike, reading
-from fsl_jax.system.naming import argument
 
 SPLIT_FOLDERS = {
     "train": "train",

@@ -1,0 +1,165 @@
+"""Accuracy on seeded episodes."""
+
+import dataclasses
+import warnings
+from typing import Any
+
+import numpy as np
+
+from fsl_jax.data.dataset import Dataset, most_queries, require_episodes
+from fsl_jax.data.image_set import ImageSet, in_parts, take, without_impostors
+from fsl_jax.data.images.drawings import SAMPLED, warn_unless_drawings
+from fsl_jax.data.images.reading import readable
+from fsl_jax.data.on_disk import is_too_large, read_through_disk
+from fsl_jax.episodes import EpisodeShape
+from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.evaluation import ranking
+from fsl_jax.evaluation.draws import draw_episodes, require_drawable
+from fsl_jax.evaluation.pairs import score_claims, thresholds_of, verification
+from fsl_jax.evaluation.results import result_fields
+from fsl_jax.evaluation.scoring import episode_scores
+from fsl_jax.evaluation.statistics import Evaluation, over_images
+from fsl_jax.heads import Head
+from fsl_jax.models.class_names import embed_names, require_reader
+from fsl_jax.models.encoder import Encoder
+from fsl_jax.models.head_choice import choose_head, head_name, is_transductive
+from fsl_jax.models.seen_classes import unseen_classes
+
+
+def evaluate(
+    model: Encoder,
+    images: ImageSet,
+    shape: EpisodeShape,
+    *,
+    episodes: int = 1000,
+    seed: int = 0,
+    transductive: bool = False,
+    head: str | Head = "auto",
+    use_names: bool = False,
+) -> Evaluation:
+    """Mean accuracy over seeded episodes, with its intervals.
+
+    Args:
+        model: The model to measure.
+        images: Classes that it has not seen, prepared with its preprocessing.
+        shape: Way, shot and queries a class.
+        episodes: Their number. The first ones are the same whatever it is.
+        seed: Of the episodes.
+        transductive: Let an episode's queries affect one another: for a trained model through
+            the batch statistics, as in the Relation Network's paper, and for a pretrained
+            backbone by teaching one another.
+        head: `auto` for the model's default, `model` for its own scoring,
+            a name in `heads.HEADS`, or a `Head`.
+        use_names: Add what the class names say, with a backbone that reads text.
+    """
+    chosen = choose_head(model, head)
+    transductive = is_transductive(chosen, transductive)
+    draws = draw_episodes(images, shape, episodes, seed)
+    if use_names:
+        require_reader(model, chosen)
+    names = embed_names(model, images.names) if use_names else None
+    scores = episode_scores(model, images, draws, shape.shot, chosen, transductive, names)
+    answers = np.array([each.argmax(axis=1) for each in scores])
+
+    rows = np.arange(shape.way).repeat(shape.query)
+    right = answers == rows  # by row, since a class can meet its own quarter turn
+    classes = images.labels[draws.indices[:, :, 0]]
+    truth, predicted = classes[:, rows], np.take_along_axis(classes, answers, axis=1)
+    contents = _first_copies(images, draws.indices)
+    support = contents[:, :, : shape.shot].reshape(episodes, -1)
+    queries = contents[:, :, shape.shot :].reshape(episodes, -1)
+    counted = _not_among_examples(contents * 8 + draws.turns, shape.shot)
+    asked = counted.sum(axis=1)
+    trials = (right & counted).sum(axis=1)[asked > 0] / asked[asked > 0]
+    return dataclasses.replace(
+        Evaluation.of(images.names, truth[counted], predicted[counted], trials),
+        ci95_images=over_images(support, queries, np.where(counted, right, trials.mean())),
+        head=head_name(chosen),
+        transductive=transductive,
+        left_out=int(np.sum(~counted)),
+        episode_accuracies=tuple(trials.tolist()),
+    )
+
+
+def evaluate_dataset(
+    model: Encoder,
+    dataset: Dataset,
+    *,
+    way: int = 5,
+    shot: int = 5,
+    query: int | None = None,
+    episodes: int = 1000,
+    seed: int = 0,
+    transductive: bool = False,
+    head: str | Head = "auto",
+    use_names: bool = False,
+    retrieval: bool = False,
+    false_accepts: float | None = None,
+) -> dict[str, Any]:
+    """What `fsl-jax evaluate --json` prints: `evaluate` on the test classes that are unseen.
+
+    An unsplit data set gives all its classes. `query` is 15, or all that the smallest class
+    leaves. `retrieval` adds that function's figures. Impostors in the data add those of
+    verification, and so does a rate of `false_accepts`. The others are arguments of `evaluate`.
+    """
+    thresholds_of(model).by_references[0].threshold(false_accepts)  # refuses before the work
+    require_drawable(EpisodeShape(way, shot, 1 if query is None else query), episodes, seed)
+    chosen = choose_head(model, head)
+    is_transductive(chosen, transductive)
+    if use_names:
+        require_reader(model, chosen)
+    if model.preprocessing.colour == "ink" and dataset.sources:
+        warn_unless_drawings(readable([files[0] for files in dataset.sources.values()][:SAMPLED]))
+    imitations = set((dataset.impostors or {}).values())
+    everything = [name for name in dataset.sizes if name not in imitations]
+    names = unseen_classes(model, dataset, dataset.splits.get("test") or everything)
+    sizes = dataset.sizes_of(names)
+    task = EpisodeShape(way, shot, most_queries(sizes, shot) if query is None else query)
+    require_episodes(sizes, task.way, task.shot, task.query, split="unseen")
+    require_drawable(task, episodes, seed)
+    names = dataset.with_impostors(names)
+    if is_too_large(dataset, names, model.preprocessing):
+        with_impostors = read_through_disk(dataset, names, model.preprocessing)
+    else:
+        with_impostors = dataset.read(names, model.preprocessing)
+    images = without_impostors(with_impostors, dataset.impostors)
+    evaluation = evaluate(
+        model,
+        images,
+        task,
+        episodes=episodes,
+        seed=seed,
+        transductive=transductive,
+        head=chosen,
+        use_names=use_names,
+    )
+    result = result_fields(model, dataset, evaluation, task, episodes=episodes, seed=seed)
+    if dataset.impostors or false_accepts is not None:
+        claims = score_claims(model, with_impostors, dataset.impostors or {}, seed)
+        result["verification"] = verification(model, claims, false_accepts)
+    return result | ({"retrieval": ranking.retrieval(model, images)} if retrieval else {})
+
+
+def _first_copies(images: ImageSet, indices: np.ndarray) -> np.ndarray:
+    """For each of `indices`, the first of them that has the same pixels."""
+    drawn, places = np.unique(indices, return_inverse=True)
+    firsts: dict[int, int] = {}
+    copies = [
+        firsts.setdefault(hash(image.tobytes()), index)
+        for part in in_parts(images, drawn)
+        for index, image in zip(part, take(images, part), strict=True)
+    ]
+    return np.array(copies)[places].reshape(indices.shape)
+
+
+def _not_among_examples(contents: np.ndarray, shot: int) -> np.ndarray:
+    """(episodes, queries): false for a query that is a copy of an example of its class."""
+    copied = np.zeros(contents[:, :, shot:].shape, bool)
+    for example in range(shot):
+        copied |= contents[:, :, shot:] == contents[:, :, example, None]
+    if copied.all():
+        raise InputError("every query is a copy of one of its examples, so nothing can be measured")
+    if copied.any():
+        message = f"{copied.sum():,} queries are left out, being copies of one of their examples"
+        warnings.warn(message, FewShotWarning, 3)
+    return ~copied.reshape(len(contents), -1)

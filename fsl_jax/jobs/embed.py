@@ -1,0 +1,42 @@
+"""Features for other tools."""
+
+import numpy as np
+
+from fsl_jax.data.images.reading import Images
+from fsl_jax.data.sources.folders import listed
+from fsl_jax.jobs.embedding import Progress, embed_whole, unwatched
+from fsl_jax.jobs.model_choice import as_model
+from fsl_jax.models.encoder import Encoder
+from fsl_jax.system.files import PathLike
+
+
+class Embedding(tuple[np.ndarray, list[str]]):
+    """The features and the paths. Give its `model` to the next call, to get rows that compare."""
+
+    model: Encoder
+
+
+def embed_images(
+    images: Images,
+    model: Encoder | PathLike = "auto",
+    *,
+    skip_unreadable: bool = False,
+    cache: bool = True,
+    progress: Progress = unwatched,
+) -> Embedding:
+    """What `fsl-jax embed` writes: a row of the model's features for each image, and its path.
+
+    Args:
+        images: Images, or folders or zips of them.
+        model: An encoder or its name. `auto` chooses by the images, so for a second batch, give
+            the `model` of the first one's result.
+        skip_unreadable: Skip and count the files that cannot be read.
+        cache: Keep the features of files on disk, and use those that are there.
+        progress: Called with the number of images that are done.
+    """
+    sources = list(listed(images, skip_unreadable))
+    model = as_model(model, sources)
+    found = embed_whole(model, sources, skip_unreadable, cache, progress)
+    result = Embedding((found.features.vector.reshape(len(found), -1), found.names.tolist()))
+    result.model = model
+    return result

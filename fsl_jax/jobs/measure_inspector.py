@@ -1,0 +1,105 @@
+"""How well an inspector tells defects from good parts, by image and by pixel."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from fsl_jax.calibration import roc_auc
+from fsl_jax.data.images.reading import ImageFile, open_image
+from fsl_jax.data.sources.inspection_sets import GOOD, read_inspection_set
+from fsl_jax.errors import FewShotWarning, InputError, some_of
+from fsl_jax.evaluation.results import about_model
+from fsl_jax.jobs.embedding import Progress, unwatched
+from fsl_jax.jobs.inspector import Inspection, Inspector
+from fsl_jax.system.files import PathLike
+
+LEVELS, HIGHEST = 4096, 2.0  # pixels are counted by their oddness, so that memory stays small
+COPY = 1e-3  # an anomaly under this is an example's own
+
+
+def measure_inspector(
+    inspector: Inspector,
+    labelled: PathLike,
+    *,
+    skip_unreadable: bool = False,
+    progress: Progress = unwatched,
+) -> dict[str, Any]:
+    """`roc_auc`, `pixel_roc_auc`, and the shares of good and defective images that are flagged.
+
+    Args:
+        inspector: The inspector to measure.
+        labelled: A folder with `good` and one for each kind of defect, or one that holds those in
+            `test`. Masks, if any, lie in `masks` or `ground_truth` beside either.
+        skip_unreadable: Skip and count the files that cannot be read.
+        progress: Called with the number of images that are done.
+    """
+    if (found := read_inspection_set(Path(labelled), skip_unreadable)) is None:
+        raise InputError(f"{labelled} needs a folder named {GOOD}, and one for each kind of defect")
+    kind_of = {file.name: (kind, file) for kind, files in found.kinds.items() for file in files}
+    files, answers, copied = [file for _, file in kind_of.values()], [], []
+    counts, unmasked = np.zeros((2, LEVELS)), []
+    for each in inspector.stream(files, skip_unreadable=skip_unreadable, progress=progress):
+        kind, file = kind_of[each.path]
+        if each.anomaly < COPY:
+            copied.append(each.path)
+            continue
+        answers.append((kind, each.anomaly, each.anomalous))
+        if kind == GOOD or file.name in found.masks:
+            counts += _pixel_counts(each, file, found.masks.get(file.name))
+        else:
+            unmasked.append(file.name)
+    for names, message in [
+        (copied, "queries are left out, being examples too"),
+        (unmasked if found.masks else [], "defects have no mask, so their pixels are not counted"),
+    ]:
+        if names:
+            warnings.warn(f"{len(names)} {message}: {some_of(names, 3)}", FewShotWarning, 2)
+    figures = _figures(answers, inspector) | {
+        "pixel_roc_auc": _auc_of(counts),
+        "left_out": len(copied),
+    }
+    return about_model(inspector.model) | figures
+
+
+def _figures(answers: Sequence[tuple[str, float, Any]], inspector: Inspector) -> dict[str, Any]:
+    kinds, anomalies, flagged = (np.array([each[n] for each in answers]) for n in range(3))
+    if (good := kinds == GOOD).all() or not good.any():
+        raise InputError("measuring takes good images and defective ones, besides the examples")
+    has_cut = inspector.threshold is not None
+
+    def against_good(kind: str) -> float:
+        chosen = good | (kinds == kind)
+        return roc_auc(anomalies[chosen], ~good[chosen])
+
+    return {
+        "good": int(good.sum()),
+        "defective": int(np.sum(~good)),
+        "roc_auc": roc_auc(anomalies, ~good),
+        "per_defect": {kind: against_good(kind) for kind in sorted(set(kinds[~good].tolist()))},
+        "false_alarms": inspector.false_alarms,
+        "threshold": inspector.threshold,
+        "good_flagged": float(flagged[good].mean()) if has_cut else None,
+        "defects_found": float(flagged[~good].mean()) if has_cut else None,
+    }
+
+
+def _pixel_counts(found: Inspection, file: ImageFile, mask: ImageFile | None) -> np.ndarray:
+    """(2, levels): the sound pixels, and then the defective ones."""
+    size = open_image(file).size
+    marked = np.zeros(size[::-1], int)
+    if mask:
+        shades = np.asarray(open_image(mask).convert("L").resize(size, Image.Resampling.NEAREST))
+        marked = (shades > shades.max() // 2).astype(int)
+    levels = np.clip(found.heat_at(size) / HIGHEST * LEVELS, 0, LEVELS - 1).astype(int)
+    return np.bincount((marked * LEVELS + levels).ravel(), minlength=2 * LEVELS).reshape(2, LEVELS)
+
+
+def _auc_of(counts: np.ndarray) -> float | None:
+    sound, defective = counts
+    if not defective.any():
+        return None
+    return float(defective @ (sound.cumsum() - sound / 2) / (sound.sum() * defective.sum()))

@@ -1,0 +1,98 @@
+"""`auto`: the model that suits some images."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from warnings import catch_warnings
+
+import numpy as np
+
+from fsl_jax.data.images.drawings import is_on_plain_ground, looks_like_drawing
+from fsl_jax.data.images.reading import Images, ImageSource, readable
+from fsl_jax.data.sources.folders import listed
+from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.heads.fitted import fit
+from fsl_jax.jobs.embedding import USUAL
+from fsl_jax.jobs.examples import embed_examples
+from fsl_jax.models.class_names import BACKBONE as READS_NAMES
+from fsl_jax.models.encoder import Encoder
+from fsl_jax.models.file import load_model
+from fsl_jax.models.head_choice import AUTO, choose_head, suited
+from fsl_jax.system.files import PathLike
+
+FOR_DRAWINGS, FOR_PHOTOS = "omniglot", "dinov2-small"
+LOOKED_AT = 16
+# A drawing model is useless on photos, and not the other way round, so a tie means photos.
+SHARE_OF_DRAWINGS = 0.6
+TRIED_CLASSES, TRIED_SHOTS = 12, 5
+GOOD_ENOUGH = 0.85  # of the examples labelled right by the others, to need no second opinion
+CLEAR_LEAD = 3  # more examples right, and a tenth of them
+
+
+def choose_model(
+    images: Images | Mapping[str, Images], *, use_names: bool = False, cache: bool = True
+) -> str:
+    """The name of the model for these images, folders or zips: that of `--model auto`.
+
+    It is `omniglot` for simple symbols in one ink, on paper too, and `dinov2-small` for all else.
+    Given images by class name, with marks on a plain ground, the examples themselves can overrule
+    that. With `use_names` it is `siglip-base`, which alone reads text.
+    """
+    if use_names:
+        return READS_NAMES
+    groups = images if isinstance(images, Mapping) else {"": images}
+    classes = {name: list(listed(group)) for name, group in groups.items()}
+    sources = [source for group in classes.values() for source in group]
+    sample = list(readable(sources[:: max(1, len(sources) // LOOKED_AT)][:LOOKED_AT]))
+    if not sample:
+        return FOR_DRAWINGS  # reading them in earnest will say why, with no download
+    if np.mean([looks_like_drawing(image) for image in sample]) > SHARE_OF_DRAWINGS:
+        return _better_on(classes, FOR_DRAWINGS, FOR_PHOTOS, cache)
+    if np.mean([is_on_plain_ground(image) for image in sample]) > 1 - SHARE_OF_DRAWINGS:
+        return _better_on(classes, FOR_PHOTOS, FOR_DRAWINGS, cache)
+    return FOR_PHOTOS
+
+
+def _better_on(
+    classes: Mapping[str, Sequence[ImageSource]], likely: str, other: str, cache: bool
+) -> str:
+    several = [(name, group[:TRIED_SHOTS]) for name, group in classes.items() if len(group) > 1]
+    tried = dict(several[:: max(1, len(several) // TRIED_CLASSES)][:TRIED_CLASSES])
+    if len(tried) < 2:
+        return likely
+    with suppress(InputError):  # a model that cannot be downloaded cannot win
+        right = _held_out_right(likely, tried, cache)
+        lead = max(CLEAR_LEAD, len(right) / 10)
+        if np.sum(~right) >= lead and right.mean() < GOOD_ENOUGH:
+            return (
+                other
+                if _held_out_right(other, tried, cache).sum() >= right.sum() + lead
+                else likely
+            )
+    return likely
+
+
+def _held_out_right(
+    name: str, classes: Mapping[str, Sequence[ImageSource]], cache: bool
+) -> np.ndarray:
+    model = load_model(name)
+    with catch_warnings(action="ignore", category=FewShotWarning):  # the real reading tells them
+        examples = embed_examples(model, classes, USUAL, True, cache)
+    features, labels, way = examples.images.features, examples.labels, len(classes)
+    if len(np.unique(labels)) < way:
+        return np.empty(0, bool)
+    head = suited(choose_head(model, AUTO), model, features, None)
+    trials = fit(head, features, labels, way, examples.distinct).trials
+    return trials.predicted == labels[trials.rows]
+
+
+def as_model(
+    model: Encoder | PathLike,
+    images: Images | Mapping[str, Images],
+    use_names: bool = False,
+    cache: bool = True,
+) -> Encoder:
+    if isinstance(model, Encoder):
+        return model
+    if model == AUTO:
+        model = choose_model(images, use_names=use_names, cache=cache)
+    return load_model(model)

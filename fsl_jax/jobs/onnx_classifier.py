@@ -1,0 +1,79 @@
+"""An exported classifier, run by ONNX Runtime. Nothing here imports JAX."""
+
+import json
+import math
+from collections.abc import Callable, Generator
+from pathlib import Path
+
+import numpy as np
+
+from fsl_jax.data.images.faults import Complaints, prepare
+from fsl_jax.data.images.preprocessing import Preprocessing
+from fsl_jax.data.images.reading import Images, UnreadableImageError, name_of, open_image
+from fsl_jax.data.sources.folders import listed
+from fsl_jax.errors import InputError, require_extra
+from fsl_jax.jobs.prediction import Prediction
+from fsl_jax.settings import require_range
+from fsl_jax.system.files import PathLike, reading
+
+FORMAT_VERSION = 2
+
+
+class OnnxClassifier:
+    """A file that `Classifier.export` wrote, of this release or an earlier one.
+
+    Attributes:
+        classes: Their names.
+        preprocessing: How it prepares an image.
+    """
+
+    def __init__(self, path: PathLike) -> None:
+        require_extra("onnxruntime", "onnx", "an ONNX file")
+        import onnxruntime
+
+        with reading(path):
+            Path(path).stat()
+        try:
+            self._session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+            stored = self._session.get_modelmeta().custom_metadata_map
+            version, self._labels, preprocessing = (
+                json.loads(stored[key]) for key in ("format_version", "classes", "preprocessing")
+            )
+        except Exception as error:  # its errors share no base class
+            raise InputError(f"{path} is damaged, or is not an ONNX file from fsl-jax") from error
+        if version > FORMAT_VERSION:
+            raise InputError(f"{path} has format version {version}; upgrade fsl-jax")
+        self.classes: tuple[str, ...] = tuple(name for name in self._labels if name is not None)
+        self.preprocessing = Preprocessing(**preprocessing)
+
+    def predict(self, images: Images, *, reject_below: float = 0.0) -> list[Prediction]:
+        """As `Classifier.predict`. `top` has only the label, and so nothing for a stranger."""
+        return [answer for _, answer in self.stream(images, reject_below=reject_below)]
+
+    def stream(
+        self,
+        images: Images,
+        *,
+        reject_below: float = 0.0,
+        skip_unreadable: bool = False,
+        progress: Callable[[int], None] = lambda done: None,
+    ) -> Generator[tuple[str, Prediction], None, None]:
+        """As `Classifier.stream`."""
+        require_range("reject_below", reject_below, 0, 1)
+        with Complaints(skip_unreadable) as complaints:
+            for position, source in enumerate(listed(images, skip_unreadable)):
+                try:
+                    pixels, faults = prepare(open_image(source), self.preprocessing)
+                except UnreadableImageError as error:
+                    complaints.unreadable(error)
+                    continue
+                complaints.note(name := name_of(source, position), faults)
+                yield name, self._answer(pixels, reject_below)
+                progress(position + 1)
+
+    def _answer(self, pixels: np.ndarray, reject_below: float) -> Prediction:
+        found = self._session.run(None, {"image": pixels[None]})
+        number, confidence, score = (output.item() for output in found)
+        best = self._labels[number]
+        label, top = best if score >= reject_below else None, ((best, score),) * (best is not None)
+        return Prediction(label, score, top, None if math.isnan(confidence) else confidence)

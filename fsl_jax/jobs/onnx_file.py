@@ -1,0 +1,138 @@
+"""A classifier as one ONNX file: from prepared images to their labels, confidences and scores."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.special import softmax
+
+from fsl_jax.data.images.reading import open_image
+from fsl_jax.errors import InputError, require_extra
+from fsl_jax.evaluation.statistics import Z95
+from fsl_jax.features import Features, concatenated
+from fsl_jax.heads.base import Verdict, evenly_by_class, input_of, ranks_in_class, verdict_of
+from fsl_jax.heads.fitted import Fitted
+from fsl_jax.jobs.examples import NONE, Examples
+from fsl_jax.jobs.onnx_classifier import FORMAT_VERSION
+from fsl_jax.jobs.rejection import Rejection
+from fsl_jax.jobs.scenes import traced_verdict
+from fsl_jax.models import onnx_graphs
+from fsl_jax.models.encoder import Encoder, feature_shapes
+from fsl_jax.naming import argument
+from fsl_jax.networks.vit import VisionTransformer
+from fsl_jax.system.files import PathLike
+from fsl_jax.system.outputs import ONNX, write_output
+
+OUTPUTS = ("label", "confidence", "score")
+MOST_LOST = 0.005  # of the accuracy, to int8
+MOST_CHECKED, FOLDS = 200, 5
+
+
+def write_onnx(
+    model: Encoder,
+    fitted: Fitted,
+    examples: Examples,
+    rejection: Rejection | None,
+    path: PathLike,
+    int8: bool,
+) -> float | None:
+    """With `int8`, the accuracy that this costs."""
+    _require_exportable(model, fitted, examples, int8)
+    checked = fitted.head.reads if int8 else ()
+    shapes, structure = jax.tree.flatten(feature_shapes(model, checked))
+
+    def everything(pixels: Any) -> list[jax.Array]:
+        features, verdict = traced_verdict(model, fitted, pixels)
+        answer = _answer(verdict, fitted, examples.outcomes, rejection)
+        return [*answer, *jax.tree.leaves(features.only(checked))]
+
+    inner, lost = [f"feature{number}" for number in range(len(shapes))], None
+    graph = onnx_graphs.converted(everything, model.preprocessing.shape, [*OUTPUTS, *inner])
+    if int8:
+        graph = onnx_graphs.in_int8(graph, model.variables)
+        session = onnx_graphs.session_of(graph.SerializeToString())
+
+        def features_of(source: Any) -> Features:
+            image = {onnx_graphs.INPUT: model.preprocessing.apply(open_image(source))[None]}
+            return jax.tree.unflatten(structure, session.run(inner, image))
+
+        lost = _checked_loss(fitted, examples[examples.distinct], features_of)
+    graph = onnx_graphs.for_batches(graph, OUTPUTS)
+    classes: list[str | None] = [name for name in examples.outcomes if name != NONE]
+    facts = {
+        "format_version": FORMAT_VERSION,
+        "classes": classes + [None] * (bool(rejection) or NONE in examples.outcomes),
+        "preprocessing": dataclasses.asdict(model.preprocessing),
+    }
+    for key, value in facts.items():
+        graph.metadata_props.add(key=key, value=json.dumps(value))
+    write_output(path, ONNX, graph.SerializeToString())
+    return lost
+
+
+def _require_exportable(model: Encoder, fitted: Fitted, examples: Examples, int8: bool) -> None:
+    if fitted.head.transductive:
+        raise InputError("an ONNX file labels one image at a time, which this head cannot")
+    require_extra("jax2onnx", "onnx", "ONNX")
+    name = argument("int8", True)
+    if int8 and not isinstance(model.network, VisionTransformer):
+        raise InputError(f"{name} is for the transformer backbones, such as dinov2-small")
+    if int8 and (not len(examples) or any(each is None for each in examples.images.sources)):
+        raise InputError(
+            f"{name} is checked on the examples' images, which this classifier does not hold; "
+            "make it from the images"
+        )
+
+
+def _checked_loss(
+    fitted: Fitted, examples: Examples, features_of: Callable[[Any], Features]
+) -> float:
+    """The fall in the confidence for an example's own class, which few flips would only guess at.
+
+    Each is judged by a fit on the others, if its class has another.
+    """
+    head, labels, way = fitted.head, examples.labels, len(examples.outcomes)
+    exact, rows = input_of(head, examples.images.features), evenly_by_class(labels, MOST_CHECKED)
+    rounded = input_of(head, concatenated(list(map(features_of, examples.images.sources[rows]))))
+    folds, losses = ranks_in_class(labels[rows]) % FOLDS, []
+    for fold in np.unique(folds):
+        asked = rows[folds == fold]
+        left_out = asked[np.bincount(labels)[labels[asked]] > 1]
+        state = head.state_without(fitted.state, exact, labels, way, left_out)
+        before, after = (
+            softmax(fitted.temperature * verdict_of(head, state, query).scores, axis=1)
+            for query in (exact[asked], rounded[folds == fold])
+        )
+        losses += (before - after)[np.arange(len(asked)), labels[asked]].tolist()
+    lost = float(np.mean(losses))
+    if lost - Z95 * np.std(losses) / len(losses) ** 0.5 > MOST_LOST:
+        raise InputError(
+            f"{argument('int8', True)} would cost about {100 * lost:.1f} points of accuracy on "
+            "these examples, so nothing is written; export without it"
+        )
+    return lost
+
+
+def _answer(
+    verdict: Verdict, fitted: Fitted, outcomes: Sequence[str], rejection: Rejection | None
+) -> tuple[jax.Array, ...]:
+    """`predictions_of`, as one expression. The label after the last class is "none of these"."""
+    logits, likeness, ranking = verdict
+    is_class = np.array(outcomes) != NONE
+    best = jax.nn.one_hot(ranking.argmax(axis=1), len(outcomes))
+    best_class = jnp.where(is_class[None], ranking, -np.inf).argmax(axis=1)
+    raw_score = jnp.sum(jax.nn.one_hot(best_class, len(outcomes)) * likeness, axis=1)
+    numbers = np.where(is_class, is_class.cumsum() - 1, is_class.sum())
+    label = jnp.sum(best * numbers[None].astype(np.float32), axis=1)
+    if rejection:
+        label = jnp.where(likeness.max(axis=1) >= rejection.likeness, label, float(is_class.sum()))
+    confidence = jnp.sum(best * jax.nn.softmax(logits), axis=1)
+    return (
+        label.astype(jnp.int32),
+        confidence if len(outcomes) > 1 else confidence * np.nan,
+        jax.nn.sigmoid(fitted.scale.slope * raw_score + fitted.scale.offset),
+    )
