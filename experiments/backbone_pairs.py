@@ -3,14 +3,13 @@
 import numpy as np
 
 from fsl_jax import load_model
-from fsl_jax.calibration import fit_calibration
+from fsl_jax.calibration import balanced, fit_calibration
 from fsl_jax.cli import runtime
 from fsl_jax.cli.main import guarded
 from fsl_jax.cli.parser import Parser
 from fsl_jax.data.sources.support import find_support
-from fsl_jax.jobs.embedding import embed_whole
+from fsl_jax.jobs.embedder import Embedder
 from fsl_jax.models.backbones import PRETRAINED
-from fsl_jax.verification import balanced
 
 
 def run() -> None:
@@ -24,7 +23,7 @@ def run() -> None:
     model = load_model(options.model)
     classes = [files[: options.images] for files in find_support(options.data).values()]
     labels = np.arange(len(classes)).repeat([len(files) for files in classes])
-    vectors = embed_whole(model, [file for files in classes for file in files]).features.vector
+    vectors = Embedder(model).whole([file for files in classes for file in files]).features.vector
     first, second = np.triu_indices(len(labels), 1)
     scores = model.score(vectors[:, None], vectors)[first, second]
     same = labels[first] == labels[second]

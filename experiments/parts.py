@@ -28,7 +28,7 @@ def percent(*values: Any) -> str:
 
 
 def catalogue_rows(place: Path, model: str) -> Iterator[list[str]]:
-    folders = read_tree(place, False).folders
+    folders = read_tree(place).folders
     if not {"examples", "shelves"} <= folders.keys():
         raise InputError(f"{place} needs the folders examples and shelves")
     examples, shelves = (by_class(folder_labels(folders[n], ALL)) for n in ("examples", "shelves"))

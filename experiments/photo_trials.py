@@ -9,21 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from fsl_jax import Classifier, Encoder
+from fsl_jax import Encoder
 from fsl_jax.calibration import roc_auc
 from fsl_jax.data.sources.support import find_support
 from fsl_jax.heads import Auto, Logistic
 from fsl_jax.heads.base import state_of, verdict_of
-from fsl_jax.jobs.classifier import fitted_classifier
+from fsl_jax.jobs.classifier import Classifier, classifier_from, decisions
 from fsl_jax.jobs.decision import predictions_of
-from fsl_jax.jobs.embedding import Embedded, embed_whole
+from fsl_jax.jobs.embedder import Embedded, Embedder
 from fsl_jax.jobs.examples import Examples
-from fsl_jax.jobs.pair_metric import fit_pairs
-from fsl_jax.jobs.queries import request_of
 from fsl_jax.labelling.suggestions import most_useful
 from fsl_jax.models.backbones import record_of
 from fsl_jax.models.class_names import embed_names
 from fsl_jax.models.head_choice import AUTO
+from fsl_jax.models.pair_metric import fit_pairs
 
 MEANS, LOGISTIC = "class means", "logistic regression"
 RATE = 0.1
@@ -51,7 +50,7 @@ class PhotoSet:
     def read(cls, path: Path, model: Encoder) -> "PhotoSet":
         classes = find_support(path)
         labels = np.arange(len(classes)).repeat([len(files) for files in classes.values()])
-        images = embed_whole(model, [f for files in classes.values() for f in files])
+        images = Embedder(model).whole([f for files in classes.values() for f in files])
         names = (
             embed_names(model, list(classes))
             if (record := record_of(model)) and record.reads_names
@@ -75,15 +74,15 @@ class PhotoSet:
     def classifier(self, rows: np.ndarray, settings: Auto, use_names: bool = False) -> Classifier:
         """Its classes are the numbers of the set's, as text."""
         present, labels = np.unique(self.labels[rows], return_inverse=True)
-        examples = Examples(tuple(map(str, present)), labels, self.images[rows])
+        examples = Examples.of(list(map(str, present)), labels, self.images[rows])
         names = self.names[present] if use_names and self.names is not None else None
-        return fitted_classifier(self.model, settings, examples, names, cache=True)
+        return classifier_from(Embedder(self.model), settings, examples, names)
 
     def ask(self, classifier: Classifier, rows: np.ndarray, **options: Any) -> Answers:
         """With no digests, a repeat of an example is answered by the head like any other image."""
         queries = dataclasses.replace(self.images[rows], digests=np.zeros(len(rows), int))
-        request = request_of(classifier, **options)
-        found = predictions_of(classifier, queries, request)
+        ((_, decision),) = decisions(classifier, [queries], **options)
+        found = predictions_of(decision, classifier.examples.outcomes)
         right = np.array([int(p.top[0][0]) for p in found]) == self.labels[rows]
         confidence, score = np.array([(p.confidence, p.score) for p in found]).T
         return Answers(right, confidence, score, np.array([p.label is None for p in found]))
@@ -108,7 +107,7 @@ class PhotoSet:
 def likelihood(photos: PhotoSet, rows: np.ndarray, settings: Auto, use_names: bool) -> float:
     """What settings are chosen by: it rewards being right and being honest together."""
     queries, fitted = photos.others(rows), photos.classifier(rows, settings, use_names).fitted
-    logits = fitted.verdict(photos.images.features[queries]).scores
+    logits = fitted.verdict(Embedder(photos.model).with_pending_maps(photos.images[queries])).scores
     return float(log_softmax(logits, 1)[np.arange(len(queries)), photos.labels[queries]].mean())
 
 
@@ -139,8 +138,8 @@ def pairs(photos: PhotoSet, rng: np.random.Generator, head: str) -> float:
     rows, asked = photos.draw(rng, 5, taught.tolist()), ~np.isin(photos.labels, taught)
     model, features = photos.model, photos.images.features
     if head == AUTO:
-        metric, operating = fit_pairs(features[rows], photos.labels[rows])
-        calibration = operating.calibration
+        metric, rule = fit_pairs(features[rows], photos.labels[rows])
+        calibration = rule.calibration
         directions = metric.directions(features[asked])
         scores = directions @ directions.T
     else:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import jax
@@ -74,6 +74,21 @@ def in_batches(workers: Sequence[Worker], rows: Any, size: int, *, padded: bool 
     finally:
         for thread in threads:
             thread.shutdown(cancel_futures=True)
+
+
+def where_rows(chosen: Any, function: Worker, rows: Any, otherwise: Any, size: int) -> Any:
+    """`function(rows)` in the `chosen` rows, and `otherwise` in the rest. All are pytrees.
+
+    Only the chosen rows are computed, `size` at a time. Under a trace all of them are.
+    """
+    if isinstance(chosen, jax.core.Tracer):
+        return jax.tree.map(partial(jax.numpy.where, chosen[:, None]), function(rows), otherwise)
+    result, places = jax.tree.map(np.array, otherwise), np.flatnonzero(chosen)
+    if len(places):
+        found = in_batches([function], rows[places], size, padded=False)
+        for array, part in zip(*map(jax.tree.leaves, (result, found)), strict=True):
+            array[places] = part
+    return result
 
 
 def _with_zeros(array: np.ndarray, size: int) -> np.ndarray:

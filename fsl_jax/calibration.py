@@ -1,8 +1,11 @@
 """From raw scores to chances: of "the same class", and of a label being right."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import jax
 import numpy as np
+import scipy.special
 from scipy.special import expit, log_expit, log_softmax, logsumexp, softmax
 
 TEMPERATURE_SPREAD = 0.3  # of its logarithm, before any example is seen
@@ -23,8 +26,14 @@ class Calibration:
     offset: float = 0.0
     threshold: float = 0.5
 
-    def chance(self, scores: np.ndarray) -> np.ndarray:
-        return expit(self.slope * np.asarray(scores, float) + self.offset)
+    def chance(self, scores: Any) -> Any:
+        exact = scores.astype(float) if isinstance(scores, np.ndarray) else scores
+        return special_for(scores).expit(self.slope * exact + self.offset)
+
+
+def special_for(array: Any) -> Any:
+    """`scipy.special`, or JAX's twin of it for an array that an export traces."""
+    return jax.scipy.special if isinstance(array, jax.Array) else scipy.special
 
 
 def fit_calibration(scores: np.ndarray, same: np.ndarray) -> Calibration:
@@ -47,6 +56,13 @@ def fit_calibration(scores: np.ndarray, same: np.ndarray) -> Calibration:
     offset = float(weights[1] - slope * centre)
     threshold = Calibration(slope, offset).chance(np.array(best_threshold(scores, same)))
     return Calibration(slope, offset, float(threshold))
+
+
+def balanced(same: np.ndarray, different: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As many scores of each kind, evenly spaced in rank, and which are of the same class."""
+    ranks = (np.arange(count := min(len(same), len(different))) + 0.5) / count
+    scores = np.concatenate([np.quantile(same, ranks), np.quantile(different, ranks)])
+    return scores, np.repeat([True, False], count)
 
 
 def best_threshold(scores: np.ndarray, same: np.ndarray) -> float:

@@ -1,14 +1,14 @@
 """What an encoder gives, and a head reads."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
 
-VECTOR, LAYERS, MAPS, PIXELS = "vector", "layers", "maps", "pixels"
+VECTOR, LAYERS, MAPS, PIXELS, SKETCH = "vector", "layers", "maps", "pixels", "sketch"
 
 
 @jax.tree_util.register_dataclass
@@ -24,6 +24,8 @@ class Features:
         maps: Feature maps as (images, height, width, channels), the deepest last. An encoder
             gives them in float16.
         pixels: The prepared images themselves, for a head that adapts the encoder.
+        sketch: Each image at 24 by 24 pixels, as (images, 24, 24, 3). A classifier adds it to the
+            encoder's features.
 
     >>> features = Features(vector=np.eye(3), layers=(np.ones((3, 2)),))
     >>> features.names, len(features[1:]), features.only(["vector"]).layers
@@ -34,6 +36,7 @@ class Features:
     layers: tuple[Any, ...] = ()
     maps: tuple[Any, ...] = ()
     pixels: Any = None
+    sketch: Any = None
 
     def __len__(self) -> int:
         arrays = jax.tree.leaves(self)
@@ -51,6 +54,22 @@ class Features:
     def only(self, names: Collection[str]) -> "Features":
         """These features, without the others."""
         return Features(**{name: getattr(self, name) for name in names})
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class PendingMaps:
+    """Stands in for feature maps, which are large, until a head asks for some rows of them."""
+
+    images: np.ndarray
+    compute: Callable[[np.ndarray], tuple[Any, ...]] = dataclasses.field(metadata={"static": True})
+
+
+def with_maps(features: Features) -> Features:
+    """The same features, with any pending maps computed."""
+    if isinstance(pending := features.maps, PendingMaps):
+        return dataclasses.replace(features, maps=pending.compute(pending.images))
+    return features
 
 
 def concatenated(parts: Sequence[Any]) -> Any:

@@ -4,6 +4,7 @@ The numbers in this file are those of past releases. They never change.
 """
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -11,12 +12,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fsl_jax.calibration import Calibration
-from fsl_jax.features import LAYERS, PIXELS, Features
-from fsl_jax.heads import HEADS, Auto, Head, Prior, Verdict
-from fsl_jax.heads.base import HeldOut, input_of, ranks_in_class, state_of, verdict_of
-from fsl_jax.heads.fitted import fit
+from fsl_jax.features import LAYERS, PIXELS, VECTOR, Features
+from fsl_jax.heads import HEADS, Auto, Head, Verdict
+from fsl_jax.heads.base import input_of, ranks_in_class, state_of, verdict_of
+from fsl_jax.heads.fitted import Fitted, fit
 from fsl_jax.heads.names import ClassNames
 from fsl_jax.heads.refinement import Refinement
+from fsl_jax.heads.scenes import Scenes, SceneState
 
 UNLIMITED = 2**31
 AUTO_2 = Auto(
@@ -59,18 +61,31 @@ UNSTORED_SETTINGS_2: dict[str, dict[str, Any]] = {
 }
 REFINEMENT_2 = Refinement(1500, 4, 3, 6, 0.5, 0.02, 0.1, 0.5, 4.0, 10.0, 2.0)
 MOST_FITTED_2 = 2000
+SHORTFALL_3, BUSY_3 = 0.75, 0.5
 
 
-def model_file(description: Mapping[str, Any], version: int) -> dict[str, Any]:
-    """Up to version 2, a pretrained backbone was stored as a Prototypical network."""
-    if version > 2:
-        return dict(description)
-    today = {**description, "default_head": "model"}
-    today["preprocessing"] = {"framing": "crop"} | description["preprocessing"]
-    if "pretrained" in description["origin"]:
-        today["method"] = description["method"] | {"name": "pretrained", "settings": {}}
-        today["default_head"] = "auto"
-    return today
+def model_file(
+    description: Mapping[str, Any], arrays: Mapping[str, np.ndarray], version: int
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The description and the tensors, as today's version holds them."""
+    today, tensors = dict(description), dict(arrays)
+    if version < 3:  # a pretrained backbone was stored as a Prototypical network
+        today["default_head"] = "model"
+        today["preprocessing"] = {"framing": "crop"} | description["preprocessing"]
+        if "pretrained" in description["origin"]:
+            today["method"] = description["method"] | {"name": "pretrained", "settings": {}}
+            today["default_head"] = "auto"
+    if version < 4 and (thresholds := description.get("thresholds")):
+        rules = thresholds["by_references"]
+        today["thresholds"] = thresholds | {"calibrations": [r["calibration"] for r in rules]}
+        tensors |= {f"impostors/{n}": _impostors_3(rule) for n, rule in enumerate(rules)}
+    return today, tensors
+
+
+def _impostors_3(rule: Mapping[str, Any]) -> np.ndarray:
+    """Version 3 kept the impostors' scores at 40 rates, and interpolated between those."""
+    slots = round(1 / rule["rates"][0])
+    return np.interp(np.log(np.arange(1, slots) / slots), np.log(rule["rates"]), rule["cuts"])
 
 
 def run_settings(run: Mapping[str, Any]) -> dict[str, Any]:
@@ -98,55 +113,67 @@ def reads_pictures_otherwise(run: Mapping[str, Any]) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Release2Head(Head):
-    """`judging` states the chances, from the examples in `rows`. `ranking` may pick the label."""
+class Reranked(Head):
+    """In version 2, a named head only ordered the classes, and `judging` stated the chances."""
 
+    reads: ClassVar[tuple[str, ...]] = (VECTOR, LAYERS, PIXELS)
     compiled: ClassVar[bool] = False
 
     judging: Head
-    ranking: Head | None
-    rows: np.ndarray
+    ranking: Head
 
-    @property
-    def reads(self) -> tuple[str, ...]:  # type: ignore[override]
-        return (*self.judging.reads, LAYERS)
-
-    @property
-    def transductive(self) -> bool:  # type: ignore[override]
-        return self.ranking is not None and self.ranking.transductive
-
-    @property
-    def teachable(self) -> bool:  # type: ignore[override]
-        return self.ranking is None
-
-    def fit_held_out(
-        self, features: Features, labels: np.ndarray, way: int, most: int
-    ) -> tuple[Any, HeldOut]:
-        given = input_of(self.judging, features)
-        state, held = self.judging.fit_held_out(given[self.rows], labels[self.rows], way, UNLIMITED)
-        if not isinstance(self.judging, Auto) and len(self.rows) < len(labels):
-            state = state_of(self.judging, given, labels, way)  # there, copies counted
-        ranking = self.ranking and state_of(self.ranking, features.vector, labels, way)
-        return (state, ranking), held._replace(rows=self.rows[held.rows])
+    def fit(self, features: Features, labels: np.ndarray, way: int) -> tuple[Any, ...]:
+        heads = self.judging, self.ranking
+        return tuple(state_of(head, input_of(head, features), labels, way) for head in heads)
 
     def judge(self, state: Any, query: Features) -> Verdict:
         verdict = verdict_of(self.judging, state[0], input_of(self.judging, query))
-        if self.ranking is None:
-            return verdict
-        scores, _, ranking = verdict_of(self.ranking, state[1], query.vector)
-        return verdict._replace(ranking=scores if ranking is None else ranking)
+        return verdict._replace(ranking=verdict_of(self.ranking, state[1], query.vector).scores)
 
-    def prior(self, state: Any, features: Features, labels: np.ndarray) -> Prior:
-        return self.judging.prior(state[0], input_of(self.judging, features), labels)
-
-    def part_weights(self, state: Any) -> np.ndarray | None:
-        return self.judging.part_weights(state[0])
-
-    def for_classes(self, classes: np.ndarray) -> Head:
-        return self.judging.for_classes(classes)
+    @property
+    def transductive(self) -> bool:  # type: ignore[override]
+        return self.ranking.transductive
 
 
-def classifier(
+def fitted_3(head: Any, state: Any, scenes: Mapping[str, Any] | None = None, **rest: Any) -> Fitted:
+    """Version 3 kept scenes beside the head, and asked the head itself for its parts' weights."""
+    shortfall = SHORTFALL_3 if isinstance(head, Auto) else 0.0
+    judging, judged, weights = head, state, None
+    if isinstance(head, Mapping):  # from version 2, and saved again
+        judging, judged = head["judging"], state[0]
+        head, state = (
+            (Reranked(judging, head["ranking"]), state) if head["ranking"] else (judging, judged)
+        )
+    if isinstance(judging, Auto):
+        weights = judging.prior(judged, Features(), np.empty(0)).part_weights
+    whole = Fitted(head, state, **rest, part_weights=weights, shortfall=shortfall)
+    if not scenes:
+        return whole
+    parts, limits = scenes["fitted"], (scenes["busy_limit"], scenes["plain_limit"])
+    return dataclasses.replace(
+        whole,
+        head=Scenes(head, scenes["plain_share"] / BUSY_3, parts.head),
+        state=SceneState(whole, parts, scenes["vectors"], *limits),
+    )
+
+
+TYPES_3 = {"fitted": fitted_3, "scenes": dict, "release-2": dict}
+
+
+def classifier_3(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Up to version 3, a classifier kept less of each example, and no note of a default rate."""
+    head, count, rejection = stored["fitted"].head, len(stored["labels"]), stored["rejection"]
+    trials = len(stored["fitted"].trials.rows)
+    was_lowest = rejection and 0.05 < rejection.rate == math.ceil(1000 / (trials + 1)) / 1000
+    return {
+        **stored,
+        "checksums": np.zeros((count, 4), np.int32),
+        "plain_borders": np.full(count, head.plain_border if isinstance(head, Scenes) else 0.0),
+        "asked_rate": rejection.rate if rejection and not was_lowest else None,
+    }
+
+
+def classifier_2(
     extra: Mapping[str, Any], arrays: Mapping[str, np.ndarray], model: Mapping[str, Any], own: Head
 ) -> dict[str, Any]:
     """Versions 1 and 2 stored no fit, so it is made here as they made it.
@@ -173,7 +200,16 @@ def classifier(
         rows = rows[ranks < max(1, rounds)]
     elif by_names:
         judging = by_names
-    fitted = fit(Release2Head(judging, ranking, rows), features, labels, way, None, UNLIMITED)
+    fitted = fit(judging, features, labels, way, rows, UNLIMITED)
+    head, state = judging, fitted.state
+    if not isinstance(judging, Auto) and len(rows) < len(labels):  # there, copies counted
+        state = state_of(judging, input_of(judging, features), labels, way)
+    if ranking:
+        head = Reranked(judging, ranking)
+        state = state, state_of(ranking, features.vector, labels, way)
+    fitted = dataclasses.replace(
+        fitted, head=head, state=state, refinement=REFINEMENT_2, shortfall=0.0
+    )
     limits: dict[str, Any] = {
         "most_compared": Auto.most_compared,
         "most_anchors": Auto.most_anchors,
@@ -188,7 +224,7 @@ def classifier(
         "sketches": sketches,
         "head": ranking or (dataclasses.replace(auto, **limits) if name == "auto" else own),
         "name_features": names,
-        "fitted": dataclasses.replace(fitted, refinement=REFINEMENT_2),
+        "fitted": fitted,
         "rejection": None,
     }
 

@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from fsl_jax.data.images.reader import STRICT
 from fsl_jax.data.images.reading import ImageSource, settled
 from fsl_jax.errors import InputError, require_extra
 from fsl_jax.features import VECTOR, concatenated
 from fsl_jax.heads import Head
-from fsl_jax.jobs.classifier import Classifier
-from fsl_jax.jobs.decision import Decision, decide
+from fsl_jax.jobs.classifier import Classifier, decisions, embed_queries
+from fsl_jax.jobs.decision import Decision
 from fsl_jax.jobs.embed import embed_images
-from fsl_jax.jobs.embedding import objects
-from fsl_jax.jobs.model_choice import as_model
-from fsl_jax.jobs.queries import answerable, chunks_for, request_of
+from fsl_jax.jobs.embedder import objects
+from fsl_jax.jobs.model_choice import embedder_for
 from fsl_jax.models.encoder import Encoder, feature_shapes
 from fsl_jax.system.files import PathLike
 
@@ -59,7 +59,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Each image's label."""
-        best = self._decided(X).ranking.argmax(axis=1)
+        best = self._decided(X).label
         return self.classes_[best]
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -68,10 +68,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     def _decided(self, X: Any) -> Decision:
         check_is_fitted(self)
-        classifier = self.classifier_
-        request, chunks = request_of(classifier), chunks_for(classifier, _images(X))
-        queries = answerable(classifier, chunks, request)
-        return concatenated([decide(classifier, each, request) for each in queries])
+        chunks = embed_queries(self.classifier_, _images(X), STRICT)
+        return concatenated([decision for _, decision in decisions(self.classifier_, chunks)])
 
     def __getstate__(self) -> dict[str, Any]:
         """As the classifier's own file, which holds no open archive, path or picture."""
@@ -103,7 +101,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose the model."""
-        self.model_ = as_model(self.model, _images(X), cache=self.cache)
+        self.model_ = embedder_for(self.model, _images(X), self.cache).model
         return self
 
     def transform(self, X: Any) -> np.ndarray:

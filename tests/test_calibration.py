@@ -2,8 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from fsl_jax.calibration import best_threshold, fit_calibration, roc_auc
 from tests.helpers import noise

@@ -2,8 +2,7 @@ import itertools
 
 import jax
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from fsl_jax import mining
 from tests.helpers import noise

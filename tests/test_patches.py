@@ -4,8 +4,7 @@ from functools import partial
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from fsl_jax.patches import best_cosines, distance_to_bank, match_maps, match_patches
 from tests.helpers import assert_close, noise, unit

@@ -44,9 +44,16 @@ def is_own(kind, member):
 
 
 def python_lines():
-    for module in (import_module("fsl_jax" + suffix) for suffix in MODULES):
+    described = {}
+    for module in (import_module("fsl_jax" + suffix) for suffix in [*MODULES[1:], ""]):
         for name in module.__all__:
             value, path = getattr(module, name), f"{module.__name__}.{name}"
+            if inspect.ismodule(value):
+                continue
+            if id(value) in described:  # under a second name
+                yield f"{path} is {described[id(value)]}"
+                continue
+            described[id(value)] = path
             if isinstance(value, dict):
                 yield f"{path} {{{','.join(value)}}}"
                 continue

@@ -30,7 +30,7 @@ def make_parser() -> Parser:
 def run(options: argparse.Namespace) -> None:
     from fsl_jax.cli.model_flags import classifier_of
     from fsl_jax.data.sources.support import saved_classifier
-    from fsl_jax.labelling import pending_download
+    from fsl_jax.models.backbones import pending_download
 
     saved, chosen_by_us = saved_classifier(options.support), options.model == "auto"
     if saved and options.compare is not None:

@@ -5,13 +5,14 @@ With --support, its classes show what "the same" means.
 
 import argparse
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.parser import Parser
-from fsl_jax.reports.text import NO_VERDICT, chance, printable
-from fsl_jax.system.spreadsheets import as_csv
+from fsl_jax.reports.text import NO_VERDICT, chance, table_or_csv
 
 VERDICTS = {True: "same", False: "different", None: ""}
 
@@ -40,12 +41,11 @@ def run(options: argparse.Namespace) -> None:
 
 def _of_one(options: argparse.Namespace) -> Any:
     from fsl_jax import compare
+    from fsl_jax.cli.reading_flags import files_of
     from fsl_jax.data.images.reading import settled
-    from fsl_jax.data.sources.folders import find_images
 
-    query = settled(options.images[0])
-    references = find_images(options.images[1:], options.skip_unreadable)
-    answer = compare(query, references, **_arguments(options, [query, *references]))
+    query, references = settled(options.images[0]), files_of(options, options.images[1:])
+    answer = _call(partial(compare, query, references), options, [query, *references])
     line = f"similarity {chance(answer.score, 3)}"
     if answer.same is not None:
         figures = f"score {chance(answer.score, 3)}, threshold {answer.threshold:.3f}"
@@ -55,30 +55,29 @@ def _of_one(options: argparse.Namespace) -> Any:
 
 
 def _of_pairs(options: argparse.Namespace) -> Any:
+    from fsl_jax import compare_pairs
     from fsl_jax.data.sources.pair_lists import read_pairs
-    from fsl_jax.labelling import compare_pairs
-    from fsl_jax.reports.progress import Meter
 
     pairs = read_pairs(options.pairs, answered=False)
     images = list({file.name: file for pair in pairs for file in pair[:2]}.values())
-    arguments = _arguments(options, images)
-    with Meter(len(images), "image", quiet_at_first=True) as meter:
-        answers = compare_pairs(pairs, **arguments, progress=meter.update)
-    rows = [(a.name, b.name, answer) for (a, b, _), answer in zip(pairs, answers, strict=True)]
+    answers = _call(partial(compare_pairs, pairs), options, images)
+    rows = [
+        (a.name, b.name, found) for (a, b, _), found in zip(pairs, answers, strict=True) if found
+    ]
     if options.json:
         print(json.dumps([{"a": a, "b": b, **found._asdict()} for a, b, found in rows], indent=2))
     else:
-        cells = [
-            (printable(a), printable(b), chance(found.score), VERDICTS[found.same])
-            for a, b, found in rows
-        ]
+        cells = [(a, b, chance(found.score), VERDICTS[found.same]) for a, b, found in rows]
         # Under `same`, a model's verdicts could be taken for the truth.
-        print(as_csv([("a", "b", "score", "verdict"), *cells]), end="")
-    return answers[0]
+        print(table_or_csv([("a", "b", "score", "verdict"), *cells], "csv"), end="")
+    return rows[0][2]
 
 
-def _arguments(options: argparse.Namespace, images: list[Any]) -> dict[str, Any]:
+def _call(job: Callable[..., Any], options: argparse.Namespace, images: list[Any]) -> Any:
     from fsl_jax.cli.model_flags import judge_of
+    from fsl_jax.cli.reading_flags import watching
 
-    cuts = {"threshold": options.threshold, "false_accepts": options.false_accepts}
-    return judge_of(options, images) | cuts
+    model, support = judge_of(options, images)
+    given = {name: getattr(options, name) for name in ("threshold", "false_accepts", "cache")}
+    with watching(options, len(images)) as reading:
+        return job(model, support=support, **given, **reading)

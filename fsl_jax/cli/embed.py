@@ -21,20 +21,17 @@ def make_parser() -> Parser:
 def run(options: argparse.Namespace) -> None:
     import numpy as np
 
+    from fsl_jax import embed_images
     from fsl_jax.cli.model_flags import model_of
-    from fsl_jax.data.sources.folders import find_images
-    from fsl_jax.labelling import embed_images
-    from fsl_jax.reports.progress import Meter, say
+    from fsl_jax.cli.reading_flags import files_of, watching
+    from fsl_jax.reports.progress import say
 
     shared.require_suffix("--out", options.out, ".npz")
     require_free(options.out, FEATURES)
-    skip, cache = options.skip_unreadable, not options.no_cache
-    files = find_images(options.inputs, skip)
+    files = files_of(options, options.inputs)
     model = model_of(options, files)
-    with Meter(len(files), "image", quiet_at_first=True) as meter:
-        features, paths = embed_images(
-            files, model, skip_unreadable=skip, cache=cache, progress=meter.update
-        )
+    with watching(options, len(files)) as reading:
+        features, paths = embed_images(files, model, cache=options.cache, **reading)
     np.savez(content := io.BytesIO(), features=features, paths=np.array(paths), model=options.model)
     write_output(options.out, FEATURES, content.getvalue())
     say(printable(f"{len(paths):,} rows of {features.shape[1]:,} features are in {options.out}"))

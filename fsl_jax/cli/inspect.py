@@ -11,7 +11,6 @@ from fsl_jax.cli.parser import Parser
 from fsl_jax.errors import InputError
 from fsl_jax.reports import text
 from fsl_jax.system import outputs
-from fsl_jax.system.spreadsheets import as_csv
 
 if TYPE_CHECKING:
     from fsl_jax.data.images.reading import ImageFile
@@ -34,14 +33,13 @@ def make_parser() -> Parser:
     add("--maps", type=Path, metavar="DIR", help="write each heat map there, as a grey PNG")
     add("--save", type=Path, metavar="FILE.safetensors", help="keep the inspector, for --support")
     add("--model", default="auto", help="a backbone, or a model with maps (dinov2-small)")
-    add("--skip-unreadable", action="store_true", help="skip and count bad images")
+    shared.add_reading(parser)
     return parser
 
 
 def run(options: argparse.Namespace) -> None:
     from fsl_jax.cli.model_flags import inspector_of
-    from fsl_jax.data.sources.folders import find_images
-    from fsl_jax.reports.progress import Meter
+    from fsl_jax.cli.reading_flags import files_of, watching
     from fsl_jax.web import heat_maps
 
     if not (options.queries or options.save):
@@ -50,17 +48,14 @@ def run(options: argparse.Namespace) -> None:
     shared.require_suffix("--save", options.save, ".safetensors")
     outputs.require_free(options.report, outputs.REPORT)
     outputs.require_free(options.save, outputs.INSPECTOR)
-    files = {file.name: file for file in find_images(options.queries, options.skip_unreadable)}
+    files = {file.name: file for file in files_of(options, options.queries)}
     map_paths = _map_paths(options.maps, files)
     inspector, rows, shown = inspector_of(options), [], []
     if options.save:
         inspector.save(options.save)
-    with Meter(len(files), "image", quiet_at_first=True) as meter:
-        skip = options.skip_unreadable
+    with watching(options, len(files)) as reading:
         try:
-            for each in inspector.stream(
-                files.values(), skip_unreadable=skip, progress=meter.update
-            ):
+            for each in inspector.stream(files.values(), **reading):
                 rows.append(
                     {"path": each.path, "anomaly": each.anomaly, "anomalous": each.anomalous}
                 )
@@ -98,8 +93,5 @@ def _print(rows: list[dict[str, Any]], style: str) -> None:
     if style == "json":
         return print(json.dumps(rows, indent=2))
     words = {True: "yes", False: "no", None: ""}
-    cells = [
-        (text.printable(r["path"]), f"{r['anomaly']:.4f}", words[r["anomalous"]]) for r in rows
-    ]
-    lines = [tuple(rows[0]), *cells]
-    print(as_csv(lines) if style == "csv" else text.table(lines) + "\n", end="")
+    cells = [(row["path"], f"{row['anomaly']:.4f}", words[row["anomalous"]]) for row in rows]
+    print(text.table_or_csv([tuple(rows[0]), *cells], style), end="")

@@ -12,8 +12,8 @@ from fsl_jax.errors import InputError, require_extra
 from fsl_jax.reports.text import printable
 
 if TYPE_CHECKING:
+    from fsl_jax import Pile
     from fsl_jax.data.images.reading import ImageFile
-    from fsl_jax.labelling import Pile
     from fsl_jax.web.work import Work
 
 SECONDS_TO_TELL = 3  # for an open page to learn why the command ends
@@ -39,13 +39,13 @@ def make_parser() -> Parser:
 
 def run(options: argparse.Namespace) -> None:
     require_extra("flask", "web", "the page")
-    from fsl_jax.data.sources.folders import find_images
+    from fsl_jax.cli.reading_flags import files_of
     from fsl_jax.reports.progress import say
     from fsl_jax.web.server import serving, shown_in_browser
     from fsl_jax.web.work import Work
 
     shared.require_suffix("--labels", options.labels, ".csv")
-    files = find_images(options.pool, options.skip_unreadable)
+    files = files_of(options, options.pool)
     work = Work(labels=printable(str(options.labels)), total=len(files))
     with ExitStack() as running:
         address = running.enter_context(serving(work, options.port))
@@ -66,26 +66,17 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _pile_of(options: argparse.Namespace, files: "list[ImageFile]", work: "Work") -> "Pile":
-    from fsl_jax.cli.model_flags import classifier_of, model_of
-    from fsl_jax.labelling import Pile
-    from fsl_jax.reports.progress import Meter
+    from fsl_jax import Pile
+    from fsl_jax.cli.model_flags import judge_of
+    from fsl_jax.cli.reading_flags import watching
 
-    classifier = classifier_of(options) if options.support else None
-    model = classifier.model if classifier else model_of(options, files)
+    model, support = judge_of(options, files)
     work.model = printable(options.model)
-    with Meter(len(files), "image", quiet_at_first=True) as meter:
+    with watching(options, len(files)) as reading:
 
         def progress(done: int) -> None:
             work.done = done
-            meter.update(done)
+            reading["progress"](done)
 
-        return Pile(
-            files,
-            options.labels,
-            classifier,
-            model=model,
-            skip_unreadable=options.skip_unreadable,
-            cache=not options.no_cache,
-            progress=progress,
-            patient=False,
-        )
+        given = reading | {"progress": progress, "cache": options.cache}
+        return Pile(files, options.labels, support, model=model, patient=False, **given)

@@ -4,17 +4,25 @@ import argparse
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from fsl_jax import Classifier, Encoder, FewShotWarning, InputError, Inspector, load_model
+from fsl_jax import (
+    Classifier,
+    Encoder,
+    FewShotWarning,
+    InputError,
+    Inspector,
+    choose_model,
+    load_model,
+)
 from fsl_jax.cli.options import USUAL
 from fsl_jax.cli.own_classes import import_class
+from fsl_jax.cli.reading_flags import files_of, reader_of, watching
+from fsl_jax.cut import Cut
 from fsl_jax.data.images.reading import ImageFile, Images
-from fsl_jax.data.sources.folders import find_images
 from fsl_jax.data.sources.support import find_support, saved_classifier
-from fsl_jax.labelling import choose_model, pending_download
+from fsl_jax.models.backbones import pending_download
 from fsl_jax.reports import text
-from fsl_jax.reports.progress import Meter, say
+from fsl_jax.reports.progress import say
 
 AUTO, FOR_INSPECTION = "auto", "dinov2-small"
 REASONS = {"omniglot": "it suits these drawings best", "siglip-base": "it reads class names"}
@@ -23,8 +31,8 @@ REASONS = {"omniglot": "it suits these drawings best", "siglip-base": "it reads 
 def model_of(options: argparse.Namespace, images: Images | Mapping[str, Images]) -> Encoder:
     """`options.model` becomes the name that was chosen."""
     if options.model == AUTO:
-        use_names, cache = getattr(options, "use_names", False), not options.no_cache
-        options.model = choose_model(images, use_names=use_names, cache=cache)
+        use_names = getattr(options, "use_names", False)
+        options.model = choose_model(images, use_names=use_names, cache=options.cache)
         reason = REASONS.get(options.model, "it suits these pictures best")
         say(f"model: {options.model}, since {reason} (--model chooses another)")
     announce_download(options.model)
@@ -51,11 +59,10 @@ def classifier_of(options: argparse.Namespace) -> Classifier:
     return classifier
 
 
-def judge_of(options: argparse.Namespace, images: Images) -> dict[str, Any]:
-    """The arguments that `compare` and `search` share."""
-    support = classifier_of(options) if options.support else None
-    model = support.model if support else model_of(options, images)
-    return {"model": model, "support": support, "cache": not options.no_cache}
+def judge_of(options: argparse.Namespace, images: Images) -> tuple[Encoder, Classifier | None]:
+    """The model of a job for which `--support` is optional, and the classifier if it is given."""
+    classifier = classifier_of(options) if options.support else None
+    return classifier.model if classifier else model_of(options, images), classifier
 
 
 def inspector_of(options: argparse.Namespace, good: Sequence[ImageFile] = ()) -> Inspector:
@@ -64,16 +71,14 @@ def inspector_of(options: argparse.Namespace, good: Sequence[ImageFile] = ()) ->
     if saved := saved_classifier(options.support or []):
         if options.model != AUTO or len(options.support) > 1:
             raise InputError(f"{saved} holds its own model and examples, so it stands alone")
-        inspector = Inspector.load(saved)
+        inspector = Inspector.load(saved, cache=options.cache)
         inspector = inspector.with_false_alarms(options.false_alarms) if rate else inspector
     else:
-        good = good or find_images(options.support, options.skip_unreadable)
+        good = good or files_of(options, options.support)
         announce_download(name := FOR_INSPECTION if options.model == AUTO else options.model)
-        with Meter(len(good), "example", quiet_at_first=True) as meter:
-            inspector = Inspector.from_examples(
-                good, name, skip_unreadable=options.skip_unreadable, progress=meter.update, **rate
-            )
-    say(text.threshold_line(inspector.threshold, inspector.false_alarms, len(inspector.held_out)))
+        with watching(options, len(good), "example") as reading:
+            inspector = Inspector.from_examples(good, name, cache=options.cache, **rate, **reading)
+    say(text.threshold_line(Cut(inspector.held_out), inspector.false_alarms))
     return inspector
 
 
@@ -93,32 +98,25 @@ def warn_of_examples(classifier: Classifier) -> None:
 
 def _from_examples(options: argparse.Namespace) -> Classifier:
     use_names = getattr(options, "use_names", False)
-    examples = find_support(
-        options.support, options.skip_unreadable, use_names, options.leaf_classes
-    )
+    examples = find_support(options.support, reader_of(options), use_names, options.leaf_classes)
     model = model_of(options, examples)
-    with Meter(sum(map(len, examples.values())), "example", quiet_at_first=True) as meter:
+    head = getattr(options, "head", None) or AUTO
+    with watching(options, sum(map(len, examples.values())), "example") as reading:
         return Classifier.from_examples(
-            examples,
-            model,
-            skip_unreadable=options.skip_unreadable,
-            head=getattr(options, "head", None) or AUTO,
-            use_names=use_names,
-            cache=not options.no_cache,
-            progress=meter.update,
+            examples, model, head=head, use_names=use_names, cache=options.cache, **reading
         )
 
 
 def _loaded(options: argparse.Namespace, saved: Path) -> Classifier:
     if options.model != AUTO or options.framing or options.fast:
         raise InputError(f"{saved} holds its own model; leave out --model, --framing and --fast")
-    classifier = Classifier.load(saved, method=_own_classes(options), cache=not options.no_cache)
+    classifier = Classifier.load(saved, method=_own_classes(options), cache=options.cache)
     options.model = str(saved)
     head, use_names = getattr(options, "head", None), getattr(options, "use_names", False)
     if head or use_names:
         classifier = classifier.with_head(head or AUTO, use_names=use_names)
     if others := [place for place in options.support if Path(place) != saved]:
-        more = find_support(others, options.skip_unreadable, use_names, options.leaf_classes)
+        more = find_support(others, reader_of(options), use_names, options.leaf_classes)
         return classifier.with_examples(more, skip_unreadable=options.skip_unreadable)
     return classifier
 

@@ -31,7 +31,7 @@ def add_support(parser: argparse.ArgumentParser, *, required: bool) -> None:
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("the model, and reading images").add_argument
+    add = parser.add_argument_group("the model").add_argument
     add(
         "--model",
         default="auto",
@@ -47,8 +47,13 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="int8, with the extra onnx, and smaller pictures: faster, a little less right",
     )
+    add_reading(parser)
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading images").add_argument
     add("--skip-unreadable", action="store_true", help="skip and count bad images")
-    add("--no-cache", action="store_true", help="neither use nor keep features on disk")
+    add("--no-cache", dest="cache", action="store_false", help="keep and use no features on disk")
 
 
 def add_head(parser: argparse.ArgumentParser) -> None:

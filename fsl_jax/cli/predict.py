@@ -18,8 +18,8 @@ from fsl_jax.settings import require_range
 from fsl_jax.system.outputs import REPORT, require_free, write_output
 
 if TYPE_CHECKING:
+    from fsl_jax import Sorter
     from fsl_jax.data.images.reading import ImageFile
-    from fsl_jax.labelling import Sorter
     from fsl_jax.web.report import ReportRow
 
 NEAREST_SHOWN = 3
@@ -66,13 +66,13 @@ def run(options: argparse.Namespace) -> None:
 
 def _predict(options: argparse.Namespace) -> None:
     """Whatever stops it, the rows, the copies and the report so far are kept."""
+    from fsl_jax import Sorter
+    from fsl_jax.cli.reading_flags import files_of, watching
     from fsl_jax.cli.rows import RowWriter
-    from fsl_jax.data.sources.folders import find_images
-    from fsl_jax.labelling import Sorter
-    from fsl_jax.reports.progress import Meter, say
+    from fsl_jax.reports.progress import say
     from fsl_jax.web.report import ReportRow
 
-    files = find_images(options.queries, options.skip_unreadable)
+    files = files_of(options, options.queries)
     classes, stream = (_from_onnx if exported(options) else _from_support)(options)
 
     sorter, rows, done = None, list[ReportRow](), 0
@@ -86,12 +86,8 @@ def _predict(options: argparse.Namespace) -> None:
         by_path = {file.name: file for file in files}
         writer = RowWriter(options.format, list(by_path), classes, options.top_k)
         ending.enter_context(writer)
-        answers = stream(
-            files,
-            reject_below=options.reject_below,
-            skip_unreadable=options.skip_unreadable,
-            progress=ending.enter_context(Meter(len(files), "image", quiet_at_first=True)).update,
-        )
+        reading = ending.enter_context(watching(options, len(files)))
+        answers = stream(files, reject_below=options.reject_below, **reading)
         for path, prediction in ending.enter_context(closing(answers)):
             if options.report:
                 rows.append(ReportRow(by_path[path], prediction))

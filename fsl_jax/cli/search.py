@@ -9,7 +9,6 @@ from fsl_jax.cli.parser import Parser
 from fsl_jax.reports import text
 from fsl_jax.settings import require_range
 from fsl_jax.system.outputs import REPORT, require_free, write_output
-from fsl_jax.system.spreadsheets import as_csv
 
 
 def make_parser() -> Parser:
@@ -33,29 +32,28 @@ def make_parser() -> Parser:
 
 
 def run(options: argparse.Namespace) -> None:
+    from fsl_jax import search
     from fsl_jax.cli.model_flags import judge_of
-    from fsl_jax.data.sources.folders import find_images
-    from fsl_jax.labelling import search
-    from fsl_jax.reports.progress import Meter
+    from fsl_jax.cli.reading_flags import files_of, watching
 
     require_range("top_k", options.top_k, 1)
     shared.require_suffix("--report", options.report, ".html", ".htm")
     require_free(options.report, REPORT)
-    skip = options.skip_unreadable
-    queries, gallery = find_images(options.queries, skip), find_images(options.gallery, skip)
-    arguments = judge_of(options, gallery) | {"top_k": options.top_k, "skip_unreadable": skip}
-    with Meter(len(gallery), "image", quiet_at_first=True) as meter:
-        found = search(queries, gallery, **arguments, progress=meter.update)
+    queries, gallery = files_of(options, options.queries), files_of(options, options.gallery)
+    model, support = judge_of(options, gallery)
+    with watching(options, len(gallery)) as reading:
+        given = {"top_k": options.top_k, "support": support, "cache": options.cache}
+        found = search(queries, gallery, model, **given, **reading)
     if options.format == "json":
         entries = [{"path": path, "matches": [m._asdict() for m in best]} for path, best in found]
         print(json.dumps(entries, indent=2))
     else:
         rows = [("path", "rank", "match", "score")] + [
-            (text.printable(path), str(rank), text.printable(each.path), text.chance(each.score))
+            (path, str(rank), each.path, text.chance(each.score))
             for path, best in found
             for rank, each in enumerate(best, 1)
         ]
-        print(as_csv(rows) if options.format == "csv" else text.table(rows) + "\n", end="")
+        print(text.table_or_csv(rows, options.format), end="")
     if options.report:
         from fsl_jax.web.matches import render
 

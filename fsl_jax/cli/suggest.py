@@ -5,8 +5,7 @@ import json
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.parser import Parser
-from fsl_jax.reports.text import printable
-from fsl_jax.system.spreadsheets import as_csv
+from fsl_jax.reports.text import printable, table_or_csv
 
 
 def make_parser() -> Parser:
@@ -26,29 +25,19 @@ def make_parser() -> Parser:
 
 
 def run(options: argparse.Namespace) -> None:
-    from fsl_jax.cli.model_flags import classifier_of, model_of
-    from fsl_jax.data.sources.folders import find_images
-    from fsl_jax.labelling import suggest
-    from fsl_jax.reports.progress import Meter
+    from fsl_jax import suggest
+    from fsl_jax.cli.model_flags import judge_of
+    from fsl_jax.cli.reading_flags import files_of, watching
     from fsl_jax.settings import require_range
 
     require_range("count", options.count, 1)
-    files = find_images(options.pool, options.skip_unreadable)
-    classifier = classifier_of(options) if options.support else None
-    model = classifier.model if classifier else model_of(options, files)
-    with Meter(len(files), "image", quiet_at_first=True) as meter:
-        paths = suggest(
-            files,
-            options.count,
-            classifier,
-            model=model,
-            skip_unreadable=options.skip_unreadable,
-            cache=not options.no_cache,
-            progress=meter.update,
-        )
+    files = files_of(options, options.pool)
+    model, support = judge_of(options, files)
+    with watching(options, len(files)) as reading:
+        paths = suggest(files, options.count, support, model=model, cache=options.cache, **reading)
     if options.format == "json":
         print(json.dumps([{"path": path} for path in paths], indent=2))
     elif options.format == "csv":
-        print(as_csv([("path", "label"), *((printable(path), "") for path in paths)]), end="")
+        print(table_or_csv([("path", "label"), *((path, "") for path in paths)], "csv"), end="")
     else:
         print("".join(printable(path) + "\n" for path in paths), end="")

@@ -11,6 +11,7 @@ import numpy as np
 from fsl_jax.data.image_set import ImageSet, read_classes
 from fsl_jax.data.images.drawings import suggest_preprocessing
 from fsl_jax.data.images.preprocessing import Preprocessing
+from fsl_jax.data.images.reader import STRICT, Reader
 from fsl_jax.data.images.reading import ImageSource, readable, settled
 from fsl_jax.data.impostors import require_together
 from fsl_jax.errors import InputError
@@ -106,12 +107,12 @@ def of_classes(
     splits: Mapping[str, Mapping[str, Sequence[ImageSource]]],
     *,
     preprocessing: Preprocessing | None = None,
-    skip_unreadable: bool = False,
+    reader: Reader = STRICT,
 ) -> Dataset:
     classes = {label: files for split in splits.values() for label, files in split.items()}
 
     def read(names: Sequence[str], preprocessing: Preprocessing) -> ImageSet:
-        return read_classes({name: classes[name] for name in names}, preprocessing, skip_unreadable)
+        return read_classes({name: classes[name] for name in names}, preprocessing, reader)
 
     firsts = [files[0] for files in itertools.islice(classes.values(), SAMPLED_CLASSES)]
     return Dataset(

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fsl_jax.data.images.faults import Complaints, prepare
 from fsl_jax.data.images.preprocessing import Preprocessing
-from fsl_jax.data.images.reading import ImageSource, UnreadableImageError, name_of, open_image
+from fsl_jax.data.images.reader import STRICT, Reader
+from fsl_jax.data.images.reading import ImageSource
 from fsl_jax.errors import InputError
 from fsl_jax.naming import argument, either, if_offered
 from fsl_jax.system.memory import allowed_bytes, require_memory
@@ -100,21 +100,15 @@ def in_parts(images: ImageSet, rows: np.ndarray) -> list[np.ndarray]:
 def read_classes(
     classes: Mapping[str, Sequence[ImageSource]],
     preprocessing: Preprocessing,
-    skip_unreadable: bool = False,
+    reader: Reader = STRICT,
 ) -> ImageSet:
     sources = [source for files in classes.values() for source in files]
     labels = np.arange(len(classes)).repeat([len(files) for files in classes.values()])
     _require_room(len(sources), preprocessing)
     images, kept = np.empty((len(sources), *preprocessing.shape), np.uint8), list[int]()
-    with Complaints(skip_unreadable) as complaints:
-        for position, source in enumerate(sources):
-            try:
-                images[len(kept)], faults = prepare(open_image(source), preprocessing)
-            except UnreadableImageError as error:
-                complaints.unreadable(error)
-                continue
-            complaints.note(name_of(source, position), faults)
-            kept.append(position)
+    for (picture,) in reader.read(sources, preprocessing):
+        images[len(kept)] = picture.pixels
+        kept.append(picture.position)
     counts = np.bincount(labels[kept], minlength=len(classes))
     if empty := [name for name, count in zip(classes, counts, strict=True) if not count]:
         raise InputError(f"no image to read in class {', '.join(empty)}")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fsl_jax.data.builtin import cifar, glyphs, omniglot
 from fsl_jax.data.dataset import Dataset, of_classes
+from fsl_jax.data.images.reader import Reader
 from fsl_jax.data.images.reading import ImageSource
 from fsl_jax.data.impostors import impostors_by_suffix
 from fsl_jax.data.sources.labels import ALL, Labelled, by_class, checked
@@ -43,7 +44,7 @@ def open_dataset(
     >>> len(open_dataset("glyphs").splits["test"])
     200
     """
-    dataset = _open(data, skip_unreadable, splits is not None, leaf_classes)
+    dataset = _open(data, Reader(skip_unreadable), splits is not None, leaf_classes)
     dataset = dataset if splits is None else with_splits(dataset, splits)
     arguments = {
         "data": from_anywhere(data) if dataset.sources else data,
@@ -64,7 +65,7 @@ def _with_impostors(dataset: Dataset, impostors: dict[str, str]) -> Dataset:
     return dataclasses.replace(dataset, splits=splits, impostors=impostors)
 
 
-def _open(data: PathLike, skip_unreadable: bool, join_splits: bool, leaves: bool) -> Dataset:
+def _open(data: PathLike, reader: Reader, join_splits: bool, leaves: bool) -> Dataset:
     if data == cifar.NAME and not Path(data).exists():  # a user's folder of that name came first
         return cifar.open_cifar_fs()
     if data in omniglot.SPLIT_RULES:
@@ -75,9 +76,7 @@ def _open(data: PathLike, skip_unreadable: bool, join_splits: bool, leaves: bool
         from fsl_jax.data.builtin.tfds_bridge import prepared_classes
 
         return of_classes(
-            data,
-            {"all": prepared_classes(data.removeprefix("tfds:"))},
-            skip_unreadable=skip_unreadable,
+            data, {"all": prepared_classes(data.removeprefix("tfds:"))}, reader=reader
         )
     with reading(data):
         if not (Path(data).exists() or any(parent.is_file() for parent in Path(data).parents)):
@@ -86,15 +85,15 @@ def _open(data: PathLike, skip_unreadable: bool, join_splits: bool, leaves: bool
             )
     if lists_pairs(Path(data)):
         classes, impostors = classes_of_pairs(read_pairs(Path(data)), str(data))
-        dataset = of_classes(str(data), {ALL: classes}, skip_unreadable=skip_unreadable)
+        dataset = of_classes(str(data), {ALL: classes}, reader=reader)
         return _with_impostors(dataclasses.replace(dataset, from_pairs=True), impostors)
-    found = labels_at(Path(data), skip_unreadable, leaves)
+    found = labels_at(Path(data), reader, leaves)
     if not (rows := [row for row in checked([found.rows], str(data)) if row.label]):
         raise InputError(f"{data} needs one sub-folder of images for each class, or a table")
     warn_of_empty(found.empty)
     names = {split: folder.name for split, folder in (found.folders or {}).items()}
     splits = {ALL: by_class(rows)} if join_splits else _by_split(rows, str(data), names)
-    return of_classes(str(data), splits, skip_unreadable=skip_unreadable)
+    return of_classes(str(data), splits, reader=reader)
 
 
 def _by_split(

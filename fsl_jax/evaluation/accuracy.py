@@ -15,15 +15,16 @@ from fsl_jax.episodes import EpisodeShape
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.evaluation import ranking
 from fsl_jax.evaluation.draws import draw_episodes, require_drawable
-from fsl_jax.evaluation.pairs import score_claims, thresholds_of, verification
 from fsl_jax.evaluation.results import result_fields
 from fsl_jax.evaluation.scoring import episode_scores
 from fsl_jax.evaluation.statistics import Evaluation, over_images
+from fsl_jax.evaluation.verification import score_claims, verification_figures
 from fsl_jax.heads import Head
-from fsl_jax.models.class_names import embed_names, require_reader
+from fsl_jax.models.class_names import embed_names
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.head_choice import choose_head, head_name, is_transductive
 from fsl_jax.models.seen_classes import unseen_classes
+from fsl_jax.models.similarity import Similarity
 
 
 def evaluate(
@@ -52,11 +53,9 @@ def evaluate(
             a name in `heads.HEADS`, or a `Head`.
         use_names: Add what the class names say, with a backbone that reads text.
     """
-    chosen = choose_head(model, head)
+    chosen = choose_head(model, head, use_names)
     transductive = is_transductive(chosen, transductive)
     draws = draw_episodes(images, shape, episodes, seed)
-    if use_names:
-        require_reader(model, chosen)
     names = embed_names(model, images.names) if use_names else None
     scores = episode_scores(model, images, draws, shape.shot, chosen, transductive, names)
     answers = np.array([each.argmax(axis=1) for each in scores])
@@ -102,12 +101,10 @@ def evaluate_dataset(
     leaves. `retrieval` adds that function's figures. Impostors in the data add those of
     verification, and so does a rate of `false_accepts`. The others are arguments of `evaluate`.
     """
-    thresholds_of(model).by_references[0].threshold(false_accepts)  # refuses before the work
+    Similarity.of(model).threshold(false_accepts)  # refuses before the work
     require_drawable(EpisodeShape(way, shot, 1 if query is None else query), episodes, seed)
-    chosen = choose_head(model, head)
+    chosen = choose_head(model, head, use_names)
     is_transductive(chosen, transductive)
-    if use_names:
-        require_reader(model, chosen)
     if model.preprocessing.colour == "ink" and dataset.sources:
         warn_unless_drawings(readable([files[0] for files in dataset.sources.values()][:SAMPLED]))
     imitations = set((dataset.impostors or {}).values())
@@ -136,7 +133,7 @@ def evaluate_dataset(
     result = result_fields(model, dataset, evaluation, task, episodes=episodes, seed=seed)
     if dataset.impostors or false_accepts is not None:
         claims = score_claims(model, with_impostors, dataset.impostors or {}, seed)
-        result["verification"] = verification(model, claims, false_accepts)
+        result["verification"] = verification_figures(model, claims, false_accepts)
     return result | ({"retrieval": ranking.retrieval(model, images)} if retrieval else {})
 
 

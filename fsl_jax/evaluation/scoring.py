@@ -48,7 +48,7 @@ def episode_scores(
         return
     labels = np.arange(way).repeat(shot)
     for features, places, classes in _embedded(model, images, draws, head.reads):
-        if head.compiled:
+        if head.compiled and transductive == head.transductive:
             yield from head_scores(head, input_of(head, features), places, shot)
             continue
         for rows, chosen in zip(places, classes, strict=True):
@@ -56,7 +56,7 @@ def episode_scores(
             answering = suited(head, model, support, None if names is None else names[chosen])
             if transductive and not head.transductive:
                 fitted = fit(answering, support, labels, way)
-                yield fitted.taught(support, labels, query, fitted.verdict(query).scores)
+                yield fitted.taught(fitted.verdict(query), query, support, labels).ranking
             else:
                 state = answering.fit(input_of(answering, support), labels, way)
                 yield answering.score(state, input_of(answering, query))

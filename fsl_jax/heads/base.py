@@ -1,5 +1,6 @@
 """What a head is, and the one way to run any of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -45,17 +46,23 @@ class HeldOut(NamedTuple):
 
 
 class Prior(NamedTuple):
-    """What a head's numbers usually mean, before any example is held out.
+    """How to read a fitted head's numbers, before any example is held out.
 
     Attributes:
         temperature: The factor from scores to logits.
         scale: From a likeness to the chance of "the same class".
         settled: Whether the scale rests on more evidence than a support set can give.
+        part_weights: How much each of the layers, and then the vector, says of what is alike.
+            Transductive refinement measures by it. By default the vector alone counts.
+        shortfall: A held-out example has one classmate fewer than a query has. This is what its
+            likeness lacks for that, in standard deviations, times the examples a class.
     """
 
     temperature: float
     scale: Calibration
     settled: bool = False
+    part_weights: np.ndarray | None = None
+    shortfall: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -65,13 +72,13 @@ class Head:
     If it is `compiled`, both are pure functions that work under `jit` (with `way` static), `vmap`
     and, where the head is smooth, `grad`. Otherwise they take NumPy arrays of any shapes.
 
+    A classifier calibrates a head through `judge`, `fit_held_out` and `prior`. Their defaults
+    follow from `fit` and `score`.
+
     Attributes:
         reads: The names of the `Features` that it needs. A head that reads only `vector` is given
             that array, and any other is given `Features`.
         transductive: Whether the queries affect one another. It then gets all of them in one call.
-        teachable: Whether the queries may teach one another afterwards, if the user asks for that.
-        shortfall: A held-out example has one classmate fewer than a query has. This is what its
-            likeness lacks for that, in standard deviations, times the examples a class.
 
     >>> import jax.numpy as jnp
     >>> from fsl_jax.heads import Ridge
@@ -84,8 +91,6 @@ class Head:
     reads: ClassVar[tuple[str, ...]] = (VECTOR,)
     compiled: ClassVar[bool] = True
     transductive: ClassVar[bool] = False
-    teachable: ClassVar[bool] = False
-    shortfall: ClassVar[float] = 0.0
 
     def __post_init__(self) -> None:
         check_settings(self)
@@ -117,29 +122,16 @@ class Head:
 
         By default, folds are left out in turn. Each takes examples from every class at once.
         """
-        state = state_of(self, features, labels, way)
-        testable = np.flatnonzero(np.bincount(labels)[labels] > 1)
-        folds = ranks_in_class(labels[testable]) % FOLDS
-        rows, verdicts = list[int](), [Verdict(np.empty((0, way)), np.empty((0, way)))]
-        for fold in np.unique(folds):
-            if len(left := testable[folds == fold][: most - len(rows)]):
-                without = self.state_without(state, features, labels, way, left)
-                verdicts.append(verdict_of(self, without, features[left])._replace(ranking=None))
-                rows += left.tolist()
-        order = np.argsort(rows)
-        scores, likeness, _ = concatenated(verdicts)
-        return state, HeldOut(np.array(rows, int)[order], Verdict(scores[order], likeness[order]))
 
-    def state_without(
-        self, state: Any, features: Any, labels: np.ndarray, way: int, rows: np.ndarray
-    ) -> Any:
-        """The state, had the examples in `rows` not been there. By default it is fitted anew."""
-        kept = np.setdiff1d(np.arange(len(labels)), rows)
-        return state_of(self, features[kept], labels[kept], way)
+        def without(rows: np.ndarray) -> Any:
+            return state_without(self, features, labels, way, rows)
+
+        held_out = held_out_in_folds(self, without, features, labels, way, most)
+        return state_of(self, features, labels, way), held_out
 
     def prior(self, state: Any, features: Any, labels: np.ndarray) -> Prior:
         """By default, the examples' own scores show the units that this head works in."""
-        some = np.arange(len(labels))[:: max(1, len(labels) // UNCOMPILED_QUERIES_A_CALL)]
+        some = np.flatnonzero(labels >= 0)[:: max(1, len(labels) // UNCOMPILED_QUERIES_A_CALL)]
         scores, likeness, _ = verdict_of(self, state, features[some])
         own = np.arange(scores.shape[1])[None] == labels[some, None]
 
@@ -152,14 +144,6 @@ class Head:
         scale = Calibration(USUAL_SLOPE / gap, -USUAL_SLOPE * (floor / gap + USUAL_MIDDLE))
         return Prior(USUAL_TEMPERATURE / floor_and_gap(scores)[1], scale)
 
-    def for_classes(self, classes: np.ndarray) -> "Head":
-        """The head for only these of its classes. Most know of none until they are fitted."""
-        return self
-
-    def part_weights(self, state: Any) -> np.ndarray | None:
-        """How much each of the layers, and then the vector, says of what is alike, if it knows."""
-        return None
-
 
 def input_of(head: Head, features: Features) -> Any:
     return features.vector if head.reads == (VECTOR,) else features.only(head.reads)
@@ -167,6 +151,42 @@ def input_of(head: Head, features: Features) -> Any:
 
 def state_of(head: Head, features: Any, labels: np.ndarray, way: int) -> Any:
     return (_compiled_fit if head.compiled else type(head).fit)(head, features, labels, way)
+
+
+def state_without(head: Head, features: Any, labels: np.ndarray, way: int, rows: np.ndarray) -> Any:
+    """The head's state, had the examples in `rows` not been there."""
+    kept = np.setdiff1d(np.arange(len(labels)), rows)
+    return state_of(head, features[kept], labels[kept], way)
+
+
+def held_out_in_folds(
+    head: Head,
+    without: Callable[[np.ndarray], Any],
+    features: Any,
+    labels: np.ndarray,
+    way: int,
+    most: int,
+) -> HeldOut:
+    """Up to `most` examples, each judged by the state that `without` gives for its fold."""
+    testable = with_classmates(labels)
+    folds = ranks_in_class(labels[testable]) % FOLDS
+    rows, verdicts = list[int](), [Verdict(np.empty((0, way)), np.empty((0, way)))]
+    for fold in np.unique(folds):
+        if len(left := testable[folds == fold][: most - len(rows)]):
+            verdicts.append(verdict_of(head, without(left), features[left])._replace(ranking=None))
+            rows += left.tolist()
+    order = np.argsort(rows)
+    scores, likeness, _ = concatenated(verdicts)
+    return HeldOut(np.array(rows, int)[order], Verdict(scores[order], likeness[order]))
+
+
+def with_classmates(labels: np.ndarray) -> np.ndarray:
+    """The rows of the examples that can be held out, since their class has another.
+
+    >>> with_classmates(np.array([1, 0, 1, -1, -1])).tolist()
+    [0, 2]
+    """
+    return np.flatnonzero((labels >= 0) & (np.bincount(labels + 1)[labels + 1] > 1))
 
 
 def verdict_of(head: Head, state: Any, query: Any) -> Verdict:

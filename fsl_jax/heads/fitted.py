@@ -1,6 +1,6 @@
 """A head that is fitted and calibrated: a plain value, from which every answer follows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,16 +9,17 @@ from scipy.special import softmax
 from fsl_jax.calibration import Calibration, fit_calibration, fit_temperature
 from fsl_jax.features import Features, concatenated
 from fsl_jax.heads.base import Head, HeldOut, Verdict, input_of, verdict_of
-from fsl_jax.heads.metric import Metric, parts_of, unit
+from fsl_jax.heads.metric import Metric
 from fsl_jax.heads.refinement import Refinement
 
 FEWEST_FOR_A_SCALE = 6  # examples that can be held out
 # Where each held-out answer takes work of its own: examples times classes, and examples.
 MOST_PAIRS, FEWEST_WITHIN_THAT = 50_000, 100
 ROWS_AT_ONCE = 1024
+TINY = np.finfo(float).tiny
 
 
-class Trials(NamedTuple):
+class HeldOutAnswers(NamedTuple):
     """What the head said of the examples in `rows`, each without its own help.
 
     Attributes:
@@ -37,65 +38,48 @@ class Trials(NamedTuple):
     other_likeness: np.ndarray
 
 
-class Scenes(NamedTuple):
-    """`fitted` answers for a query that is far from the examples' `vectors`.
-
-    The limits are squared distances. A query is `busy` unless `plain_share` of its border lies
-    within `shades` of one corner.
-    """
-
-    fitted: "Fitted"
-    vectors: np.ndarray
-    busy_limit: float
-    plain_limit: float
-    shades: float
-    plain_share: float
-
-    def are_far(self, queries: Features, borders: Any) -> Any:
-        """From most of the examples, so that a few corrections do not bring every scene near.
-
-        `borders` are (queries, 4 sides, places, channels).
-        """
-        corners = borders[:, :2, :: borders.shape[2] - 1].reshape(len(borders), 4, 1, 1, -1)
-        alike = abs(borders[:, None] - corners).max(axis=4) <= self.shades
-        plain = alike.astype(np.float32).mean(axis=(2, 3)).max(axis=1) >= self.plain_share
-        limits = self.busy_limit + (self.plain_limit - self.busy_limit) * plain.astype(np.float32)
-        distances = 2 - 2 * unit(parts_of(queries)[-1]) @ self.vectors.T
-        return (distances > limits[:, None]).astype(np.float32).mean(axis=1) > 0.5
-
-
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """`temperature` turns the head's scores into logits, and `scale` its likeness into a chance."""
+    """A head with its state and its calibration.
+
+    Attributes:
+        temperature: From the head's scores to logits.
+        scale: From its likeness to the chance of "the same class".
+        trials: Its answers for the examples that were held out.
+        tried_all: Whether those are all that could be, and not a sample.
+        part_weights: As in the head's `Prior`, and so is `shortfall`.
+    """
 
     head: Head
     state: Any
     temperature: float
     scale: Calibration
-    trials: Trials
+    trials: HeldOutAnswers
     tried_all: bool
     refinement: Refinement = Refinement()  # noqa: RUF009 (it is immutable)
-    scenes: Scenes | None = None
+    part_weights: np.ndarray | None = None
+    shortfall: float = 0.0
 
     def verdict(self, features: Features) -> Verdict:
         """With logits for scores, and always a ranking. An export traces this."""
         scores, likeness, ranking = verdict_of(self.head, self.state, input_of(self.head, features))
         return Verdict(self.temperature * scores, likeness, scores if ranking is None else ranking)
 
-    def metric(self, examples: Features) -> Metric:
-        return Metric.around(examples, self.head.part_weights(self.state))
-
     def taught(
         self,
+        verdict: Verdict,
+        queries: Features,
         examples: Features,
         labels: np.ndarray,
-        queries: Features,
-        logits: np.ndarray,
         rows: Any = slice(None),
-    ) -> np.ndarray:
-        """Each class's chance, once the queries have taught one another. `rows` are as in `fit`."""
-        known, asked = map(self.metric(examples[rows]).directions, (examples, queries))
-        return self.refinement.refine(known, labels, asked, logits.astype(float))
+    ) -> Verdict:
+        """The `verdict`, once the queries have taught one another. `rows` are as in `fit`."""
+        metric = Metric.around(examples[rows], self.part_weights)
+        logits = verdict.scores.astype(float)
+        known, asked = metric.directions(examples), metric.directions(queries)
+        refined = self.refinement.refine(known, labels, asked, logits)
+        chances = (softmax(logits, axis=1) + refined) / 2  # the refined ones alone are too sure
+        return Verdict(np.log(np.maximum(chances, TINY)), verdict.likeness, refined)
 
 
 def fit(
@@ -106,30 +90,41 @@ def fit(
     rows: np.ndarray | None = None,
     most_trials: int | None = None,
 ) -> Fitted:
-    """`rows` are the examples to fit on. A copy would flatter the held-out answers."""
+    """Fit and calibrate a head on the examples in `rows`. A copy among them would flatter it."""
     rows = np.arange(len(labels)) if rows is None else rows
-    given, labels = input_of(head, features)[rows], labels[rows]
     if most_trials is None:
         most_trials = max(FEWEST_WITHIN_THAT, MOST_PAIRS // way)
-    state, held_out = head.fit_held_out(given, labels, way, most_trials)
+    features = features.only(head.reads)[rows]
+    fitted = fitted_and_held_out(head, features, labels[rows], way, most_trials)[0]
+    return replace(fitted, trials=fitted.trials._replace(rows=rows[fitted.trials.rows]))
+
+
+def fitted_and_held_out(
+    head: Head, features: Features, labels: np.ndarray, way: int, most: int
+) -> tuple[Fitted, HeldOut]:
+    """`fit`, with the raw held-out verdicts too. A head that is made of heads builds on this."""
+    given = input_of(head, features)
+    state, held_out = head.fit_held_out(given, labels, way, most)
     prior, truth = head.prior(state, given, labels), labels[held_out.rows]
     temperature = fit_temperature(held_out.verdict.scores, truth, prior.temperature)[0]
-    trials = _trials(held_out._replace(rows=rows[held_out.rows]), truth, temperature)
-    scale = prior.scale
+    trials, scale = _trials(held_out, truth, temperature), prior.scale
     if not prior.settled and len(truth) >= FEWEST_FOR_A_SCALE and way > 1:
         # An example's own class against its nearest other, which is the hard case.
         likeness = np.concatenate([trials.own_likeness, trials.other_likeness])
         scale = fit_calibration(likeness, np.repeat([True, False], len(truth)))
-    return Fitted(head, state, temperature, scale, trials, len(truth) != most_trials)
+    fitted = Fitted(head, state, temperature, scale, trials, len(truth) != most)
+    return replace(fitted, part_weights=prior.part_weights, shortfall=prior.shortfall), held_out
 
 
-def _trials(held_out: HeldOut, truth: np.ndarray, temperature: float) -> Trials:
-    def of_block(block: np.ndarray) -> Trials:
+def _trials(held_out: HeldOut, truth: np.ndarray, temperature: float) -> HeldOutAnswers:
+    def of_block(block: np.ndarray) -> HeldOutAnswers:
         chances = softmax(temperature * held_out.verdict.scores[block].astype(float), axis=1)
         likeness, own = held_out.verdict.likeness[block], (np.arange(len(block)), truth[block])
         own_likeness, likeness[own] = likeness[own], -np.inf
         best = chances.argmax(axis=1), chances.max(axis=1)
-        return Trials(held_out.rows[block], *best, chances[own], own_likeness, likeness.max(axis=1))
+        return HeldOutAnswers(
+            held_out.rows[block], *best, chances[own], own_likeness, likeness.max(axis=1)
+        )
 
     blocks = np.array_split(np.arange(len(truth)), 1 + len(truth) // ROWS_AT_ONCE)
     return concatenated([of_block(block) for block in blocks])

@@ -1,12 +1,11 @@
 """Scoring by the names of the classes."""
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from fsl_jax.calibration import Calibration
+from fsl_jax.calibration import Calibration, special_for
 from fsl_jax.heads.base import Head, HeldOut, Prior, Verdict
 from fsl_jax.heads.metric import unit
 
@@ -22,7 +21,6 @@ class ClassNames(Head):
     """
 
     compiled: ClassVar[bool] = False
-    teachable: ClassVar[bool] = True
 
     names: np.ndarray
     temperature: float = 100.0
@@ -37,18 +35,12 @@ class ClassNames(Head):
 
     def chances(self, query: Any) -> Any:
         """Each class's chance by its name alone, of a NumPy or a JAX array."""
-        xp, logits = query.__array_namespace__(), self.temperature * self.score(None, query)
-        odds = xp.exp(logits - xp.max(logits, axis=1, keepdims=True))
-        return odds / xp.sum(odds, axis=1, keepdims=True)
+        return special_for(query).softmax(self.temperature * self.score(None, query), axis=1)
 
     def fit_held_out(self, features: Any, labels: Any, way: int, most: int) -> tuple[None, HeldOut]:
         """No example takes part, so none is held out."""
         nothing = np.empty((0, way))
         return None, HeldOut(np.empty(0, int), Verdict(nothing, nothing))
-
-    def for_classes(self, classes: np.ndarray) -> "ClassNames":
-        """With only their names."""
-        return dataclasses.replace(self, names=self.names[classes])
 
     def prior(self, state: None, features: Any, labels: Any) -> Prior:
         """What the backbone was trained to."""

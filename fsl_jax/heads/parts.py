@@ -13,7 +13,7 @@ from fsl_jax.calibration import Calibration
 from fsl_jax.distances import unit_length
 from fsl_jax.errors import InputError
 from fsl_jax.features import MAPS, Features
-from fsl_jax.heads.base import Head, Prior
+from fsl_jax.heads.base import Head, HeldOut, Prior, held_out_in_folds
 from fsl_jax.heads.metric import unit
 from fsl_jax.patches import match_patches
 from fsl_jax.settings import setting
@@ -65,6 +65,8 @@ class Parts(Head):
         """The examples' patches, in the axes of their own spread."""
         if not features.maps:
             raise InputError("the head parts needs feature maps, and this model gives only vectors")
+        if (labels < 0).any():
+            return self.fit(features[labels >= 0], labels[labels >= 0], way)
         layers = [
             self._layer(maps.reshape(len(maps), -1, maps.shape[-1])) for maps in features.maps
         ]
@@ -93,12 +95,16 @@ class Parts(Head):
         rows = [_scores(self, state, query[number].maps) for number in range(len(query))]
         return xp.stack([xp.asarray(row) for row in rows])
 
-    def state_without(
-        self, state: Patches, features: Any, labels: np.ndarray, way: int, rows: np.ndarray
-    ) -> Patches:
-        """The axes stay, since they know no label."""
-        kept = ~np.isin(np.arange(len(labels)), rows)
-        return state._replace(members=state.members & kept[:, None])
+    def fit_held_out(
+        self, features: Features, labels: np.ndarray, way: int, most: int
+    ) -> tuple[Patches, HeldOut]:
+        """A fold is masked and not fitted again, since the axes depend on no label."""
+        state, present = self.fit(features, labels, way), np.flatnonzero(labels >= 0)
+
+        def without(rows: np.ndarray) -> Patches:
+            return state._replace(members=state.members & ~np.isin(present, rows)[:, None])
+
+        return state, held_out_in_folds(self, without, features, labels, way, most)
 
     def prior(self, state: Patches, features: Any, labels: np.ndarray) -> Prior:
         """An example matches itself perfectly, which says nothing of the usual scores."""
@@ -149,4 +155,4 @@ def _scores(head: Parts, state: Patches, maps: tuple[Array, ...]) -> Array:
     full = jnp.stack(by_layer).mean(axis=0)
     # The others keep their order, below all of the shortlist.
     by_example = (glimpsed - rough[-1] + jnp.min(full)).at[rows].set(full)
-    return jnp.where(state.members, by_example[:, None], -2.0).max(axis=0)
+    return jnp.where(state.members, by_example[:, None], -jnp.inf).max(axis=0)

@@ -1,1 +1,1 @@
-"""From images to answers."""
+"""What users do with their own images: label, inspect, compare and search them."""

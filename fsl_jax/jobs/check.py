@@ -7,8 +7,9 @@ import numpy as np
 
 from fsl_jax.errors import some_of
 from fsl_jax.evaluation.statistics import Evaluation, exact_interval, half_width
-from fsl_jax.heads.fitted import FEWEST_FOR_A_SCALE, Trials
-from fsl_jax.jobs.examples import NONE, Examples
+from fsl_jax.heads.fitted import FEWEST_FOR_A_SCALE, HeldOutAnswers
+from fsl_jax.jobs.examples import Examples
+from fsl_jax.jobs.prediction import NONE
 
 SUSPECT_ODDS = 40  # against its own class, of the class that the other examples point to
 POOR_ACCURACY = 0.7
@@ -69,10 +70,10 @@ class Check:
         return None
 
 
-def check_examples(examples: Examples, trials: Trials) -> Check:
+def check_examples(examples: Examples, trials: HeldOutAnswers) -> Check:
     classes = tuple("(none of these)" if name == NONE else name for name in examples.outcomes)
     if len(classes) == 1:  # with nothing to choose from, no answer can be wrong
-        trials = Trials(*(part[:0] for part in trials))
+        trials = HeldOutAnswers(*(part[:0] for part in trials))
     rows, predicted, best, own = trials[:4]
     truth, paths = examples.labels[rows], examples.images.names
     suspects = [

@@ -1,7 +1,7 @@
 """Labelling new images from a few examples."""
 
 import dataclasses
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,32 +10,30 @@ from pathlib import Path
 import numpy as np
 
 from fsl_jax.data.dataset import canonical
-from fsl_jax.data.images.reading import Images
+from fsl_jax.data.images.reader import Progress, Reader, unwatched
+from fsl_jax.data.images.reading import Images, ImageSource
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.support import Support, find_support, saved_classifier
 from fsl_jax.errors import InputError
-from fsl_jax.heads import Head
-from fsl_jax.heads.fitted import Fitted, Scenes, fit
-from fsl_jax.jobs import classifier_file
+from fsl_jax.features import concatenated
+from fsl_jax.heads import Auto, Head, Verdict
+from fsl_jax.heads.fitted import Fitted, fit
 from fsl_jax.jobs.check import Check, check_examples
-from fsl_jax.jobs.decision import explainer
-from fsl_jax.jobs.embedding import (
-    USUAL,
-    Embedded,
-    Progress,
-    embed_whole,
-    unwatched,
-)
-from fsl_jax.jobs.examples import NONE, Examples, embed_examples, embedded_again
-from fsl_jax.jobs.model_choice import as_model
-from fsl_jax.jobs.prediction import Prediction
-from fsl_jax.jobs.queries import answers_of, chunks_for, request_of
+from fsl_jax.jobs.classifier_file import read_classifier, write_classifier
+from fsl_jax.jobs.decision import Decision, decide, predictions_of
+from fsl_jax.jobs.embedder import USUAL, Embedded, Embedder
+from fsl_jax.jobs.examples import Examples
+from fsl_jax.jobs.explanation import explainer
+from fsl_jax.jobs.export import write_onnx
+from fsl_jax.jobs.fitting import fit_examples
+from fsl_jax.jobs.model_choice import embedder_for
+from fsl_jax.jobs.prediction import NONE, Prediction
 from fsl_jax.jobs.rejection import Rejection, rejection_at, strangers_admitted
-from fsl_jax.jobs.scenes import with_scenes
-from fsl_jax.models.class_names import embed_names, require_reader
+from fsl_jax.models.class_names import embed_names
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.file import Own
-from fsl_jax.models.head_choice import choose_head, suited
+from fsl_jax.models.head_choice import choose_head, is_transductive
+from fsl_jax.settings import require_range
 from fsl_jax.system.files import PathLike
 
 
@@ -47,9 +45,9 @@ class Classifier:
     that are new.
 
     Attributes:
-        model: The encoder.
         head: The head that is fitted whenever the examples change.
         rejection: How it turns strangers away, if `with_rejection` has set that.
+        asked_rate: The rate that `with_rejection` was given. Without one, it follows the examples.
 
     >>> sketches = Path(__file__).parents[2] / "docs" / "sketches"
     >>> classifier = Classifier.from_examples(sketches / "examples")
@@ -57,13 +55,13 @@ class Classifier:
     'moon'
     """
 
-    model: Encoder
+    embedder: Embedder = field(repr=False)
     head: Head = field(repr=False)
     examples: Examples = field(repr=False)
     name_features: np.ndarray | None = field(repr=False)
     fitted: Fitted = field(repr=False)
     rejection: Rejection | None = None
-    cache: bool = field(default=True, repr=False)
+    asked_rate: float | None = field(default=None, repr=False)
 
     @classmethod
     def from_examples(
@@ -97,25 +95,23 @@ class Classifier:
         """
         if path := saved_classifier(support):
             raise InputError(f"{path} is a saved classifier; open it with Classifier.load")
-        images = find_support(support, skip_unreadable, use_names, leaf_classes)
-        model = as_model(model, images, use_names, cache)
-        chosen = choose_head(model, head)
-        if use_names:
-            require_reader(model, chosen)
-        reads = {*USUAL, *chosen.reads}
-        examples = embed_examples(model, images, reads, skip_unreadable, cache, progress)
-        names = embed_names(model, examples.outcomes) if use_names else None
-        return fitted_classifier(model, chosen, examples, names, cache)
+        reader = Reader(skip_unreadable, progress)
+        images = find_support(support, reader, use_names, leaf_classes)
+        embedder = embedder_for(model, images, cache, use_names)
+        chosen = choose_head(embedder.model, head, use_names)
+        examples = Examples.read(embedder.through(reader), images, {*USUAL, *chosen.reads})
+        names = embed_names(embedder.model, examples.outcomes) if use_names else None
+        return classifier_from(embedder, chosen, examples, names)
 
     @classmethod
     def load(cls, path: PathLike, *, method: Own = None, cache: bool = True) -> "Classifier":
         """Open what `save` wrote. Nothing is fitted again. `method` is as in `load_model`."""
-        return cls(*classifier_file.read(path, method), cache)
+        model, fields = read_classifier(path, method)
+        return cls(Embedder(model, cache), **fields)
 
     def save(self, path: PathLike) -> None:
         """Write one file with the model, the fit, the cut and the examples' features."""
-        parts = self.head, self.examples, self.name_features, self.fitted, self.rejection
-        classifier_file.write(classifier_file.Content(self.model, *parts), path)
+        write_classifier(self.model, vars(self), path)
 
     def export(self, path: PathLike, *, int8: bool = False) -> float | None:
         """As `save` for a `.safetensors` file. An `.onnx` file runs with no JAX.
@@ -125,13 +121,16 @@ class Classifier:
         """
         suffix = Path(path).suffix.lower()
         if suffix == ".onnx":
-            from fsl_jax.jobs.onnx_file import write_onnx
-
             return write_onnx(self.model, self.fitted, self.examples, self.rejection, path, int8)
         if int8 or suffix != ".safetensors":
             raise InputError(f"{path} must end in {'' if int8 else '.safetensors or '}.onnx")
         self.save(path)
         return None
+
+    @property
+    def model(self) -> Encoder:
+        """The encoder."""
+        return self.embedder.model
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
@@ -148,9 +147,9 @@ class Classifier:
 
         An example that it has already takes its new label.
         """
-        images = find_support(support, skip_unreadable, self.name_features is not None)
-        new = embed_examples(self.model, images, self.reads, skip_unreadable, self.cache)
-        return extended(self, new)
+        reader = Reader(skip_unreadable)
+        images = find_support(support, reader, self.name_features is not None)
+        return extended(self, Examples.read(self.embedder.through(reader), images, self.reads))
 
     def without_class(self, name: str) -> "Classifier":
         """A classifier with one class less."""
@@ -159,7 +158,7 @@ class Classifier:
             raise InputError(f"there is no class named {name}")
         label = known.index(canonical(name))
         names = None if names is None else np.delete(names, label, axis=0)
-        return _refitted(self, self.head, self.examples.without_outcome(label), names)
+        return _refitted(self, self.head, self.examples.without_outcomes([label]), names)
 
     def without_examples(self, images: Images) -> "Classifier":
         """A classifier without these examples, each named by its path or given again."""
@@ -168,7 +167,7 @@ class Classifier:
         for source in listed(images):
             name = getattr(source, "name", "<image>")
             if not (matches := (known.names == name) & (not name.startswith("<"))).any():
-                matches = known.copies_in(embed_whole(self.model, [source], cache=self.cache))
+                matches = known.copies_in(self.embedder.whole([source]))
             if not matches.any():
                 raise InputError(f"{name} is not among the examples")
             gone |= matches
@@ -176,9 +175,7 @@ class Classifier:
 
     def with_head(self, head: str | Head = "auto", *, use_names: bool = False) -> "Classifier":
         """A classifier with the same examples, and `head` and `use_names` as in `from_examples`."""
-        chosen = choose_head(self.model, head)
-        if use_names:
-            require_reader(self.model, chosen)
+        chosen = choose_head(self.model, head, use_names)
         names = embed_names(self.model, self.examples.outcomes) if use_names else None
         return _refitted(self, chosen, self.examples, names)
 
@@ -186,12 +183,14 @@ class Classifier:
         """A classifier that answers None for strangers, when it is saved or exported too.
 
         It loses `rate` of the known classes' images, on average. That takes 1 / rate − 1 examples.
-        By default it is 0.05, or the lowest rate that the examples allow.
+        By default it is 0.05, or the lowest rate that the examples allow, as they change too.
         """
         rejection = rejection_at(self.fitted, self.examples, rate)
-        examples = embedded_again(self.model, self.examples, self.head.reads, self.cache)
-        admitted = strangers_admitted(self.fitted, examples, rejection.likeness)
-        return dataclasses.replace(self, rejection=rejection._replace(strangers_admitted=admitted))
+        head = self.head if isinstance(self.head, Auto) else self.fitted.head
+        examples = self.examples.with_features(self.embedder, self.head.reads)
+        admitted = strangers_admitted(head, examples, self.name_features, rejection.likeness)
+        rejection = rejection._replace(strangers_admitted=admitted)
+        return dataclasses.replace(self, rejection=rejection, asked_rate=rate)
 
     def predict(
         self,
@@ -211,9 +210,14 @@ class Classifier:
             reject_unknown: Answer None for strangers, at this rate of `with_rejection`.
             transductive: Let the queries teach one another, which helps most with one shot.
         """
-        request = request_of(self, top_k, reject_below, reject_unknown, transductive)
-        chunks = chunks_for(self, listed(images))
-        return [each for _, found in answers_of(self, chunks, request) for each in found]
+        answers = self.stream(
+            images,
+            top_k=top_k,
+            reject_below=reject_below,
+            reject_unknown=reject_unknown,
+            transductive=transductive,
+        )
+        return [prediction for _, prediction in answers]
 
     def stream(
         self,
@@ -232,19 +236,18 @@ class Classifier:
         With `nearest`, each prediction names so many examples, and its `region`. `progress` is
         called with the number of images that are read.
         """
-        request = request_of(self, top_k, reject_below, reject_unknown, transductive)
-        sources = listed(images, skip_unreadable)
-
-        def watched(chunk: Embedded) -> Embedded:
-            progress(int(chunk.positions[-1]) + 1)
-            return chunk
+        require_range("top_k", top_k, 1)
+        require_range("reject_below", reject_below, 0, 1)
+        reader, outcomes = Reader(skip_unreadable, progress), self.examples.outcomes
+        chunks = embed_queries(self, listed(images, reader), reader)
+        decided = decisions(self, chunks, reject_unknown, transductive)
 
         def answers() -> Generator[tuple[str, Prediction], None, None]:
-            explained = explainer(self, nearest)
-            chunks = chunks_for(self, sources, skip_unreadable)
+            explain = explainer(self.embedder, self.fitted, self.examples, nearest)
             with closing(chunks):
-                for chunk, found in answers_of(self, map(watched, chunks), request):
-                    yield from zip(chunk.names, explained(chunk, found), strict=True)
+                for queries, decision in decided:
+                    predictions = predictions_of(decision, outcomes, top_k, reject_below)
+                    yield from zip(queries.names, explain(queries, predictions), strict=True)
 
         return answers()  # a bad request is refused at once, and not at the first answer
 
@@ -255,48 +258,81 @@ class Classifier:
         """
         fitted, examples = self.fitted, self.examples
         if thorough and not fitted.tried_all and examples.has(fitted.head.reads):
-            fitted = _fit(fitted.head, examples, most_trials=len(examples))
+            given = examples.features, examples.labels, len(examples.outcomes), examples.distinct
+            fitted = fit(fitted.head, *given, most_trials=len(examples))
         return check_examples(examples, fitted.trials)
 
 
+def embed_queries(
+    classifier: Classifier, sources: Iterable[ImageSource], reader: Reader
+) -> Generator[Embedded, None, None]:
+    """What the fitted head reads of only some queries costs nothing while they are embedded."""
+    in_passing = set(classifier.fitted.head.reads) - classifier.reads
+    return classifier.embedder.through(reader).chunks(sources, classifier.reads, in_passing)
+
+
+def decisions(
+    classifier: Classifier,
+    chunks: Iterable[Embedded],
+    reject_unknown: float | None = None,
+    transductive: bool = False,
+) -> Iterator[tuple[Embedded, Decision]]:
+    """Each chunk of queries with its decision. Queries that affect one another come as one."""
+    fitted, examples, rejection = classifier.fitted, classifier.examples, classifier.rejection
+    if reject_unknown is not None:
+        rejection = rejection_at(fitted, examples, reject_unknown)
+    together = is_transductive(classifier.head, transductive)
+    cut = rejection.likeness if rejection else -np.inf
+
+    def decided(queries: Embedded) -> tuple[Embedded, Decision]:
+        features = classifier.embedder.with_pending_maps(queries)
+        verdict = Verdict(*(part.astype(float) for part in fitted.verdict(features)))
+        if together and not fitted.head.transductive and len(examples):
+            known = examples.features, examples.labels, examples.distinct
+            verdict = fitted.taught(verdict, features, *known)
+        answered = examples.answers_for(queries.digests)
+        return queries, decide(verdict, answered, examples.outcomes, fitted.scale, cut)
+
+    return map(decided, _pooled(classifier, chunks) if together else chunks)
+
+
+def _pooled(classifier: Classifier, chunks: Iterable[Embedded]) -> Iterator[Embedded]:
+    pool, failure = list[Embedded](), None
+    try:
+        for chunk in chunks:
+            pool.append(chunk.only(classifier.reads))
+            classifier.embedder.require_room(int(chunk.positions[-1]) + 1, classifier.reads)
+    except (InputError, KeyboardInterrupt) as error:
+        failure = error  # what was embedded is still labelled
+    if pool:
+        yield concatenated(pool)
+    if failure:
+        raise failure
+
+
+def classifier_from(
+    embedder: Embedder, head: Head, examples: Examples, names: np.ndarray | None = None
+) -> Classifier:
+    """`Classifier.from_examples`, for examples that are embedded already."""
+    fitted, examples = fit_examples(embedder, head, examples, names)
+    return Classifier(embedder, head, examples, names, fitted)
+
+
 def extended(classifier: Classifier, new: Examples) -> Classifier:
-    model, head, names = classifier.model, classifier.head, classifier.name_features
-    old = embedded_again(model, classifier.examples, head.reads, classifier.cache)
-    new = embedded_again(model, new, old.images.features.names, classifier.cache)
+    """`Classifier.with_examples`, for examples that are embedded already."""
+    embedder, head, names = classifier.embedder, classifier.head, classifier.name_features
+    old = classifier.examples.with_features(embedder, head.reads)
     corrected = old.given_again_in(new)
-    examples = old[~corrected].joined(new)
-    if names is None:
-        return _refitted(classifier, head, examples.without_emptied(old.labels[corrected]), None)
-    names = np.concatenate([names, embed_names(model, examples.outcomes[len(names) :])])
+    examples = old.updated_by(new.with_features(embedder, old.features.names), corrected)
+    if names is None:  # a class whose every example was corrected is gone
+        emptied = np.setdiff1d(old.labels[corrected], examples.labels).tolist()
+        return _refitted(classifier, head, examples.without_outcomes(emptied), None)
+    names = np.concatenate([names, embed_names(embedder.model, examples.outcomes[len(names) :])])
     return _refitted(classifier, head, examples, names)
 
 
 def _refitted(
     old: Classifier, head: Head, examples: Examples, names: np.ndarray | None
 ) -> Classifier:
-    examples = embedded_again(old.model, examples, head.reads, old.cache)
-    changed = fitted_classifier(old.model, head, examples, names, old.cache, old.fitted.scenes)
-    return changed.with_rejection(old.rejection.rate) if old.rejection else changed
-
-
-def fitted_classifier(
-    model: Encoder,
-    head: Head,
-    examples: Examples,
-    names: np.ndarray | None,
-    cache: bool,
-    earlier: Scenes | None = None,
-) -> Classifier:
-    if not any(examples.outcomes):
-        raise InputError("the support set has no classes")
-    counts = np.bincount(examples.labels, minlength=len(examples.outcomes))
-    if names is None and not counts.all():
-        raise InputError(f"class {examples.outcomes[counts.argmin()]} has no image to read")
-    fitted = _fit(suited(head, model, examples.images.features, names), examples)
-    fitted, examples = with_scenes(fitted, model, examples, cache, earlier)
-    return Classifier(model, head, examples, names, fitted, cache=cache)
-
-
-def _fit(head: Head, examples: Examples, most_trials: int | None = None) -> Fitted:
-    features, way = examples.images.features, len(examples.outcomes)
-    return fit(head, features, examples.labels, way, examples.distinct, most_trials)
+    changed = classifier_from(old.embedder, head, examples, names)
+    return changed.with_rejection(old.asked_rate) if old.rejection else changed

@@ -2,22 +2,24 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fsl_jax import migrations
 from fsl_jax.calibration import Calibration
 from fsl_jax.errors import InputError
-from fsl_jax.features import PIXELS, Features
-from fsl_jax.heads import HEADS, Auto, Head, linear, nearest, parts, transductive
+from fsl_jax.features import PIXELS, SKETCH, Features
+from fsl_jax.heads import HEADS, Auto, linear, nearest, parts, transductive
 from fsl_jax.heads.auto.head import Candidate, Mixture
 from fsl_jax.heads.auto.regression import Solution
-from fsl_jax.heads.fitted import Fitted, Scenes, Trials
+from fsl_jax.heads.fitted import Fitted, HeldOutAnswers
 from fsl_jax.heads.names import ClassNames
 from fsl_jax.heads.refinement import Refinement
-from fsl_jax.jobs.embedding import objects
-from fsl_jax.jobs.examples import Examples
+from fsl_jax.heads.scenes import Scenes, SceneState
+from fsl_jax.jobs.embedder import objects
+from fsl_jax.jobs.examples import Examples, without_images
 from fsl_jax.jobs.rejection import Rejection
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.file import Own, read_model, write_model
@@ -32,10 +34,10 @@ TYPES: dict[str, Any] = HEADS | {
     "names": ClassNames,
     "model": OwnScoring,
     "adapting": Adapting,
-    "release-2": migrations.Release2Head,
+    "reranked": migrations.Reranked,
     "features": Features,
     "fitted": Fitted,
-    "trials": Trials,
+    "trials": HeldOutAnswers,
     "calibration": Calibration,
     "refinement": Refinement,
     "rejection": Rejection,
@@ -51,54 +53,54 @@ TYPES: dict[str, Any] = HEADS | {
     "patches": parts.Patches,
     "patch layer": parts.PatchLayer,
     "scenes": Scenes,
+    "scene state": SceneState,
 }
 TYPE_NAMES = {kind: name for name, kind in TYPES.items()}
+# The fields of `Classifier` that are stored as they are.
+FIELDS = ("head", "name_features", "fitted", "rejection", "asked_rate")
 
 
-class Content(NamedTuple):
-    model: Encoder
-    head: Head
-    examples: Examples
-    name_features: np.ndarray | None
-    fitted: Fitted
-    rejection: Rejection | None
-
-
-def write(content: Content, path: PathLike) -> None:
-    """It keeps no path, sketch or pixel of an example."""
-    examples, arrays = content.examples, dict[str, np.ndarray]()
-    features = examples.images.features
-    stored = content._asdict() | {
+def write_classifier(model: Encoder, fields: Mapping[str, Any], path: PathLike) -> None:
+    """`fields` are the classifier's. The file keeps no path, sketch or pixel of an example."""
+    examples, arrays = fields["examples"], dict[str, np.ndarray]()
+    stored = {name: fields[name] for name in FIELDS} | {
         "labels": examples.labels,
-        "features": features.only(set(features.names) - {PIXELS}),
+        "features": examples.features.only(set(examples.features.names) - {PIXELS, SKETCH}),
         "digests": examples.images.digests,
+        "checksums": examples.images.checksums,
         "pictures": examples.first_copies,
+        "plain_borders": examples.plain_borders,
     }
-    del stored["model"], stored["examples"]
     extra = {name: _as_json(value, arrays) for name, value in stored.items()}
-    write_model(content.model, path, CLASSIFIER, arrays, {"classes": examples.outcomes, **extra})
+    write_model(model, path, CLASSIFIER, arrays, {"classes": examples.outcomes, **extra})
 
 
-def read(path: PathLike, method: Own) -> Content:
+def read_classifier(path: PathLike, method: Own) -> tuple[Encoder, dict[str, Any]]:
+    """The model, and the classifier's other fields."""
     model, arrays, extra = read_model(path, method)
     if "bank" in extra:
         opener = either(command="`fsl-jax inspect`", python="Inspector.load")
         raise InputError(f"{path} is a saved inspector; open it with {opener}")
     if "classes" not in extra:
         raise InputError(f"{path} holds a model but no support set")
-    if "fitted" in extra:
-        stored = {name: _built(value, arrays, model) for name, value in extra.items()}
+
+    def built(types: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: _built(value, arrays, model, types) for name, value in extra.items()}
+
+    if "checksums" in extra:
+        stored = built(TYPES)
+    elif "fitted" in extra:
+        stored = migrations.classifier_3(built(TYPES | migrations.TYPES_3))
     else:
-        stored = migrations.classifier(extra, arrays, model.description, own_scoring(model))
-    fields = (stored[name] for name in ("classes", "labels", "features", "digests", "pictures"))
-    examples = Examples.without_images(*fields)
-    if "paths" in stored:
-        images = dataclasses.replace(
-            examples.images, names=objects(stored["paths"]), sketches=stored["sketches"]
-        )
-        examples = dataclasses.replace(examples, images=images)
-    names, fitted, rejection = (stored[n] for n in ("name_features", "fitted", "rejection"))
-    return Content(model, stored["head"], examples, names, fitted, rejection)
+        as_3 = migrations.classifier_2(extra, arrays, model.description, own_scoring(model))
+        stored = migrations.classifier_3(as_3)
+    images = without_images(stored["features"], stored["digests"], stored["checksums"])
+    if "paths" in stored:  # version 2 held them, and sketches
+        features = dataclasses.replace(images.features, sketch=stored["sketches"])
+        images = dataclasses.replace(images, names=objects(stored["paths"]), features=features)
+    saved = 1 + stored["pictures"], stored["plain_borders"]
+    examples = Examples(tuple(stored["classes"]), stored["labels"], images, *saved)
+    return model, {name: stored[name] for name in FIELDS} | {"examples": examples}
 
 
 def _as_json(value: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -123,16 +125,19 @@ def _as_json(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     return {"type": TYPE_NAMES[type(value)], "fields": fields}
 
 
-def _built(value: Any, arrays: Mapping[str, np.ndarray], model: Encoder) -> Any:
+def _built(
+    value: Any, arrays: Mapping[str, np.ndarray], model: Encoder, types: Mapping[str, Any]
+) -> Any:
+    build = partial(_built, arrays=arrays, model=model, types=types)
     match value:
         case list():
-            return tuple(_built(item, arrays, model) for item in value)
+            return tuple(map(build, value))
         case {"model": True}:
             return model
         case {"array": key}:
             return arrays[key]
         case {"items": items}:
-            return dict(_built(items, arrays, model))
+            return dict(build(items))
         case {"type": name, "fields": fields}:
-            return TYPES[name](**{key: _built(item, arrays, model) for key, item in fields.items()})
+            return types[name](**{key: build(item) for key, item in fields.items()})
     return value

@@ -7,16 +7,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fsl_jax.data.images.reading import ImageFile, Images, ImageSource, content_digest, settled
+from fsl_jax.data.images.reader import Progress, Reader, unwatched
+from fsl_jax.data.images.reading import (
+    Images,
+    ImageSource,
+    name_of,
+    settled,
+)
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.pair_lists import read_pairs
 from fsl_jax.data.sources.support import Support
 from fsl_jax.errors import InputError
-from fsl_jax.features import VECTOR
 from fsl_jax.jobs.classifier import Classifier
-from fsl_jax.jobs.embedding import Progress, embed_chunks, require_room, unwatched
-from fsl_jax.jobs.similarity import Similarity, scores_of, similarity_for, threshold_of
+from fsl_jax.jobs.comparer import Comparer, without_repeats
 from fsl_jax.models.encoder import Encoder
+from fsl_jax.models.similarity import Similarity
+from fsl_jax.naming import argument
+from fsl_jax.settings import require_range
 from fsl_jax.system.files import PathLike
 
 MOST_REFERENCES = 200
@@ -45,7 +52,9 @@ def compare(
     support: Support | Classifier | None = None,
     threshold: float | None = None,
     false_accepts: float | None = None,
+    skip_unreadable: bool = False,
     cache: bool = True,
+    progress: Progress = unwatched,
 ) -> Comparison:
     """Whether two images show the same class. Their order does not matter.
 
@@ -62,17 +71,23 @@ def compare(
         threshold: The least score that counts as the same, in place of the fitted one.
         false_accepts: Put the threshold where this share of impostors passed: those of the
             validation classes, or of `support`. By default, it makes the fewest mistakes.
+        skip_unreadable: Skip and count the references and examples that cannot be read.
         cache: Keep the features of files on disk, and use those that are there.
+        progress: Called with the number of images that are embedded.
     """
-    query, references = settled(a), list(listed(b))
-    if len(references) > 1:  # a copy would make them seem to agree better than they do
-        references = list(distinct(references)[0].values())
+    reader = Reader(skip_unreadable, progress)
+    # A copy would make the references seem to agree better than they do.
+    references = list(without_repeats(list(listed(b, reader)), reader)[0].values())
     if not 0 < len(references) <= MOST_REFERENCES:
         raise InputError(f"give from 1 to {MOST_REFERENCES} references, not {len(references)}")
-    similarity = similarity_for([query, *references], model, support, cache)
-    raw, operating = similarity.against(points_of(similarity, [query, *references], cache))
-    cut = threshold_of(operating, threshold, false_accepts)
-    return _comparisons(scores_of(raw, operating), cut)[0]
+    images = [settled(a), *references]
+    comparer = Comparer.of(images, model, support, cache, reader)
+    positions, points = comparer.points(images)
+    if positions[0] or len(points) < 2:
+        raise InputError(f"{name_of(images[0], 0)}, or every one of its references, cannot be read")
+    similarity, count = comparer.similarity, len(points) - 1
+    cut = _threshold(similarity, threshold, false_accepts, count)
+    return _comparison(similarity.scores(similarity.against(points), count).item(), cut)
 
 
 def compare_pairs(
@@ -82,50 +97,37 @@ def compare_pairs(
     support: Support | Classifier | None = None,
     threshold: float | None = None,
     false_accepts: float | None = None,
+    skip_unreadable: bool = False,
     cache: bool = True,
     progress: Progress = unwatched,
-) -> list[Comparison]:
+) -> list[Comparison | None]:
     """`compare` for each of the `pairs`, in order. Each image is embedded once.
 
-    `pairs` are two images each, or a table with the columns `a` and `b`. `progress` is called
-    with the number of images that are embedded.
+    `pairs` are two images each, or a table with the columns `a` and `b`. A pair with an image that
+    is skipped as unreadable gets None.
     """
     is_table = isinstance(pairs, str | os.PathLike)
     rows: Any = read_pairs(Path(pairs), answered=False) if is_table else pairs  # type: ignore[arg-type]
-    by_digest, places = distinct([settled(image) for row in rows for image in row[:2]])
+    reader = Reader(skip_unreadable, progress)
+    by_digest, places = without_repeats([settled(one) for row in rows for one in row[:2]], reader)
     if not (images := list(by_digest.values())):
         return []
-    similarity = similarity_for(images, model, support, cache)
-    cut = threshold_of(similarity.operating, threshold, false_accepts)
-    raw = similarity.of_pairs(points_of(similarity, images, cache, progress), places.reshape(-1, 2))
-    return _comparisons(scores_of(raw, similarity.operating), cut)
+    comparer = Comparer.of(images, model, support, cache, reader)
+    cut = _threshold(comparer.similarity, threshold, false_accepts)
+    scores = comparer.similarity.scores(comparer.of_pairs(images, places.reshape(-1, 2)))
+    return [None if np.isnan(score) else _comparison(score, cut) for score in scores.tolist()]
 
 
-def distinct(sources: Sequence[ImageSource]) -> tuple[dict[str, ImageSource], np.ndarray]:
-    """Each picture once, by its digest, and the place of each of `sources` among them."""
-    digests: dict[int | Path, str] = {}
-    numbers: dict[str, tuple[int, ImageSource]] = {}
-    places = []
-    for source in sources:
-        key = (isinstance(source, ImageFile) and source.path) or id(source)
-        digests[key] = digests.get(key) or content_digest(source)
-        places.append(numbers.setdefault(digests[key], (len(numbers), source))[0])
-    return {digest: source for digest, (_, source) in numbers.items()}, np.array(places, int)
+def _threshold(
+    similarity: Similarity, given: float | None, false_accepts: float | None, references: int = 1
+) -> float | None:
+    if given is None:
+        return similarity.threshold(false_accepts, references)
+    require_range("threshold", given, 0, 1)
+    if false_accepts is not None:
+        raise InputError(f"give {argument('threshold')} or {argument('false_accepts')}, not both")
+    return given
 
 
-def points_of(
-    similarity: Similarity,
-    images: Sequence[ImageSource],
-    cache: bool,
-    progress: Progress = unwatched,
-) -> np.ndarray:
-    require_room(similarity.model, len(images), [VECTOR])
-    parts = []
-    for chunk in embed_chunks(similarity.model, images, cache=cache):
-        parts.append(similarity.points(chunk.features))
-        progress(int(chunk.positions[-1]) + 1)
-    return np.concatenate(parts)
-
-
-def _comparisons(scores: np.ndarray, cut: float | None) -> list[Comparison]:
-    return [Comparison(None if cut is None else s >= cut, s, cut) for s in scores.tolist()]
+def _comparison(score: float, cut: float | None) -> Comparison:
+    return Comparison(None if cut is None else score >= cut, score, cut)

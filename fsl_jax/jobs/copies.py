@@ -1,12 +1,13 @@
 """Finding the same picture again, even in another format, size or quality."""
 
 import hashlib
+from functools import cache
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-SKETCH, FILTER = (24, 24, 3), Image.Resampling.BILINEAR
+SKETCH_SHAPE, CHECKSUMS, PRIME = (24, 24, 3), 4, 32749
 NO_DIGEST = 0  # of a blank, which is a copy of nothing
 # Of the sketches' own contrast. Photos saved again lie under it, unless they are tiny. The
 # closest distinct photos of the measured sets differ by twice as much.
@@ -19,20 +20,22 @@ CANDIDATES = 6  # for each sketch, so that the work is linear
 ROWS_AT_ONCE = 512
 
 
-def sketch(pixels: np.ndarray) -> np.ndarray:
-    """A tiny picture of a prepared image."""
-    image = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[:, :, 0])
-    return np.asarray(image.resize(SKETCH[:2], FILTER).convert("RGB"))
+def sketches_of(pixels: Any) -> Any:
+    """A tiny colour picture of each prepared image. It takes NumPy arrays, and traced ones."""
+    xp, planes = pixels.__array_namespace__(), pixels.astype(np.float32).transpose(0, 3, 1, 2)
+    rows, columns = map(_reduction, pixels.shape[1:3])
+    small = ((planes @ columns).swapaxes(2, 3) @ rows).transpose(0, 3, 2, 1)
+    return xp.broadcast_to(xp.floor(small + 0.5), (len(pixels), *SKETCH_SHAPE))
 
 
-def traced_sketches(pixels: Any) -> Any:
-    """`sketch` of a batch of colour images, apart from rounding, in a form that exports."""
-    rows, columns = (
-        np.asarray(Image.fromarray(np.eye(n, dtype=np.float32)).resize((n, side), FILTER))
-        for n, side in zip(pixels.shape[1:3], SKETCH, strict=False)
-    )
-    planes = pixels.astype(np.float32).transpose(0, 3, 1, 2)
-    return ((planes @ columns.T).swapaxes(2, 3) @ rows.T).transpose(0, 3, 2, 1)
+def checksums_of(pixels: Any) -> Any:
+    """(images, 4) integers that recognise prepared images. An ONNX graph can compute them.
+
+    Each is a sum of the pixels under fixed random weights, which stays within 32 bits.
+    """
+    xp, rows = pixels.__array_namespace__(), pixels.reshape(*pixels.shape[:2], -1).astype(np.int32)
+    by_row = (rows @ _weights(rows.shape[2])) % PRIME
+    return xp.sum((by_row * _weights(rows.shape[1])[None]) % PRIME, axis=1, dtype=np.int32)
 
 
 def digest(pixels: np.ndarray) -> int:
@@ -62,12 +65,16 @@ def alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.concatenate(pairs)
 
 
-def first_copies(sketches: np.ndarray, digests: np.ndarray) -> np.ndarray:
-    """For each image, the index of the first that shows the same picture."""
-    firsts = np.arange(len(digests))
-    known = np.flatnonzero(digests != NO_DIGEST)
-    _, earliest, places = np.unique(digests[known], return_index=True, return_inverse=True)
-    firsts[known] = known[earliest][places]
+def first_copies(sketches: np.ndarray, *keys: np.ndarray) -> np.ndarray:
+    """For each image, the index of the first that shows the same picture.
+
+    Images that share one of the `keys`, such as a digest, are known to. `NO_DIGEST` says nothing.
+    """
+    firsts = np.arange(len(sketches))
+    for key in keys:
+        known = np.flatnonzero(key != NO_DIGEST)
+        _, earliest, places = np.unique(key[known], return_index=True, return_inverse=True)
+        firsts[known] = np.minimum(firsts[known], known[earliest][places])
     once = np.flatnonzero(firsts == np.arange(len(firsts)))
     one, other = once[alike(*[sketches[once]] * 2)].T
     np.minimum.at(firsts, np.maximum(one, other), np.minimum(one, other))
@@ -76,22 +83,38 @@ def first_copies(sketches: np.ndarray, digests: np.ndarray) -> np.ndarray:
     return firsts
 
 
+@cache
+def _reduction(side: int) -> np.ndarray:
+    """The matrix that resizes rows of `side` pixels to a sketch's."""
+    identity = Image.fromarray(np.eye(side, dtype=np.float32))
+    return np.asarray(identity.resize((SKETCH_SHAPE[0], side), Image.Resampling.BILINEAR))
+
+
+@cache
+def _weights(count: int) -> np.ndarray:
+    """From 1 to 1,024. A hash, unlike a random generator, is the same in every library version."""
+    content = hashlib.shake_128(str(count).encode()).digest(2 * count * CHECKSUMS)
+    return 1 + np.frombuffer(content, "<u2").astype(np.int32).reshape(count, CHECKSUMS) % 1024
+
+
 def _coarse(sketches: np.ndarray) -> np.ndarray:
     """16 numbers, scaled so that their distance is never more than that of the sketches."""
-    side = SKETCH[0] // 4
+    side = SKETCH_SHAPE[0] // 4
     sums = sketches.reshape(-1, 4, side, 4, side * 3).sum(axis=(2, 4), dtype=np.uint16)
     return sums.reshape(-1, 16) / (3 * side**2) ** 0.5
 
 
 def _contrasts(sketches: np.ndarray) -> np.ndarray:
-    return sketches.astype(np.float32).var(axis=(1, 2)).sum(axis=1) * SKETCH[0] * SKETCH[1]
+    return (
+        sketches.astype(np.float32).var(axis=(1, 2)).sum(axis=1) * SKETCH_SHAPE[0] * SKETCH_SHAPE[1]
+    )
 
 
 def _one_picture(first: np.ndarray, second: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     differences = first.astype(np.float32) - second
     allowed = np.minimum(allowed, LARGEST_DIFFERENCE**2 * _contrasts(second))
     near = np.sum(differences**2, axis=(1, 2, 3)) <= allowed
-    spots = np.abs(differences).mean(axis=3).reshape(len(first), SKETCH[0] * SKETCH[1])
+    spots = np.abs(differences).mean(axis=3).reshape(len(first), SKETCH_SHAPE[0] * SKETCH_SHAPE[1])
     spots.sort(axis=1)
     widespread = spots[:, int(0.95 * spots.shape[1])]
     return near & (spots[:, -1] <= ROUNDING + SPOT_FACTOR * widespread)

@@ -1,96 +1,78 @@
-"""From a verdict to labels, or to "none of these"."""
+"""From a head's verdict to answers: one function of arrays that Python calls and export traces."""
 
-import dataclasses
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
-from fsl_jax.jobs.embedding import Embedded
-from fsl_jax.jobs.examples import NONE
-from fsl_jax.jobs.prediction import Prediction
-from fsl_jax.jobs.scenes import region_of, verdict_for
-from fsl_jax.settings import require_range
-
-if TYPE_CHECKING:
-    from fsl_jax.jobs.classifier import Classifier
-
-
-@dataclass(frozen=True)
-class Request:
-    """`cut` is the least likeness that is no stranger's. With `taught`, queries teach."""
-
-    top_k: int = 1
-    reject_below: float = 0.0
-    cut: float = -np.inf
-    taught: bool = False
-
-    def __post_init__(self) -> None:
-        require_range("top_k", self.top_k, 1)
-        require_range("reject_below", self.reject_below, 0, 1)
+from fsl_jax.calibration import Calibration, special_for
+from fsl_jax.heads import Verdict
+from fsl_jax.jobs.prediction import NONE, Prediction, prediction_of
 
 
 class Decision(NamedTuple):
-    """Each is (queries, outcomes), but for `accepted`, which is false for a stranger."""
+    """The answers for some queries. An outcome is a class, or "none of these" if it has examples.
 
-    ranking: np.ndarray
-    chances: np.ndarray
-    scores: np.ndarray
-    accepted: np.ndarray
+    Attributes:
+        label: (queries,) The class's number. One more than the last is "none of these".
+        confidence: (queries,) The chance of the best outcome, or NaN if there is no other.
+        score: (queries,) The chance that the query and the best class are the same.
+        ranking: (queries, outcomes) What orders the outcomes.
+        chances: (queries, outcomes) The confidence in each.
+        scores: (queries, outcomes) The score of each.
+    """
+
+    label: Any
+    confidence: Any
+    score: Any
+    ranking: Any
+    chances: Any
+    scores: Any
 
 
-def decide(classifier: "Classifier", queries: Embedded, request: Request) -> Decision:
-    """The one way from features to answers."""
-    fitted, examples = classifier.fitted, classifier.examples
-    verdict = verdict_for(classifier.model, fitted, queries, classifier.cache)
-    logits, likeness, ranking = (part.astype(float) for part in verdict)
-    chances, scores = softmax(logits, axis=1), fitted.scale.chance(likeness)
-    if request.taught and len(examples):
-        known = examples.images.features
-        ranking = fitted.taught(known, examples.labels, queries.features, logits, examples.distinct)
-        chances = (chances + ranking) / 2  # queries that taught one another are too sure
-    accepted = likeness.max(axis=1) >= request.cut
-    for row, digest in enumerate(queries.digests.tolist()):
-        if (label := examples.label_by_digest.get(digest)) is not None:  # the user has answered it
-            ranking[row, label], chances[row], accepted[row] = np.inf, 0.0, True
-            chances[row, label] = scores[row, label] = 1.0
-    return Decision(ranking, chances, scores, accepted)
+def decide(
+    verdict: Verdict, answered: Any, outcomes: Sequence[str], scale: Calibration, cut: float
+) -> Decision:
+    """The decision on a calibrated `verdict`. A query whose likeness is under `cut` is a stranger.
+
+    `answered` is (queries, outcomes), and true where the query is itself an example of the outcome.
+    The user's own label then stands, whatever the head says.
+    """
+    logits, likeness, ranking = verdict
+    xp, is_class = logits.__array_namespace__(), np.array(outcomes) != NONE
+    is_example = answered.astype(logits.dtype).max(axis=1) > 0
+    ranking = xp.where(answered, np.inf, ranking)
+    chances = special_for(logits).softmax(logits, axis=1)
+    chances = xp.where(is_example[:, None], answered.astype(logits.dtype), chances)
+    scores = xp.where(answered, 1.0, scale.chance(likeness))
+
+    def at_best(values: Any, among: np.ndarray) -> Any:
+        best = xp.where(among[None], ranking, -np.inf).argmax(axis=1)
+        return xp.where(best[:, None] == np.arange(len(outcomes))[None], values, 0.0).sum(axis=1)
+
+    everything, none = np.ones(len(outcomes), bool), float(is_class.sum())
+    label = at_best(np.where(is_class, is_class.cumsum() - 1, none)[None], everything)
+    label = xp.where(is_example | (likeness.max(axis=1) >= cut), label, none).astype(np.int32)
+    confidence = at_best(chances, everything) * (1.0 if len(outcomes) > 1 else np.nan)
+    return Decision(label, confidence, at_best(scores, is_class), ranking, chances, scores)
 
 
 def predictions_of(
-    classifier: "Classifier", queries: Embedded, request: Request
+    decision: Decision, outcomes: Sequence[str], top_k: int = 1, reject_below: float = 0.0
 ) -> list[Prediction]:
-    ranking, chances, scores, accepted = decide(classifier, queries, request)
-    outcomes, predictions = classifier.examples.outcomes, []
-    ranks = np.argsort(-ranking, axis=1, kind="stable")[:, : request.top_k + 1]
-    for row, ranked in enumerate(ranks.tolist()):
-        top = [(outcomes[n], float(scores[row, n])) for n in ranked if outcomes[n] != NONE]
-        named = accepted[row] and outcomes[ranked[0]] != NONE and top[0][1] >= request.reject_below
-        confidence = float(chances[row, ranked[0]]) if len(outcomes) > 1 else None
-        name = top[0][0] if named else None
-        predictions.append(Prediction(name, top[0][1], tuple(top[: request.top_k]), confidence))
-    return predictions
-
-
-def explainer(
-    classifier: "Classifier", count: int
-) -> Callable[[Embedded, list[Prediction]], list[Prediction]]:
-    """A function that gives each prediction its `count` nearest examples, and its region."""
-    model, fitted, examples = classifier.model, classifier.fitted, classifier.examples
-    if not (count and len(examples)):
-        return lambda queries, predictions: predictions
-    metric = fitted.metric(examples.images.features)
-    directions, paths = metric.directions(examples.images.features), examples.images.names
-
-    def explained(query: Embedded, answer: Prediction) -> Prediction:
-        label = examples.outcomes.index(answer.top[0][0])
-        region = region_of(model, fitted, query, label, classifier.cache)
-        cosines = directions @ metric.directions(query.features)[0]
-        # Where parts have answered, whole pictures mislead, so the class's own come first.
-        rows = np.lexsort((-cosines, (examples.labels != label) & bool(region)))[:count]
-        nearest = tuple((examples.outcomes[examples.labels[n]], paths[n]) for n in rows)
-        return dataclasses.replace(answer, nearest=nearest, region=region)
-
-    return lambda queries, found: [explained(queries[n : n + 1], p) for n, p in enumerate(found)]
+    """The decision on each query, with the classes' names."""
+    classes = np.flatnonzero(np.array(outcomes) != NONE)
+    labels: list[str | None] = [*(name for name in outcomes if name != NONE), None]
+    ranks = classes[np.argsort(-decision.ranking[:, classes], axis=1, kind="stable")[:, :top_k]]
+    return [
+        prediction_of(
+            labels[label],
+            confidence,
+            score,
+            tuple((outcomes[number], float(scores[number])) for number in ranked),
+            reject_below,
+        )
+        for label, confidence, score, scores, ranked in zip(
+            *decision[:3], decision.scores, ranks.tolist(), strict=True
+        )
+    ]

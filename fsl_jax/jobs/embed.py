@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.images.reading import Images
 from fsl_jax.data.sources.folders import listed
-from fsl_jax.jobs.embedding import Progress, embed_whole, unwatched
-from fsl_jax.jobs.model_choice import as_model
+from fsl_jax.jobs.model_choice import embedder_for
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.system.files import PathLike
 
@@ -34,9 +34,10 @@ def embed_images(
         cache: Keep the features of files on disk, and use those that are there.
         progress: Called with the number of images that are done.
     """
-    sources = list(listed(images, skip_unreadable))
-    model = as_model(model, sources)
-    found = embed_whole(model, sources, skip_unreadable, cache, progress)
+    reader = Reader(skip_unreadable, progress)
+    sources = list(listed(images, reader))
+    embedder = embedder_for(model, sources, cache)
+    found = embedder.through(reader).whole(sources)
     result = Embedding((found.features.vector.reshape(len(found), -1), found.names.tolist()))
-    result.model = model
+    result.model = embedder.model
     return result

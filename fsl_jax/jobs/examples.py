@@ -4,99 +4,138 @@ import dataclasses
 import itertools
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
+import jax
 import numpy as np
 
 from fsl_jax.data.dataset import canonical
 from fsl_jax.data.images.reading import ImageSource
 from fsl_jax.errors import InputError
 from fsl_jax.features import LAYERS, Features, concatenated
+from fsl_jax.heads.base import evenly_by_class
+from fsl_jax.heads.scenes import plain_borders
 from fsl_jax.jobs import copies
-from fsl_jax.jobs.embedding import Embedded, Progress, embed_whole, objects, unwatched
-from fsl_jax.models.encoder import Encoder
+from fsl_jax.jobs.embedder import Embedded, Embedder, objects
+from fsl_jax.jobs.prediction import NONE
 
-NONE = ""  # the label of examples that are none of the classes
+MOST_PAIRED = 400  # examples that a similarity is fitted to
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Each of `labels` is an index into `outcomes`: the classes, and `NONE` if it has examples.
+    """Labelled images. Each field but `outcomes` has a row for each, so rows can be selected.
 
-    `stored_copies` stands in for the sketches that a saved classifier lacks.
+    A saved classifier holds no sketches, so it keeps what they showed.
+
+    Attributes:
+        outcomes: The classes, and `NONE` if it has examples.
+        labels: Indices into `outcomes`.
+        saved_pictures: A number that saved copies of one picture share, or `NO_DIGEST`.
+        saved_borders: The `plain_borders` of a saved example, or NaN.
     """
 
-    outcomes: tuple[str, ...]
+    outcomes: tuple[str, ...] = field(metadata={"static": True})
     labels: np.ndarray
     images: Embedded
-    stored_copies: np.ndarray | None = None
+    saved_pictures: np.ndarray
+    saved_borders: np.ndarray
 
     @classmethod
-    def without_images(
-        cls,
-        outcomes: Sequence[str],
-        labels: np.ndarray,
-        features: Features,
-        digests: np.ndarray,
-        first_copies: np.ndarray,
+    def of(cls, outcomes: Sequence[str], labels: np.ndarray, images: Embedded) -> "Examples":
+        unsaved = np.full(len(labels), copies.NO_DIGEST), np.full(len(labels), np.nan)
+        return cls(tuple(outcomes), labels, images, *unsaved)
+
+    @classmethod
+    def read(
+        cls, embedder: Embedder, images: Mapping[str, Sequence[ImageSource]], names: Collection[str]
     ) -> "Examples":
-        """As a saved classifier holds them."""
-        numbers = np.arange(len(labels))
-        names, sources = objects([f"<example {n}>" for n in numbers]), objects([None] * len(labels))
-        blanks = np.zeros((len(labels), *copies.SKETCH), np.uint8)
-        images = Embedded(numbers, names, sources, features, blanks, digests)
-        return cls(tuple(outcomes), labels, images, first_copies)
+        """From images by class name, with the named features."""
+        _require_distinct(list(images))
+        labels = np.arange(len(images)).repeat([len(each) for each in images.values()])
+        if not (sources := list(itertools.chain(*images.values()))):
+            nothing = without_images(Features(np.empty((0, 0))), labels, labels)
+            return cls.of(list(images), labels, nothing)
+        found = embedder.whole(sources, names)
+        return cls.of(list(images), labels[found.positions], found)
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: np.ndarray) -> "Examples":
-        return Examples(self.outcomes, self.labels[rows], self.images[rows])
+    def __getitem__(self, rows: Any) -> "Examples":
+        return jax.tree.map(lambda array: array[rows], self)
 
-    def joined(self, other: "Examples") -> "Examples":
-        """A class that both have keeps its name and its place here."""
-        places = {canonical(name): label for label, name in enumerate(self.outcomes)}
-        added = [name for name in other.outcomes if canonical(name) not in places]
-        places |= {canonical(name): label for label, name in enumerate(added, len(places))}
-        renumbered = np.array([places[canonical(name)] for name in other.outcomes], int)
-        labels = np.concatenate([self.labels, renumbered[other.labels]])
-        images = self.images if len(self) else other.images
-        if len(self) and len(other):
-            features = other.images.features.only(images.features.names)
-            images = concatenated([images, dataclasses.replace(other.images, features=features)])
-        return Examples((*self.outcomes, *added), labels, images)
+    @property
+    def features(self) -> Features:
+        return self.images.features
 
-    def without_outcome(self, label: int) -> "Examples":
-        left = self[self.labels != label]
-        outcomes = self.outcomes[:label] + self.outcomes[label + 1 :]
-        return Examples(outcomes, left.labels - (left.labels > label), left.images)
+    @property
+    def have_images(self) -> bool:
+        return all(source is not None for source in self.images.sources)
+
+    def has(self, names: Collection[str]) -> bool:
+        """Not every network has layers, so a head does without them."""
+        return not len(self) or set(names) <= {LAYERS, *self.features.names}
+
+    def with_features(self, embedder: Embedder, names: Collection[str]) -> "Examples":
+        """Embedded again, if they lack any of the named features."""
+        if self.has(names):
+            return self
+        if not self.have_images:
+            raise InputError(
+                "this head is fitted on the examples' images, which a saved classifier does not "
+                "hold; make the classifier again from the images"
+            )
+        found = embedder.whole(self.images.sources.tolist(), {*names, *self.features.names})
+        return dataclasses.replace(self, images=found)
 
     def given_again_in(self, other: "Examples") -> np.ndarray:
         """A file goes by its path, as with several `--support`s, and any other by its picture."""
         paths = {os.path.abspath(name) for name in other.images.names}  # noqa: PTH100
         by_path = np.array([os.path.abspath(name) in paths for name in self.images.names], bool)  # noqa: PTH100
         nameless = np.array([name.startswith("<") for name in self.images.names], bool)
-        return np.where(
-            nameless, np.isin(self.images.digests, list(other.label_by_digest)), by_path
+        return np.where(nameless, other.answers_for(self.images.digests).any(axis=1), by_path)
+
+    def updated_by(self, new: "Examples", replaced: np.ndarray) -> "Examples":
+        """With `new` in place of the `replaced` rows. A class that both have keeps its place."""
+        places = {canonical(name): label for label, name in enumerate(self.outcomes)}
+        outcomes = (*self.outcomes, *(n for n in new.outcomes if canonical(n) not in places))
+        places = {canonical(name): label for label, name in enumerate(outcomes)}
+        labels = np.array([places[canonical(name)] for name in new.outcomes], int)[new.labels]
+        saved = dict(zip(self.images.digests.tolist(), self.saved_pictures.tolist(), strict=True))
+        saved[copies.NO_DIGEST] = copies.NO_DIGEST
+        pictures = np.array([saved.get(d, copies.NO_DIGEST) for d in new.images.digests], int)
+        kept = dataclasses.replace(self[~replaced], outcomes=outcomes)
+        images = new.images.only(kept.features.names) if len(kept) else new.images
+        added = Examples(outcomes, labels, images, pictures, new.saved_borders)
+        return concatenated([part for part in (kept, added) if len(part)] or [kept])
+
+    def without_outcomes(self, labels: Sequence[int]) -> "Examples":
+        left, kept = self[~np.isin(self.labels, labels)], np.arange(len(self.outcomes))
+        kept = np.setdiff1d(kept, labels)
+        outcomes = tuple(self.outcomes[label] for label in kept)
+        return dataclasses.replace(
+            left, outcomes=outcomes, labels=np.searchsorted(kept, left.labels)
         )
 
-    def without_emptied(self, labels: np.ndarray) -> "Examples":
-        """Without those of these outcomes that have no example left."""
-        examples = self
-        for label in np.setdiff1d(labels, self.labels)[::-1].tolist():
-            examples = examples.without_outcome(label)
-        return examples
+    def answers_for(self, digests: np.ndarray) -> np.ndarray:
+        """(images, outcomes): true where an image with that digest is an example of the outcome."""
+        labels = np.array([self._label_by_digest.get(each, -1) for each in digests.tolist()], int)
+        return labels[:, None] == np.arange(len(self.outcomes))[None]
 
-    def has(self, names: Collection[str]) -> bool:
-        """Not every network has layers, so a head does without them."""
-        return not len(self) or set(names) <= {LAYERS, *self.images.features.names}
+    def for_pairs(self) -> tuple[Features, np.ndarray]:
+        """The features and labels that show what "the same" means: a sample of the classes'."""
+        rows = self.distinct[np.array(self.outcomes)[self.labels[self.distinct]] != NONE]
+        rows = rows[evenly_by_class(self.labels[rows], MOST_PAIRED)]
+        return self.features[rows], self.labels[rows]
 
     @cached_property
     def first_copies(self) -> np.ndarray:
-        if self.stored_copies is not None:
-            return self.stored_copies
-        return copies.first_copies(self.images.sketches, self.images.digests)
+        """For each example, the row of the first that shows the same picture."""
+        return copies.first_copies(self.features.sketch, self.images.digests, self.saved_pictures)
 
     @cached_property
     def distinct(self) -> np.ndarray:
@@ -106,51 +145,31 @@ class Examples:
         return order[np.sort(np.unique(pairs, axis=0, return_index=True)[1])]
 
     @cached_property
-    def label_by_digest(self) -> dict[int, int]:
+    def plain_borders(self) -> np.ndarray:
+        """The share of each example's border that shows the examples' common ground."""
+        shares = self.saved_borders.copy()
+        if (seen := np.isnan(shares)).any():
+            shares[seen] = plain_borders(self.features.sketch[seen])
+        return shares
+
+    @cached_property
+    def _label_by_digest(self) -> dict[int, int]:
         """A picture that is in two classes has none."""
         pairs = np.unique(np.stack([self.images.digests, self.labels], axis=1), axis=0)
         _, firsts, counts = np.unique(pairs[:, 0], return_index=True, return_counts=True)
         return {d: n for d, n in pairs[firsts[counts == 1]].tolist() if d != copies.NO_DIGEST}
 
 
-def no_examples(outcomes: Sequence[str] = ()) -> Examples:
-    nothing = np.empty(0, int)
-    return Examples.without_images(outcomes, nothing, Features(np.empty((0, 0))), nothing, nothing)
+def without_images(features: Features, digests: np.ndarray, checksums: np.ndarray) -> Embedded:
+    """Images as a saved classifier holds them: with no path, no source and a blank sketch."""
+    numbers = np.arange(len(digests))
+    names, sources = objects([f"<example {n}>" for n in numbers]), objects([None] * len(numbers))
+    blanks = np.zeros((len(numbers), *copies.SKETCH_SHAPE), np.uint8)
+    features = dataclasses.replace(features, sketch=blanks)
+    return Embedded(numbers, names, sources, features, digests, checksums)
 
 
-def embed_examples(
-    model: Encoder,
-    images: Mapping[str, Sequence[ImageSource]],
-    names: Collection[str],
-    skip_unreadable: bool = False,
-    cache: bool = True,
-    progress: Progress = unwatched,
-) -> Examples:
-    require_distinct(list(images))
-    if not (sources := list(itertools.chain(*images.values()))):
-        return no_examples(list(images))
-    labels = np.arange(len(images)).repeat([len(each) for each in images.values()])
-    found = embed_whole(model, sources, skip_unreadable, cache, progress, names)
-    return Examples(tuple(images), labels[found.positions], found)
-
-
-def embedded_again(
-    model: Encoder, examples: Examples, names: Collection[str], cache: bool
-) -> Examples:
-    """With the features that a head reads, if they lack any."""
-    if examples.has(names):
-        return examples
-    if any(source is None for source in examples.images.sources):
-        raise InputError(
-            "this head is fitted on the examples' images, which a saved classifier does not hold; "
-            "make the classifier again from the images"
-        )
-    names = {*names, *examples.images.features.names}
-    found = embed_whole(model, examples.images.sources.tolist(), cache=cache, names=names)
-    return dataclasses.replace(examples, images=found)
-
-
-def require_distinct(classes: Sequence[str]) -> None:
+def _require_distinct(classes: Sequence[str]) -> None:
     if not all(isinstance(name, str) for name in classes):
         raise InputError("class names must be strings")
     for first, second in itertools.pairwise(sorted(map(canonical, classes))):

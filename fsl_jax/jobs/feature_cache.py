@@ -19,7 +19,7 @@ from fsl_jax.methods.description import OWN
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.system.files import cache_home, cache_limit, digest_of
 
-VERSION = 2  # raise it when reading, preprocessing or a network's features change
+VERSION = 3  # raise it when reading, preprocessing or a network's features change
 
 
 class FeatureCache:
@@ -47,10 +47,12 @@ class FeatureCache:
 
     def put(self, entries: Mapping[str, bytes]) -> None:
         if self.enabled and entries:
-            with self._guarded(), self._opened().transact():
-                for digest, content in entries.items():
-                    key = f"{self._prefix}{digest}"
-                    self._opened().set(key, _checksum(key, content) + content)
+            with self._guarded():
+                with self._opened().transact():
+                    for digest, content in entries.items():
+                        key = f"{self._prefix}{digest}"
+                        self._opened().set(key, _checksum(key, content) + content)
+                self._opened().cull()  # to the limit: one map outweighs many vectors
 
     def close(self) -> None:
         if self._store is not None:
@@ -66,7 +68,7 @@ class FeatureCache:
                 feature_folder(),
                 size_limit=self._limit,
                 eviction_policy="least-recently-used",
-                cull_limit=2,
+                cull_limit=0,
             )
         return self._store
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -12,33 +12,27 @@ import numpy as np
 from jax import Array
 from PIL import Image
 
-from fsl_jax.data.images.faults import Complaints, prepare
+from fsl_jax.cut import USUAL_RATE, Cut, require_rate
 from fsl_jax.data.images.preprocessing import Preprocessing
-from fsl_jax.data.images.reading import (
-    Images,
-    ImageSource,
-    UnreadableImageError,
-    name_of,
-    open_image,
-)
+from fsl_jax.data.images.reader import Progress, Reader, unwatched
+from fsl_jax.data.images.reading import Images, ImageSource
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.distances import unit_length
 from fsl_jax.errors import InputError
 from fsl_jax.features import MAPS
 from fsl_jax.jobs import copies
-from fsl_jax.jobs.embedding import Progress, unwatched
-from fsl_jax.jobs.model_choice import FOR_PHOTOS
-from fsl_jax.jobs.rejection import USUAL_RATE
+from fsl_jax.jobs.embedder import Embedded, Embedder
+from fsl_jax.jobs.model_choice import FOR_PHOTOS, embedder_for
 from fsl_jax.models.backbones import Backbone
 from fsl_jax.models.encoder import Encoder
-from fsl_jax.models.file import Own, load_model, read_model, write_model
-from fsl_jax.naming import argument
+from fsl_jax.models.file import Own, read_model, write_model
+from fsl_jax.models.head_choice import AUTO
 from fsl_jax.patches import distance_to_bank
 from fsl_jax.system.files import PathLike
 from fsl_jax.system.outputs import INSPECTOR
 
 ENLARGEMENT = 2.0  # of a backbone's usual side: a small defect needs more pixels than a label
-SHAPES_AN_OCTAVE, LONGEST_OCTAVES = 1, 4  # each shape of input takes a compilation
+LONGEST_OCTAVES = 4  # proportions are rounded to octaves, since each shape takes a compilation
 ODDEST = 3  # patches, whose mean is an image's anomaly
 MOST_PATCHES = 32_768  # in each layer's bank; of more, an even sample is kept
 MOST_HELD_OUT = 200
@@ -65,17 +59,33 @@ class Inspection(NamedTuple):
         return _resized(self.heat, size)
 
 
+@dataclass(frozen=True)
+class InProportion(Preprocessing):
+    """Stretches an image to about its own proportions, and to the area of a square of `side`."""
+
+    side: float = 0.0
+    patch: int = 1
+
+    def apply(self, image: Image.Image) -> np.ndarray:
+        octaves = round(math.log2(image.width / image.height))
+        stretch = 2 ** (np.clip(octaves, -LONGEST_OCTAVES, LONGEST_OCTAVES) / 2)
+        patches = (round(self.side / self.patch * factor) for factor in (1 / stretch, stretch))
+        height, width = (self.patch * max(1, count) for count in patches)
+        return Preprocessing(min(height, 1024), self.colour, "stretch", min(width, 2048)).apply(
+            image
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Inspector:
     """The patches of good examples. Make one with `from_examples` or `load`.
 
     Attributes:
-        model: The encoder.
         held_out: The anomaly of each good example, judged by the others alone.
         false_alarms: The share of good images that may be flagged, on average.
     """
 
-    model: Encoder
+    embedder: Embedder = field(repr=False)
     bank: tuple[np.ndarray, ...] = field(repr=False)
     held_out: np.ndarray = field(repr=False)
     false_alarms: float = USUAL_RATE
@@ -83,9 +93,7 @@ class Inspector:
     oddest: int = ODDEST
 
     def __post_init__(self) -> None:
-        if not 0 < self.false_alarms < 1:
-            name = argument("false_alarms")
-            raise InputError(f"{name} must be between 0 and 1, not {self.false_alarms}")
+        require_rate("false_alarms", self.false_alarms)
 
     @classmethod
     def from_examples(
@@ -95,24 +103,29 @@ class Inspector:
         *,
         false_alarms: float = USUAL_RATE,
         skip_unreadable: bool = False,
+        cache: bool = True,
         progress: Progress = unwatched,
     ) -> "Inspector":
         """Embed one or more good examples, and judge each by the others.
 
         Args:
             good: Images, or folders or zips of them. A picture that is given twice counts once.
-            model: An encoder that has feature maps, or its name.
+            model: An encoder that has feature maps, or its name. `auto` is `dinov2-small`.
             false_alarms: A verdict at this rate takes 1 / rate − 1 examples.
             skip_unreadable: Skip and count the files that cannot be read.
+            cache: Keep the features of files on disk, and use those that are there.
             progress: Called with the number of examples that are embedded.
         """
-        model = model if isinstance(model, Encoder) else load_model(model)
-        empty = cls(model, (), np.empty(0), false_alarms)
-        sources = list(listed(good, skip_unreadable))
-        seen = empty._seen(sources, skip_unreadable, progress)
+        embedder = embedder_for(FOR_PHOTOS if model == AUTO else model, (), cache)
+        empty, reader = (
+            cls(embedder, (), np.empty(0), false_alarms),
+            Reader(skip_unreadable, progress),
+        )
+        sources = list(listed(good, reader))
         rng, examples, pictures = np.random.default_rng(0), [], []
-        for number, (_, pixels, maps) in enumerate(seen):
-            pictures.append((copies.sketch(pixels), copies.digest(pixels)))
+        for number, image in enumerate(empty._embedded(sources, reader)):
+            maps = image.features.maps
+            pictures.append((image.features.sketch, image.digests))
             share = [
                 rng.permutation(_rows(each))[: MOST_PATCHES // len(sources) + 1] for each in maps
             ]
@@ -134,13 +147,13 @@ class Inspector:
         return dataclasses.replace(whole, held_out=np.array(held_out))
 
     @classmethod
-    def load(cls, path: PathLike, *, method: Own = None) -> "Inspector":
+    def load(cls, path: PathLike, *, method: Own = None, cache: bool = True) -> "Inspector":
         """Open what `save` wrote. `method` is as in `load_model`."""
         model, arrays, extra = read_model(path, method)
         if "bank" not in extra:
             raise InputError(f"{path} is not a saved inspector")
         bank = tuple(arrays[name] for name in extra["bank"])
-        return cls(model, bank, arrays["held_out"], **extra["settings"])
+        return cls(Embedder(model, cache), bank, arrays["held_out"], **extra["settings"])
 
     def save(self, path: PathLike) -> None:
         """Write one file with the model, the patches in random order, and the threshold."""
@@ -154,10 +167,14 @@ class Inspector:
         return dataclasses.replace(self, false_alarms=rate)
 
     @property
+    def model(self) -> Encoder:
+        """The encoder."""
+        return self.embedder.model
+
+    @property
     def threshold(self) -> float | None:
-        """A good image passes the k-th oddest of n examples with the chance k / (n + 1)."""
-        rank = math.floor(self.false_alarms * (len(self.held_out) + 1) + 1e-9)
-        return float(np.sort(self.held_out)[-min(rank, len(self.held_out))]) if rank else None
+        """An anomaly over this is flagged. It is None with too few examples for the rate."""
+        return Cut(self.held_out).above(self.false_alarms)
 
     def inspect(self, images: Images) -> list[Inspection]:
         """One for each image, in their order. No image affects another."""
@@ -167,41 +184,31 @@ class Inspector:
         self, images: Images, *, skip_unreadable: bool = False, progress: Progress = unwatched
     ) -> Iterator[Inspection]:
         """As `inspect`, but each as soon as it is ready."""
-        cut = self.threshold
-        for name, _, maps in self._seen(listed(images, skip_unreadable), skip_unreadable, progress):
-            heat = self._heat(maps, [np.ones(len(layer), bool) for layer in self.bank])
+        cut, reader = self.threshold, Reader(skip_unreadable, progress)
+        for image in self._embedded(listed(images, reader), reader):
+            heat = self._heat(image.features.maps, [np.ones(len(rows), bool) for rows in self.bank])
             anomaly = self._anomaly(heat)
-            yield Inspection(name, anomaly, None if cut is None else anomaly > cut, heat)
+            yield Inspection(
+                str(image.names), anomaly, None if cut is None else anomaly > cut, heat
+            )
 
-    def _seen(
-        self, sources: Iterable[ImageSource], skip_unreadable: bool, progress: Progress
-    ) -> Generator[tuple[str, np.ndarray, tuple[np.ndarray, ...]], None, None]:
-        """Each image's name, its pixels and its maps."""
-        with Complaints(skip_unreadable) as complaints:
-            for position, source in enumerate(sources):
-                try:
-                    image = open_image(source)
-                except UnreadableImageError as error:
-                    complaints.unreadable(error)
-                    continue
-                pixels, faults = prepare(image, self._preprocessing_for(image))
-                complaints.note(name_of(source, position), faults)
-                if not (maps := self.model.features(pixels[None], [MAPS], batch=1).maps):
-                    raise InputError("inspection needs feature maps, and this model gives none")
-                yield name_of(source, position), pixels, tuple(each[0] for each in maps)
-                progress(position + 1)
+    def _embedded(self, sources: Iterable[ImageSource], reader: Reader) -> Iterator[Embedded]:
+        """One image at a time, since their shapes differ."""
+        for chunk in self._of_whole_frames.through(reader).chunks(sources, [MAPS], most=1):
+            if not chunk.features.maps:
+                raise InputError("inspection needs feature maps, and this model gives none")
+            yield chunk[0]
 
-    def _preprocessing_for(self, image: Image.Image) -> Preprocessing:
-        """All of the image is seen. A backbone also takes it near its own proportions."""
-        usual = dataclasses.replace(self.model.preprocessing, framing="stretch")
-        if not isinstance(self.model, Backbone):
-            return usual
-        octaves = round(SHAPES_AN_OCTAVE * math.log2(image.width / image.height)) / SHAPES_AN_OCTAVE
-        stretch = 2 ** (np.clip(octaves, -LONGEST_OCTAVES, LONGEST_OCTAVES) / 2)
-        step = getattr(self.model.network, "PATCH", 32)
-        side = usual.size * self.enlargement / step
-        height, width = (step * max(1, round(side * factor)) for factor in (1 / stretch, stretch))
-        return dataclasses.replace(usual, size=min(height, 1024), width=min(width, 2048))
+    @cached_property
+    def _of_whole_frames(self) -> Embedder:
+        """It sees all of an image. A backbone also takes it enlarged, and near its proportions."""
+        preprocessing = dataclasses.replace(self.model.preprocessing, framing="stretch")
+        if isinstance(self.model, Backbone):
+            side = preprocessing.size * self.enlargement
+            patch = getattr(self.model.network, "PATCH", 32)
+            preprocessing = InProportion(**vars(preprocessing), side=side, patch=patch)
+        model = dataclasses.replace(self.model, preprocessing=preprocessing)  # type: ignore[type-var]
+        return dataclasses.replace(self.embedder, model=model)
 
     @cached_property
     def _blocks(self) -> list[Array]:

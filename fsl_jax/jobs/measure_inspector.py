@@ -9,11 +9,11 @@ import numpy as np
 from PIL import Image
 
 from fsl_jax.calibration import roc_auc
+from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.images.reading import ImageFile, open_image
 from fsl_jax.data.sources.inspection_sets import GOOD, read_inspection_set
 from fsl_jax.errors import FewShotWarning, InputError, some_of
 from fsl_jax.evaluation.results import about_model
-from fsl_jax.jobs.embedding import Progress, unwatched
 from fsl_jax.jobs.inspector import Inspection, Inspector
 from fsl_jax.system.files import PathLike
 
@@ -37,7 +37,7 @@ def measure_inspector(
         skip_unreadable: Skip and count the files that cannot be read.
         progress: Called with the number of images that are done.
     """
-    if (found := read_inspection_set(Path(labelled), skip_unreadable)) is None:
+    if (found := read_inspection_set(Path(labelled), Reader(skip_unreadable))) is None:
         raise InputError(f"{labelled} needs a folder named {GOOD}, and one for each kind of defect")
     kind_of = {file.name: (kind, file) for kind, files in found.kinds.items() for file in files}
     files, answers, copied = [file for _, file in kind_of.values()], [], []

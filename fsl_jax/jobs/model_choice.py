@@ -7,13 +7,14 @@ from warnings import catch_warnings
 import numpy as np
 
 from fsl_jax.data.images.drawings import is_on_plain_ground, looks_like_drawing
+from fsl_jax.data.images.reader import Reader
 from fsl_jax.data.images.reading import Images, ImageSource, readable
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.heads.fitted import fit
-from fsl_jax.jobs.embedding import USUAL
-from fsl_jax.jobs.examples import embed_examples
-from fsl_jax.models.class_names import BACKBONE as READS_NAMES
+from fsl_jax.jobs.embedder import USUAL, Embedder
+from fsl_jax.jobs.examples import Examples
+from fsl_jax.models.class_names import READS_NAMES
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.file import load_model
 from fsl_jax.models.head_choice import AUTO, choose_head, suited
@@ -76,8 +77,10 @@ def _held_out_right(
 ) -> np.ndarray:
     model = load_model(name)
     with catch_warnings(action="ignore", category=FewShotWarning):  # the real reading tells them
-        examples = embed_examples(model, classes, USUAL, True, cache)
-    features, labels, way = examples.images.features, examples.labels, len(classes)
+        examples = Examples.read(
+            Embedder(model, cache, Reader(skip_unreadable=True)), classes, USUAL
+        )
+    features, labels, way = examples.features, examples.labels, len(classes)
     if len(np.unique(labels)) < way:
         return np.empty(0, bool)
     head = suited(choose_head(model, AUTO), model, features, None)
@@ -85,14 +88,13 @@ def _held_out_right(
     return trials.predicted == labels[trials.rows]
 
 
-def as_model(
+def embedder_for(
     model: Encoder | PathLike,
     images: Images | Mapping[str, Images],
+    cache: bool,
     use_names: bool = False,
-    cache: bool = True,
-) -> Encoder:
-    if isinstance(model, Encoder):
-        return model
+) -> Embedder:
+    """The embedder that a user's `model` and `cache` stand for. `auto` chooses by the `images`."""
     if model == AUTO:
         model = choose_model(images, use_names=use_names, cache=cache)
-    return load_model(model)
+    return Embedder(model if isinstance(model, Encoder) else load_model(model), cache)

@@ -1,18 +1,15 @@
 """An exported classifier, run by ONNX Runtime. Nothing here imports JAX."""
 
 import json
-import math
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from pathlib import Path
 
-import numpy as np
-
-from fsl_jax.data.images.faults import Complaints, prepare
 from fsl_jax.data.images.preprocessing import Preprocessing
-from fsl_jax.data.images.reading import Images, UnreadableImageError, name_of, open_image
+from fsl_jax.data.images.reader import Progress, Reader, unwatched
+from fsl_jax.data.images.reading import Images
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.errors import InputError, require_extra
-from fsl_jax.jobs.prediction import Prediction
+from fsl_jax.jobs.prediction import Prediction, prediction_of
 from fsl_jax.settings import require_range
 from fsl_jax.system.files import PathLike, reading
 
@@ -56,24 +53,13 @@ class OnnxClassifier:
         *,
         reject_below: float = 0.0,
         skip_unreadable: bool = False,
-        progress: Callable[[int], None] = lambda done: None,
+        progress: Progress = unwatched,
     ) -> Generator[tuple[str, Prediction], None, None]:
         """As `Classifier.stream`."""
         require_range("reject_below", reject_below, 0, 1)
-        with Complaints(skip_unreadable) as complaints:
-            for position, source in enumerate(listed(images, skip_unreadable)):
-                try:
-                    pixels, faults = prepare(open_image(source), self.preprocessing)
-                except UnreadableImageError as error:
-                    complaints.unreadable(error)
-                    continue
-                complaints.note(name := name_of(source, position), faults)
-                yield name, self._answer(pixels, reject_below)
-                progress(position + 1)
-
-    def _answer(self, pixels: np.ndarray, reject_below: float) -> Prediction:
-        found = self._session.run(None, {"image": pixels[None]})
-        number, confidence, score = (output.item() for output in found)
-        best = self._labels[number]
-        label, top = best if score >= reject_below else None, ((best, score),) * (best is not None)
-        return Prediction(label, score, top, None if math.isnan(confidence) else confidence)
+        reader = Reader(skip_unreadable, progress)
+        for (picture,) in reader.read(listed(images, reader), self.preprocessing):
+            found = self._session.run(None, {"image": picture.pixels[None]})
+            number, confidence, score = (output.item() for output in found)
+            top = () if (label := self._labels[number]) is None else ((label, score),)
+            yield picture.name, prediction_of(label, confidence, score, top, reject_below)

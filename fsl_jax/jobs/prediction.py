@@ -1,6 +1,9 @@
 """The answer for one image."""
 
+import math
 from dataclasses import dataclass
+
+NONE = ""  # the label of examples that are none of the classes
 
 
 @dataclass(frozen=True)
@@ -24,3 +27,15 @@ class Prediction:
     confidence: float | None = None
     nearest: tuple[tuple[str, str], ...] = ()
     region: tuple[float, float, float, float] | None = None
+
+
+def prediction_of(
+    label: str | None,
+    confidence: float,
+    score: float,
+    top: tuple[tuple[str, float], ...],
+    reject_below: float,
+) -> Prediction:
+    """From one row of a decision, in which a confidence that cannot be given is NaN."""
+    stated = None if math.isnan(confidence) else float(confidence)
+    return Prediction(label if score >= reject_below else None, float(score), top, stated)

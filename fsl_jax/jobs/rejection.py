@@ -1,17 +1,19 @@
 """The cut under which an image is a stranger."""
 
-import math
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 
+from fsl_jax.cut import USUAL_RATE, Cut, require_rate
 from fsl_jax.errors import InputError
+from fsl_jax.heads import Auto, Head
 from fsl_jax.heads.base import evenly_by_class, input_of, state_of, verdict_of
 from fsl_jax.heads.fitted import Fitted
-from fsl_jax.jobs.examples import NONE, Examples
-from fsl_jax.naming import argument
+from fsl_jax.heads.names import ClassNames
+from fsl_jax.jobs.examples import Examples
+from fsl_jax.jobs.prediction import NONE
 
-USUAL_RATE = 0.05
 MOST_GROUPS = 12  # of classes that are left out in turn
 MOST_REFITTED, MOST_STRANGERS = 6000, 200  # examples over all the groups, and in each
 
@@ -33,52 +35,43 @@ class Rejection(NamedTuple):
     likeness: float
 
 
-def lowest_rate(count: int) -> float:
-    """That `count` held-out examples can keep to, rounded up to be typed."""
-    return math.ceil(1000 / (count + 1)) / 1000
-
-
 def rejection_at(fitted: Fitted, examples: Examples, rate: float | None) -> Rejection:
     """With no `rate`, at the usual one or the lowest that the examples allow.
 
-    The cut is the quantile of the examples' best likenesses, each judged by the others.
+    The cut rests on the examples' best likenesses, each judged by the others.
     """
     trials = fitted.trials
     known = np.array(examples.outcomes)[examples.labels[trials.rows]] != NONE
-    values = np.maximum(trials.own_likeness, trials.other_likeness)[known]
-    rate = max(USUAL_RATE, lowest_rate(max(2, len(values)))) if rate is None else rate
-    if not 0 < rate < 1:
-        raise InputError(f"{argument('reject_unknown')} must be between 0 and 1, not {rate}")
-    if rate * (len(values) + 1) < 1 - 1e-9:
-        needed = f"{math.ceil(1 / rate - 1e-9) - 1:,}" if rate > 1e-9 else "billions of"
-        advice = "add examples"
-        if len(values) > 1:
-            advice += f", or use {argument('reject_unknown', lowest_rate(len(values)))}"
-        raise InputError(
-            f"to reject at most {100 * rate:.3g}% of known images takes {needed} examples in "
-            f"classes that have two or more, and there are {len(values)}; {advice}"
-        )
-    # A new image falls under the k-th of n examples with the chance k / (n + 1).
-    cut = float(np.quantile(values, rate, method="weibull"))
+    cut = Cut(np.maximum(trials.own_likeness, trials.other_likeness)[known])
+    if rate is None:
+        rate = max(USUAL_RATE, cut.lowest_rate) if len(cut.scores) else USUAL_RATE
+    require_rate("reject_unknown", rate)
+    if (least := cut.below(rate)) is None:
+        what = "examples in classes that have two or more"
+        raise InputError(f"to reject strangers, {cut.too_few('reject_unknown', rate, what)}")
     shots = np.bincount(examples.labels[examples.distinct])[examples.labels[trials.rows[known]]]
-    cut += fitted.head.shortfall * float(values.std() * np.mean(1 / shots))
-    return Rejection(rate, float(fitted.scale.chance(np.array(cut))), None, cut)
+    least += fitted.shortfall * float(cut.scores.std() * np.mean(1 / shots))
+    return Rejection(rate, float(fitted.scale.chance(least)), None, least)
 
 
-def strangers_admitted(fitted: Fitted, examples: Examples, cut: float) -> float | None:
+def strangers_admitted(
+    head: Head, examples: Examples, names: np.ndarray | None, cut: float
+) -> float | None:
     """Each class in turn, or each group of many, plays the stranger to a fit on the others."""
     examples = examples[examples.distinct]
     present = np.unique(examples.labels)
     if len(present) < 2:
         return None
     groups = np.array_split(present, min(MOST_GROUPS, len(present)))
-    head, features, passed = fitted.head, input_of(fitted.head, examples.images.features), []
+    features, passed = input_of(head, examples.features), []
     for group in groups[: max(1, MOST_REFITTED // len(examples))]:
         strange = np.isin(examples.labels, group)
         asked, kept = np.flatnonzero(strange), np.flatnonzero(~strange)
         asked = asked[evenly_by_class(examples.labels[asked], MOST_STRANGERS)]
         left, labels = np.unique(examples.labels[kept], return_inverse=True)
-        smaller = head.for_classes(left)
+        smaller = head
+        if isinstance(head, Auto) and names is not None:
+            smaller = dataclasses.replace(head, names=ClassNames(names[left]))
         state = state_of(smaller, features[kept], labels, len(left))
         passed.append(verdict_of(smaller, state, features[asked]).likeness.max(axis=1) >= cut)
     return float(np.concatenate(passed).mean())

@@ -8,21 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.images.reading import ImageFile, Images, ImageSource, name_of
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.support import Support
 from fsl_jax.errors import InputError
 from fsl_jax.features import VECTOR, Features, concatenated
 from fsl_jax.jobs.classifier import Classifier
-from fsl_jax.jobs.embedding import USUAL, Progress, embed_chunks, unwatched
+from fsl_jax.jobs.comparer import Comparer
+from fsl_jax.jobs.embedder import USUAL, Embedder
 from fsl_jax.jobs.feature_cache import FeatureCache
-from fsl_jax.jobs.similarity import Similarity, scores_of, similarity_for
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.settings import require_range
 from fsl_jax.system.files import PathLike, digest_of
 
 SHELF = 1024  # images, on average
-GALLERY_A_CALL, QUERIES_A_CALL = 256, 16
 
 
 class Match(NamedTuple):
@@ -49,72 +49,53 @@ def search(
     that are done. The other arguments are as in `compare`.
     """
     require_range("top_k", top_k, 1)
-    asked, held = list(listed(queries, skip_unreadable)), list(listed(gallery, skip_unreadable))
-    similarity = similarity_for(held[:: max(1, len(held) // 16)], model, support, cache)
-    paths, groups = list[str](), []
-    for chunk in embed_chunks(similarity.model, asked, skip_unreadable, cache):
-        paths += chunk.names.tolist()
-        groups.append(similarity.points(chunk.features))
-    if not paths:
-        raise InputError("there is no query to read")
-    points = np.concatenate(groups)
+    reader = Reader(skip_unreadable)
+    asked, held = list(listed(queries, reader)), list(listed(gallery, reader))
+    comparer = Comparer.of(held[:: max(1, len(held) // 16)], model, support, cache, reader)
+    (read, points), similarity = comparer.points(asked), comparer.similarity
+    paths, names = [name_of(asked[n], n) for n in read], USUAL if similarity.metric else [VECTOR]
     best, places = np.empty((len(paths), 0), np.float32), np.empty((len(paths), 0), int)
-    for positions, shelved in _shelves(similarity, held, skip_unreadable, cache, progress):
-        best = np.concatenate([best, _raw_scores(similarity, points, shelved)], axis=1)
+    for positions, features in _shelves(comparer.embedder, held, names, progress):
+        best = np.concatenate(
+            [best, similarity.of_all(points, similarity.points(features))], axis=1
+        )
         places = np.concatenate([places, np.tile(positions, (len(paths), 1))], axis=1)
         kept = np.argsort(-best, axis=1, kind="stable")[:, :top_k]
         best, places = (np.take_along_axis(each, kept, axis=1) for each in (best, places))
     if not places.size:
         raise InputError("the gallery has no image to read")
-    scores = scores_of(best, similarity.operating).tolist()
+    scores = similarity.scores(best).tolist()
     return [
         (path, [Match(name_of(held[n], n), score) for n, score in zip(*row, strict=True)])
         for path, *row in zip(paths, places.tolist(), scores, strict=True)
     ]
 
 
-def _raw_scores(similarity: Similarity, queries: np.ndarray, gallery: np.ndarray) -> np.ndarray:
-    """In blocks of one shape, so that a learned similarity compiles once."""
-
-    def blocks(points: np.ndarray, size: int) -> list[np.ndarray]:
-        rows = np.arange(-(-len(points) // size) * size) % len(points)
-        return [points[block] for block in rows.reshape(-1, size)]
-
-    few, many = blocks(queries, min(len(queries), QUERIES_A_CALL)), blocks(gallery, GALLERY_A_CALL)
-    whole = np.block([[similarity.of_all(a, b) for b in many] for a in few])
-    return whole[: len(queries), : len(gallery)]
-
-
 def _shelves(
-    similarity: Similarity,
-    images: Sequence[ImageSource],
-    skip_unreadable: bool,
-    cache: bool,
-    progress: Progress,
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The places of some images, and their points.
+    embedder: Embedder, images: Sequence[ImageSource], names: Sequence[str], progress: Progress
+) -> Iterator[tuple[np.ndarray, Features]]:
+    """The places of some images, and their named features.
 
     Reading each file, to find its features by its content, would take most of a search's time.
     So a shelf of files is cached too, by their sizes and times. The names decide where a shelf
     ends, and so a new file disturbs only its own.
     """
-    names = USUAL if similarity.metric else (VECTOR,)
     ends = [
         number + 1
         for number, image in enumerate(images)
         if zlib.crc32(name_of(image, number).encode(errors="replace")) % SHELF == 0
     ]
     ends = sorted({*ends, len(images)} - {0})
-    with closing(FeatureCache(similarity.model, names, cache)) as store:
+    with closing(FeatureCache(embedder.model, names, embedder.cache)) as store:
         for start, end in zip([0, *ends], ends, strict=False):
             shelf = images[start:end]
             key = store.enabled and _identity(shelf)
             if key and (content := store.get(key)):
                 *layers, vector = np.load(io.BytesIO(content)).values()
-                yield np.arange(start, end), similarity.points(Features(vector, tuple(layers)))
+                yield np.arange(start, end), Features(vector, tuple(layers))
             else:
                 found = []
-                for chunk in embed_chunks(similarity.model, shelf, skip_unreadable, cache):
+                for chunk in embedder.chunks(shelf):
                     found.append((chunk.positions + start, chunk.features.only(names)))
                     progress(start + int(chunk.positions[-1]) + 1)
                 if not found:
@@ -123,7 +104,7 @@ def _shelves(
                 if key and len(positions) == len(shelf):
                     np.savez(stored := io.BytesIO(), *features.layers, features.vector)
                     store.put({key: stored.getvalue()})
-                yield positions, similarity.points(features)
+                yield positions, features
             progress(end)
 
 

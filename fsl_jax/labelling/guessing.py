@@ -9,13 +9,11 @@ import numpy as np
 
 from fsl_jax.features import concatenated
 from fsl_jax.heads.fitted import FEWEST_FOR_A_SCALE
-from fsl_jax.jobs.classifier import Classifier, extended, fitted_classifier
-from fsl_jax.jobs.decision import decide
-from fsl_jax.jobs.embedding import USUAL, Embedded
-from fsl_jax.jobs.examples import NONE, Examples
-from fsl_jax.jobs.queries import request_of
+from fsl_jax.jobs.classifier import Classifier, classifier_from, decisions, extended
+from fsl_jax.jobs.embedder import USUAL, Embedded, Embedder
+from fsl_jax.jobs.examples import Examples
+from fsl_jax.jobs.prediction import NONE
 from fsl_jax.labelling.suggestions import Coverage, doubts
-from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.head_choice import AUTO, choose_head
 
 ROWS_AT_ONCE = 2048
@@ -34,9 +32,9 @@ class Guesses(NamedTuple):
 class Guesser:
     """It refits in a thread of its own, and `guesses` are the latest that are whole."""
 
-    def __init__(self, model: Encoder, support: Classifier | None, pool: Embedded) -> None:
+    def __init__(self, embedder: Embedder, support: Classifier | None, pool: Embedded) -> None:
         self.guesses: Guesses | None = None
-        self._model, self._support, self._pool = model, support, pool
+        self._embedder, self._support, self._pool = embedder, support, pool
         self._outside: dict[int, Embedded] = {}
         given = support.examples.images if support and len(support.examples) else None
         self._kinds = set((given or pool).features.names) & set(USUAL)
@@ -78,11 +76,11 @@ class Guesser:
         outcomes = tuple(sorted({answers[number] for number in numbers}))
         places = {name: label for label, name in enumerate(outcomes)}
         labels = np.array([places[answers[number]] for number in numbers], int)
-        examples = Examples(outcomes, labels, self._images(numbers))
+        examples = Examples.of(outcomes, labels, self._images(numbers))
         if self._support:
             return extended(self._support, examples) if numbers else self._support
-        head = choose_head(self._model, AUTO)
-        return fitted_classifier(self._model, head, examples, None, True) if any(outcomes) else None
+        head = choose_head(self._embedder.model, AUTO)
+        return classifier_from(self._embedder, head, examples) if any(outcomes) else None
 
     def most_useful(
         self, count: int, answered: Collection[int], passed_over: Collection[int]
@@ -112,14 +110,9 @@ class Guesser:
         self._seconds = time.monotonic() - started
 
     def _by(self, classifier: Classifier) -> Guesses:
-        fitted, examples, request = classifier.fitted, classifier.examples, request_of(classifier)
-        size = len(self._pool) if fitted.head.transductive else ROWS_AT_ONCE
-        blocks = (self._pool[start : start + size] for start in range(0, len(self._pool), size))
-        ranking, chances, _, accepted = concatenated(
-            [decide(classifier, block, request) for block in blocks]
-        )
-        best = ranking.argmax(axis=1)
-        labels = np.where(accepted, np.array(examples.outcomes, object)[best], NONE).tolist()
-        confidences = chances[np.arange(len(best)), best].tolist()
-        measured = len(fitted.trials.rows) >= FEWEST_FOR_A_SCALE
-        return Guesses(labels, confidences, doubts(chances), measured)
+        starts = range(0, len(self._pool), ROWS_AT_ONCE)
+        blocks = (self._pool[start : start + ROWS_AT_ONCE] for start in starts)
+        decision = concatenated([each for _, each in decisions(classifier, blocks)])
+        labels = np.array([*classifier.classes, NONE], object)[decision.label].tolist()
+        measured = len(classifier.fitted.trials.rows) >= FEWEST_FOR_A_SCALE
+        return Guesses(labels, decision.confidence.tolist(), doubts(decision.chances), measured)

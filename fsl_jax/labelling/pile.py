@@ -1,5 +1,6 @@
 """The labelling loop: a pool, the user's answers, and the model's guesses for the rest."""
 
+import dataclasses
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -9,14 +10,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fsl_jax.data.dataset import canonical
+from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.images.reading import ImageFile, Images
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.labels import MODEL, USER
 from fsl_jax.errors import FewShotWarning, InputError, some_of
 from fsl_jax.jobs.classifier import Classifier
-from fsl_jax.jobs.embedding import USUAL, Progress, embed_chunks, embed_whole, unwatched
-from fsl_jax.jobs.examples import NONE
-from fsl_jax.jobs.model_choice import as_model
+from fsl_jax.jobs.embedder import USUAL
+from fsl_jax.jobs.model_choice import embedder_for
+from fsl_jax.jobs.prediction import NONE
 from fsl_jax.labelling.answers import Answers
 from fsl_jax.labelling.classes import Memory, as_label, require_new_names
 from fsl_jax.labelling.guessing import Guesser, Guesses
@@ -77,14 +79,17 @@ class Pile:
             file = LabelsFile(labels)
             opened.callback(file.close)
             file.take_in()  # a bad table is refused before the pool is embedded
-            files = list({_path_of(file, f): f for f in listed(pool, skip_unreadable)}.values())
-            self.model = classifier.model if classifier else as_model(model, files)
+            reader = Reader(skip_unreadable, progress)
+            files = list({_path_of(file, f): f for f in listed(pool, reader)}.values())
+            embedder = embedder_for(classifier.model if classifier else model, files, cache)
+            self.model, self._embedder, self._patient = embedder.model, embedder, patient
+            classifier = classifier and dataclasses.replace(classifier, embedder=embedder)
             head = classifier.head if classifier else choose_head(self.model, AUTO)
-            self._reads, self._cache, self._patient = {*USUAL, *head.reads}, cache, patient
-            found = embed_whole(self.model, files, skip_unreadable, cache, progress, self._reads)
+            self._reads = {*USUAL, *head.reads}
+            found = embedder.through(reader).whole(files, self._reads)
             self.files: list[ImageFile] = found.sources.tolist()
             self._answers, self._memory = Answers(file, self.files), Memory(file.beside("page"))
-            self._guesser = Guesser(self.model, classifier, found)
+            self._guesser = Guesser(embedder, classifier, found)
             opened.callback(self._guesser.close)
             self._given, self._fixed = self._examples_of(classifier)
             self.version, self._undone_by = 0, list[Labels]()
@@ -277,7 +282,8 @@ class Pile:
         self._names, self.version = {NONE, *self.classes}, self.version + 1
         new = [number for number in answers if not self._guesser.knows(number)]
         files = [self._answers.files[number] for number in new]
-        for chunk in embed_chunks(self.model, files, True, self._cache, self._reads) if new else ():
+        lenient = self._embedder.through(Reader(skip_unreadable=True))
+        for chunk in lenient.chunks(files, self._reads) if new else ():
             for row, position in enumerate(chunk.positions):
                 self._guesser.meet(new[position], chunk[row : row + 1])
         self._guesser.follow(answers)

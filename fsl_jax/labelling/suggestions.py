@@ -1,15 +1,15 @@
 """Which images are most worth labelling next."""
 
 import numpy as np
-from scipy.special import softmax
 
+from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.images.reading import Images
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.features import Features
 from fsl_jax.heads.metric import Metric, gains_of, parts_of, views_of
-from fsl_jax.jobs.classifier import Classifier
-from fsl_jax.jobs.embedding import USUAL, Embedded, Progress, embed_whole, unwatched
-from fsl_jax.jobs.model_choice import as_model
+from fsl_jax.jobs.classifier import Classifier, decisions
+from fsl_jax.jobs.embedder import USUAL, Embedded
+from fsl_jax.jobs.model_choice import embedder_for
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.settings import require_range
 from fsl_jax.system.files import PathLike
@@ -38,21 +38,22 @@ def suggest(
         classifier: What is labelled so far, if anything.
         model: Without a classifier, the model or its name.
         skip_unreadable: Skip and count the files that cannot be read.
-        cache: Without a classifier, whether to keep and use features on disk.
+        cache: Keep the features of files on disk, and use those that are there.
         progress: Called with the number of images that are embedded.
     """
     require_range("count", count, 1)
-    sources = list(listed(pool, skip_unreadable))
-    model = classifier.model if classifier else as_model(model, sources)
-    cache, reads = (classifier.cache, classifier.reads) if classifier else (cache, USUAL)
-    found = embed_whole(model, sources, skip_unreadable, cache, progress, reads)
+    reader = Reader(skip_unreadable, progress)
+    sources = list(listed(pool, reader))
+    embedder = embedder_for(classifier.model if classifier else model, sources, cache)
+    found = embedder.through(reader).whole(sources, classifier.reads if classifier else USUAL)
     return found.names[most_useful(found, count, classifier)].tolist()
 
 
 def most_useful(pool: Embedded, count: int, classifier: Classifier | None) -> list[int]:
     doubt, taken, features = np.ones(len(pool)), np.zeros(len(pool), bool), pool.features
     if classifier:
-        doubt = doubts(softmax(classifier.fitted.verdict(features).scores, axis=1))
+        ((_, decision),) = decisions(classifier, [pool])
+        doubt = doubts(decision.chances)
     examples = classifier.examples.images if classifier and len(classifier.examples) else None
     if examples:
         features, taken = features.only(examples.features.names), pool.copies_in(examples)

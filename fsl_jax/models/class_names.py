@@ -9,25 +9,15 @@ import numpy as np
 
 from fsl_jax.distances import unit_length
 from fsl_jax.errors import InputError, require_extra
-from fsl_jax.heads import Auto, Head
-from fsl_jax.models.backbones import WEIGHTS, Backbone, fetch, read_weights, record_of
+from fsl_jax.models.backbones import WEIGHTS, fetch, read_weights
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.naming import argument
 from fsl_jax.networks import siglip
 
-BACKBONE, TOKENIZER = "siglip-base", "tokenizer.json"
+READS_NAMES, TOKENIZER = "siglip-base", "tokenizer.json"
 PROMPT = "this is a photo of {}."
 PADDING = 1  # SigLIP pads with its end-of-text token
 TEXTS_A_BATCH = 4
-
-
-def require_reader(model: Encoder, head: Head) -> None:
-    record = record_of(model) if isinstance(model, Backbone) else None
-    if not (record and record.reads_names and isinstance(head, Auto)):
-        raise InputError(
-            f"{argument('use_names', True)} needs a model that reads text, "
-            f"{argument('model', BACKBONE)}, and the head auto"
-        )
 
 
 def embed_names(model: Encoder, names: Sequence[str]) -> np.ndarray:
@@ -73,4 +63,4 @@ def embed_texts(model: Encoder, texts: Sequence[str]) -> np.ndarray:
 
 def _file(model: Encoder, name: str) -> Path:
     local = Path(model.origin.get("folder", ""), name)
-    return local if "folder" in model.origin and local.is_file() else fetch(BACKBONE, name)
+    return local if "folder" in model.origin and local.is_file() else fetch(READS_NAMES, name)

@@ -21,7 +21,6 @@ from fsl_jax.kernels.switch import in_this_form
 from fsl_jax.methods.base import Variables
 
 PAIR_VALUES_A_BATCH = 2**24  # keeps a batch's temporaries near the size of a CPU's cache
-PAIRS_A_CALL = 64
 
 
 class Program(NamedTuple):
@@ -152,18 +151,12 @@ class Encoder(ABC):
         return {}
 
 
-def feature_shapes(encoder: Encoder, names: Collection[str]) -> Features:
-    """Of one image, with no computation."""
-    image = jax.ShapeDtypeStruct((1, *encoder.preprocessing.shape), np.uint8)
+def feature_shapes(
+    encoder: Encoder, names: Collection[str], shape: tuple[int, ...] | None = None
+) -> Features:
+    """Of one image, by default of the encoder's own `shape`. Nothing is computed."""
+    image = jax.ShapeDtypeStruct((1, *(shape or encoder.preprocessing.shape)), np.uint8)
     return _features.eval_shape(encoder.program, frozenset(names), encoder.variables, image)
-
-
-def pair_likeness(encoder: Encoder, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """For each row of two indices into `vectors`, the mean of their likeness either way round."""
-    distinct, places = np.unique(np.sort(pairs, axis=1), axis=0, return_inverse=True)
-    score = partial(_pair_likeness, encoder.program, encoder.variables)
-    size = max(1, min(PAIRS_A_CALL, PAIR_VALUES_A_BATCH // 16 // vectors[0].size))
-    return in_batches([lambda rows: score(vectors[rows])], distinct, size)[places.ravel()]
 
 
 def of_network(network: nn.Module, variables: Variables, images: Array) -> Features:
@@ -190,15 +183,6 @@ def _score(
     function: Any, module: Any, variables: Variables, support: Array, mask: Array, query: Array
 ) -> Array:
     return function(module, variables, support, query, mask)
-
-
-@compiled_exactly(0)
-def _pair_likeness(program: Program, variables: Variables, pairs: Array) -> Array:
-    def of_pair(two: Array) -> Array:
-        likeness = program.likeness(program.module, variables, two[:, None], two, None)
-        return (likeness[0, 1] + likeness[1, 0]) / 2
-
-    return jax.vmap(of_pair)(pairs)
 
 
 def require_prepared(images: np.ndarray) -> None:

@@ -13,6 +13,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from fsl_jax import migrations
 from fsl_jax.calibration import Calibration
+from fsl_jax.cut import Cut
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.errors import InputError
 from fsl_jax.methods import Method
@@ -28,12 +29,12 @@ from fsl_jax.models.backbones import (
 )
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.model import Model, fresh_shapes, joined, shaped_like
+from fsl_jax.models.thresholds import MatchRule, Thresholds
 from fsl_jax.networks import BACKBONES
 from fsl_jax.system import outputs
 from fsl_jax.system.files import PathLike, digest_of, from_anywhere, reading
-from fsl_jax.verification import Thresholds
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MODEL_FILE = "model.safetensors"
 BUNDLED = Path(__file__).parent / "weights"
 EXTRA = "extra/"
@@ -113,7 +114,6 @@ def write_model(
 ) -> None:
     arrays = {joined(keys): leaf for keys, leaf in flatten_dict(model.variables).items()}
     arrays |= {EXTRA + name: array for name, array in extra_arrays.items()}
-    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     description = {
         "method": model.description,
         "default_head": model.default_head,
@@ -124,7 +124,11 @@ def write_model(
         "extra": extra,
     }
     if isinstance(model, Model) and model.thresholds:
-        description["thresholds"] = dataclasses.asdict(model.thresholds)
+        rules, usual_distance = model.thresholds
+        calibrations = [dataclasses.asdict(rule.calibration) for rule in rules]
+        description["thresholds"] = {"calibrations": calibrations, "usual_distance": usual_distance}
+        arrays |= {f"impostors/{n}": rule.impostors.scores for n, rule in enumerate(rules)}
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     text = json.dumps(description)
     header = {
         "format_version": str(FORMAT_VERSION),
@@ -149,9 +153,9 @@ def read_model(path: PathLike, method: Own) -> tuple[Encoder, Arrays, dict[str, 
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if header["sha256"] != _digest(header["fsl_jax"], arrays):
             raise ValueError("its checksum is wrong")
+        stored, version = json.loads(header["fsl_jax"]), int(header["format_version"])
+        description, arrays = migrations.model_file(stored, arrays, version)
         extras = {n.removeprefix(EXTRA): arrays.pop(n) for n in list(arrays) if n.startswith(EXTRA)}
-        stored = json.loads(header["fsl_jax"])
-        description = migrations.model_file(stored, int(header["format_version"]))
         model = _built(description, unflatten_dict(arrays, sep="/"), method, path)
     return model, extras, description["extra"]
 
@@ -172,9 +176,15 @@ def _built(description: Mapping[str, Any], weights: Any, method: Own, path: Path
     if not isinstance(method, Method):
         method = rebuild(stored, method or ())
     _require_same(stored, method, path)
+    impostors, thresholds = weights.pop("impostors", {}), None
+    if found := description.get("thresholds"):
+        rules = [
+            MatchRule(Calibration(**calibration), Cut(impostors[str(number)]))
+            for number, calibration in enumerate(found["calibrations"])
+        ]
+        thresholds = Thresholds(tuple(rules), found["usual_distance"])
     variables = shaped_like(fresh_shapes(method, preprocessing), weights, str(path))
-    thresholds = description.get("thresholds")
-    return Model(method, variables, *facts, thresholds and Thresholds.from_json(thresholds))
+    return Model(method, variables, *facts, thresholds)
 
 
 def _require_same(stored: Mapping[str, Any], method: Method, source: PathLike) -> None:

@@ -8,7 +8,8 @@ from fsl_jax.errors import InputError
 from fsl_jax.features import Features
 from fsl_jax.heads import HEADS, Auto, Head, Parts
 from fsl_jax.heads.names import ClassNames
-from fsl_jax.models.backbones import record_of
+from fsl_jax.models.backbones import Backbone, record_of
+from fsl_jax.models.class_names import READS_NAMES
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.own_scoring import Adapting, OwnScoring, own_scoring
 from fsl_jax.naming import argument
@@ -18,8 +19,19 @@ BY_NAME = HEADS | {"parts": Parts}
 NAMES: dict[type, str] = {Auto: AUTO, ClassNames: AUTO, OwnScoring: OWN, Adapting: OWN}
 
 
-def choose_head(encoder: Encoder, head: str | Head) -> Head:
-    """`auto` is the encoder's default head."""
+def choose_head(encoder: Encoder, head: str | Head, use_names: bool = False) -> Head:
+    """The head that a name means. `auto` is the encoder's default, which alone can `use_names`."""
+    chosen = _named(encoder, head)
+    record = record_of(encoder) if isinstance(encoder, Backbone) else None
+    if use_names and not (record and record.reads_names and isinstance(chosen, Auto)):
+        raise InputError(
+            f"{argument('use_names', True)} needs a model that reads text, "
+            f"{argument('model', READS_NAMES)}, and the head auto"
+        )
+    return chosen
+
+
+def _named(encoder: Encoder, head: str | Head) -> Head:
     if isinstance(head, Head):
         return head
     name = encoder.default_head if head == AUTO else head
@@ -49,8 +61,8 @@ def head_name(head: Head) -> str:
 
 
 def is_transductive(head: Head, asked: bool) -> bool:
-    """Naming a transductive head is asking for it."""
-    if asked and not (head.transductive or head.teachable):
+    """Whether queries affect one another. Any head of `BY_NAME` is used just as it is."""
+    if asked and type(head) in BY_NAME.values() and not head.transductive:
         able = ", ".join([AUTO, *(name for name, kind in HEADS.items() if kind.transductive)])
         raise InputError(
             f"the head {head_name(head)} is inductive; with {argument('transductive', True)}, "

@@ -20,8 +20,8 @@ from fsl_jax.methods.base import Variables
 from fsl_jax.methods.description import describe
 from fsl_jax.methods.functional import likeness, network_output
 from fsl_jax.models.encoder import Encoder, Program, of_network
+from fsl_jax.models.thresholds import Thresholds
 from fsl_jax.networks.summaries import Layered
-from fsl_jax.verification import Thresholds
 
 PIXELS_A_BATCH = 64 * 28 * 28  # keeps a batch's temporaries near the size of a CPU's cache
 

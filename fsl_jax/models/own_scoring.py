@@ -11,6 +11,7 @@ from fsl_jax.batches import compiled_exactly, in_batches
 from fsl_jax.episodes import to_float
 from fsl_jax.features import PIXELS, VECTOR, Features
 from fsl_jax.heads import Head, Prior, Verdict
+from fsl_jax.heads.base import HeldOut, held_out_in_folds
 from fsl_jax.methods import Method
 from fsl_jax.methods.base import Variables
 from fsl_jax.methods.functional import adapt, adapted_score
@@ -35,7 +36,6 @@ class OwnScoring(Head):
     """`Encoder.score`, on classes of any size. Strangers are told by `Encoder.likeness`."""
 
     compiled: ClassVar[bool] = False
-    teachable: ClassVar[bool] = True
 
     encoder: Encoder
     queries_a_call: int = 64
@@ -74,16 +74,17 @@ class OwnScoring(Head):
         scores = self.score(state, query)
         return Verdict(scores, self.likeness(state, query) if self._has_own_likeness else scores)
 
-    def state_without(
-        self,
-        state: list[PaddedClasses],
-        features: Any,
-        labels: np.ndarray,
-        way: int,
-        rows: np.ndarray,
-    ) -> list[PaddedClasses]:
-        """Masks keep the shapes, and so spare a compilation."""
-        return [b._replace(places=np.where(np.isin(b.places, rows), -1, b.places)) for b in state]
+    def fit_held_out(
+        self, features: np.ndarray, labels: np.ndarray, way: int, most: int
+    ) -> tuple[list[PaddedClasses], HeldOut]:
+        """A fold is masked, which keeps the shapes and so spares a compilation."""
+        state = self.fit(features, labels, way)
+
+        def without(rows: np.ndarray) -> list[PaddedClasses]:
+            gone = [np.where(np.isin(block.places, rows), -1, block.places) for block in state]
+            return [block._replace(places=p) for block, p in zip(state, gone, strict=True)]
+
+        return state, held_out_in_folds(self, without, features, labels, way, most)
 
     def prior(self, state: Any, features: Any, labels: np.ndarray) -> Prior:
         """The calibration from validation classes. Scores that it is not of are logits already."""
@@ -122,7 +123,6 @@ class Adapting(Head):
 
     reads: ClassVar[tuple[str, ...]] = (VECTOR, PIXELS)
     compiled: ClassVar[bool] = False
-    teachable: ClassVar[bool] = True
 
     encoder: Model
 

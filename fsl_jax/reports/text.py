@@ -1,11 +1,14 @@
 """Results as lines for a terminal. A user's names stay text there."""
 
-import math
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fsl_jax.naming import data_name
+from fsl_jax.system.spreadsheets import as_csv
+
+if TYPE_CHECKING:
+    from fsl_jax.cut import Cut
 
 WORST_CLASSES = 5
 NONE_OF_THESE = "(none of these)"
@@ -47,6 +50,11 @@ def table_line(row: Sequence[object], widths: Sequence[int]) -> str:
 
 def widest(cells: Iterable[object]) -> int:
     return max(_width(printable(str(cell))) for cell in cells)
+
+
+def table_or_csv(rows: Sequence[Sequence[str]], style: str) -> str:
+    """Whole lines, as `--format` asks for them."""
+    return as_csv(map(printable, row) for row in rows) if style == "csv" else table(rows) + "\n"
 
 
 def markdown(rows: Sequence[Sequence[object]]) -> str:
@@ -114,13 +122,14 @@ def rejection_line(rejection: Mapping[str, Any]) -> str:
     return f"{line}; with each class left out in turn, {admitted:.0%} of strangers get through"
 
 
-def threshold_line(threshold: float | None, rate: float, examples: int) -> str:
-    share = f"{100 * rate:.3g}%"
-    if threshold is not None:
-        return f"flagging an anomaly over {threshold:.4f}, for at most {share} of false alarms"
-    line = f"note: there is no verdict, since {share} of false alarms takes more good examples"
-    lowest = math.ceil(1000 / (examples + 1)) / 1000
-    return f"{line}; these allow --false-alarms {lowest}" if examples else line
+def threshold_line(cut: "Cut", rate: float) -> str:
+    """What an inspector with these held-out anomalies does at this rate of false alarms."""
+    if (threshold := cut.above(rate)) is None:
+        what = "good examples that the others can judge"
+        return f"note: there is no verdict, since {cut.too_few('false_alarms', rate, what)}"
+    return (
+        f"flagging an anomaly over {threshold:.4f}, for at most {100 * rate:.3g}% of false alarms"
+    )
 
 
 def inspection_report(result: Mapping[str, Any]) -> str:

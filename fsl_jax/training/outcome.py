@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from fsl_jax.calibration import balanced
 from fsl_jax.data.dataset import split_classes
 from fsl_jax.data.image_set import ImageSet, without_impostors
 from fsl_jax.errors import FewShotWarning
 from fsl_jax.evaluation import Evaluation, evaluate
-from fsl_jax.evaluation.pairs import pair_trials, score_claims, verification
+from fsl_jax.evaluation.error_rates import Trials
 from fsl_jax.evaluation.results import result_fields
+from fsl_jax.evaluation.verification import pair_trials, score_claims, verification_figures
 from fsl_jax.models.head_choice import OWN
 from fsl_jax.models.model import Model
 from fsl_jax.naming import argument
 from fsl_jax.reports import PLOT_SUFFIXES, text
 from fsl_jax.training.checkpoints import History
 from fsl_jax.training.planning import Plan
-from fsl_jax.verification import Trials, balanced
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ def measure(
     result = result_fields(
         model, dataset, evaluation, task, episodes=episodes, seed=seed, split=split
     ) | {
-        "verification": verification(model, claims),
+        "verification": verification_figures(model, claims),
         "best_step": history.best_step,
         "validation_accuracy": history.best_accuracy,
         "training_seconds": round(history.seconds, 1),

@@ -13,7 +13,8 @@ from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.episodes import Augment, EpisodeShape
 from fsl_jax.evaluation import evaluate
 from fsl_jax.evaluation.draws import require_drawable
-from fsl_jax.evaluation.pairs import fit_thresholds, pair_trials, score_claims
+from fsl_jax.evaluation.error_rates import equal_error
+from fsl_jax.evaluation.verification import fit_thresholds, pair_trials, score_claims
 from fsl_jax.methods.base import Method, Variables
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.file import MODEL_FILE, save_model
@@ -31,7 +32,6 @@ from fsl_jax.training.planning import Plan, completed, usual_preprocessing, with
 from fsl_jax.training.preparation import Prepared, prepare
 from fsl_jax.training.recipe import Recipe
 from fsl_jax.training.update import Optimiser
-from fsl_jax.verification import equal_error
 
 VALIDATION_EPISODES = 300
 USUAL_TASK = EpisodeShape(5, 5, 15)

@@ -7,8 +7,8 @@ from fsl_jax import FewShotWarning, load_model, open_dataset
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation import Evaluation, evaluate, scoring
 from fsl_jax.evaluation.draws import Draws, draw_episodes
-from fsl_jax.evaluation.pairs import pair_trials, score_claims
 from fsl_jax.evaluation.statistics import over_images
+from fsl_jax.evaluation.verification import pair_trials, score_claims
 from fsl_jax.heads import HEADS, SoftKMeans
 from fsl_jax.models import own_scoring
 from tests.helpers import assert_close, count_embedded, noise

@@ -63,7 +63,7 @@ def test_examples_past_its_limits_still_count(most_anchors):
 def test_the_examples_choose_the_layers_that_tell_their_classes_apart():
     support, labels, _ = clusters((6, 6, 6), spread=0.7)
     features = Features(support, tuple(unit(noise(18, 12, seed=seed)) for seed in range(6)))
-    weights = Auto().part_weights(Auto().fit(features, labels, 3))
+    weights = fit(Auto(), features, labels, 3).part_weights
     assert weights[-1] > 2 * weights[:-1].max()
 
 
@@ -84,8 +84,9 @@ def test_refinement_helps_one_shot_and_leaves_a_lone_query_alone():
         support, labels, query = clusters((1, 1, 1), seed=seed, queries=20)
         support, query = Features(unit(support)), Features(unit(query))
         fitted = fit(Auto(), support, labels, 3)
-        logits = fitted.verdict(query).scores
-        refined = fitted.taught(support, labels, query, logits)
+        logits = (verdict := fitted.verdict(query)).scores
+        refined = fitted.taught(verdict, query, support, labels).ranking
         gains.append(np.mean(refined.argmax(1) == truth) - np.mean(logits.argmax(1) == truth))
-        assert_close(fitted.taught(support, labels, query[:1], logits[:1]), softmax(logits[:1], 1))
+        alone = fitted.taught(fitted.verdict(query[:1]), query[:1], support, labels)
+        assert_close(alone.ranking, softmax(logits[:1], 1))
     assert np.mean(gains) > 0.02

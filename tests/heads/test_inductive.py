@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
-from sklearn.linear_model import Ridge as SklearnRidge
+from sklearn.linear_model import LogisticRegression, Ridge as SklearnRidge
 from sklearn.utils.class_weight import compute_sample_weight
 
 from fsl_jax.heads import LDA, Logistic, Mean, Nearest, Ridge

@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 from fsl_jax import Classifier, FewShotWarning, InputError, compare, load_model
 from fsl_jax.data.builtin.glyphs import draw_character
 from fsl_jax.jobs.copies import first_copies
-from fsl_jax.jobs.embedding import embed_whole
+from fsl_jax.jobs.embedder import Embedder
 from fsl_jax.labelling import choose_model, embed_images, measure, suggest
 from tests.helpers import texture, write_glyphs, write_textures
 
@@ -165,7 +165,7 @@ def test_the_share_of_strangers_is_that_of_classifiers_that_lack_a_class(model):
     classifier = Classifier.from_examples(support, model, head="mean").with_rejection(0.1)
     passed = []
     for name, images in support.items():
-        features = embed_whole(model, images).features
+        features = Embedder(model).whole(images).features
         likeness = classifier.without_class(name).fitted.verdict(features).likeness
         passed += list(likeness.max(axis=1) >= classifier.rejection.likeness)
     assert 0 < classifier.rejection.strangers_admitted == pytest.approx(np.mean(passed))

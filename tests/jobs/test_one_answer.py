@@ -10,14 +10,12 @@ import jax
 import numpy as np
 import pytest
 import safetensors
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 from PIL import Image
 from scipy.special import softmax
 
 from fsl_jax import Classifier, Features, InputError, Model, Preprocessing, load_model
-from fsl_jax.heads import Auto, Head, Ridge
-from fsl_jax.heads import fitted as fitting
+from fsl_jax.heads import Auto, Head, Ridge, fitted as fitting
 from fsl_jax.labelling import Pile, embed_images
 from fsl_jax.methods import MAML, Prototypical, initialise
 from fsl_jax.networks import PooledConv4

@@ -8,6 +8,7 @@ import pytest
 
 from experiments.scenes import in_scene, on_white, painted
 from fsl_jax import Classifier
+from fsl_jax.heads import Auto
 from fsl_jax.labelling import measure
 from tests.helpers import SKETCHES, texture
 
@@ -25,7 +26,7 @@ def test_parts_is_a_head_like_any_other_on_a_trained_models_maps(cli, tmp_path):
 
 
 def test_examples_that_share_their_backgrounds_keep_to_whole_pictures(photos, backbone):
-    assert Classifier.from_examples(photos / "examples", backbone).fitted.scenes is None
+    assert type(Classifier.from_examples(photos / "examples", backbone).fitted.head) is Auto
 
 
 @pytest.mark.slow
@@ -42,8 +43,8 @@ def test_auto_finds_a_product_where_it_is_and_after_saving(pretrained, tmp_path)
     classifier.save(tmp_path / "saved.safetensors")
     loaded = Classifier.load(tmp_path / "saved.safetensors")
     again, _ = loaded.predict([scene, examples["1"]])
-    plain = classifier.fitted.scenes.plain_share
-    assert loaded.without_class("0").fitted.scenes.plain_share == pytest.approx(plain)
+    plain = classifier.fitted.head.plain_border
+    assert loaded.without_class("0").fitted.head.plain_border == pytest.approx(plain)
     assert (again.label, again.confidence) == ("3", pytest.approx(found.confidence, abs=1e-3))
 
 

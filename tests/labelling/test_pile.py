@@ -7,8 +7,7 @@ import pytest
 
 from fsl_jax import Classifier, FewShotWarning, InputError, load_model
 from fsl_jax.data.sources.support import find_support
-from fsl_jax.labelling import Pile
-from fsl_jax.labelling import labels_file as ledger
+from fsl_jax.labelling import Pile, labels_file as ledger
 from tests.helpers import texture
 
 FIRST_TWO = {6 * kind + index: name for kind, name in enumerate("abcd") for index in (0, 1)}

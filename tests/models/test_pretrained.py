@@ -12,17 +12,16 @@ import pytest
 
 from experiments import photos as experiment
 from fsl_jax import Classifier, InputError, load_model, open_dataset
-from fsl_jax.calibration import fit_calibration
+from fsl_jax.calibration import balanced, fit_calibration
 from fsl_jax.data.image_set import read_classes
 from fsl_jax.data.sources.support import find_support
 from fsl_jax.episodes import EpisodeShape, to_float
 from fsl_jax.evaluation import evaluate
-from fsl_jax.evaluation.pairs import pair_trials, score_claims
+from fsl_jax.evaluation.verification import pair_trials, score_claims
 from fsl_jax.heads import Auto
 from fsl_jax.labelling import choose_model, measure
 from fsl_jax.models import class_names as names
 from fsl_jax.models.backbones import PRETRAINED, WEIGHTS, fetch
-from fsl_jax.verification import balanced
 from tests.helpers import assert_close, assert_identical
 
 pytestmark = [pytest.mark.usefixtures("optimised"), pytest.mark.slow]

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from fsl_jax.data.images.reader import STRICT, Reader
 from fsl_jax.data.images.reading import ImageFile, Images, ImageSource, settled, several
 from fsl_jax.data.sources.labels import ALL, USER, Labelled
 from fsl_jax.data.sources.trees import Folder, is_unsupported, read_tree, warn_of_passed_over
@@ -25,11 +26,11 @@ SPLIT_FOLDERS = {
 CLASSES_OF_A_LONE_SPLIT = 5
 
 
-def listed(images: Images, skip_unreadable: bool = False) -> Iterator[ImageSource]:
+def listed(images: Images, reader: Reader = STRICT) -> Iterator[ImageSource]:
     """One image or several, with each folder and zip replaced by its images."""
     for source in several(images):
         if isinstance(source, str | os.PathLike) and _holds_others(Path(source)):
-            yield from find_images([source], skip_unreadable)
+            yield from find_images([source], reader)
         else:
             yield settled(source)
 
@@ -39,7 +40,7 @@ def _holds_others(path: Path) -> bool:
         return path.is_dir() or path.suffix.lower() == ".zip" or is_unsupported(path.name)
 
 
-def find_images(paths: Iterable[PathLike], skip_unreadable: bool = False) -> list[ImageFile]:
+def find_images(paths: Iterable[PathLike], reader: Reader = STRICT) -> list[ImageFile]:
     """Named files as they come, and all the images of named folders and zips."""
     found, passed_over = [], []
     for path in map(Path, paths):
@@ -49,7 +50,7 @@ def find_images(paths: Iterable[PathLike], skip_unreadable: bool = False) -> lis
             passed_over.append(str(path))
         elif single:
             found.append(ImageFile.on_disk(path))
-        elif images := read_tree(path, skip_unreadable).all_images():
+        elif images := read_tree(path, reader).all_images():
             found += images
         else:
             raise InputError(f"{path} holds no images")

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from fsl_jax.data.images.reader import STRICT, Reader
 from fsl_jax.data.images.reading import ImageFile
 from fsl_jax.data.sources.trees import Folder, base_name, read_tree
 
@@ -18,9 +19,9 @@ class InspectionSet(NamedTuple):
     examples: list[ImageFile]
 
 
-def read_inspection_set(place: Path, skip_unreadable: bool = False) -> InspectionSet | None:
+def read_inspection_set(place: Path, reader: Reader = STRICT) -> InspectionSet | None:
     """`place` is the test folder, or the one above it. None if it has no `GOOD`."""
-    root = read_tree(place, skip_unreadable)
+    root = read_tree(place, reader)
     while len(root.folders) == 1 and not root.images:  # a wrapping folder
         (root,) = root.folders.values()
     test = _inside(root, "test") or root
@@ -28,7 +29,7 @@ def read_inspection_set(place: Path, skip_unreadable: bool = False) -> Inspectio
         return None
     masks = _inside(root, *MASKS)
     if masks is None and place.name.lower() == "test":
-        masks = _inside(read_tree(place.parent, skip_unreadable), *MASKS)
+        masks = _inside(read_tree(place.parent, reader), *MASKS)
     kinds, by_image = {}, dict[str, ImageFile]()
     for name, folder in sorted(test.folders.items()):
         if name.lower() not in (*MASKS, *EXAMPLES):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from fsl_jax.data.images.reader import STRICT, Reader
 from fsl_jax.data.images.reading import ImageFile
 from fsl_jax.data.sources import packed, tables
 from fsl_jax.data.sources.folders import SPLIT_FOLDERS, empty_classes, find_splits, folder_labels
@@ -29,13 +30,13 @@ class Found(NamedTuple):
     folders: dict[str, Folder] | None = None
 
 
-def labels_at(place: Path, skip_unreadable: bool = False, leaves: bool = False) -> Found:
+def labels_at(place: Path, reader: Reader = STRICT, leaves: bool = False) -> Found:
     """`place` is a table, a packed file, a folder or a zip."""
     with reading(place):
         suffix = "" if place.is_dir() else place.suffix.lower()
     if suffix in tables.SUFFIXES or suffix in PACKED:
         return Found(_of_file(place))
-    root = read_tree(place, skip_unreadable)
+    root = read_tree(place, reader)
     if rows := _of_tables(root):
         return Found(rows)
     has_classes = sum(bool(folder.images) for parts, folder in root.walk() if parts) > 1

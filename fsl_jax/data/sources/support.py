@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from fsl_jax.data.images.reader import STRICT, Reader
 from fsl_jax.data.images.reading import Images, ImageSource, settled
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.labels import USER, Labelled, by_class, checked
@@ -18,18 +19,18 @@ Support = PathLike | Sequence[PathLike] | Sequence[tuple[ImageSource, str]] | Ma
 
 def find_support(
     support: Support,
-    skip_unreadable: bool = False,
+    reader: Reader = STRICT,
     keep_empty: bool = False,
     leaf_classes: bool = False,
 ) -> dict[str, list[ImageSource]]:
     """Of several folders and tables, a later one's label for a file corrects an earlier one's."""
     if isinstance(support, Mapping):
-        return {name: list(listed(images, skip_unreadable)) for name, images in support.items()}
+        return {name: list(listed(images, reader)) for name, images in support.items()}
     if not (places := _places(support)):
         pairs: list[Any] = list(support)  # type: ignore[arg-type]
         rows = [Labelled(settled(image), str(name), USER, "in the list") for image, name in pairs]
         return by_class(checked([rows], "the support set"))
-    sources = [labels_at(place, skip_unreadable, leaf_classes) for place in places]
+    sources = [labels_at(place, reader, leaf_classes) for place in places]
     for place, found in zip(places, sources, strict=True):
         if found.folders and len(found.folders) > 1:
             example = next(iter(found.folders.values())).name

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from fsl_jax.data.images.faults import Complaints
+from fsl_jax.data.images.reader import STRICT, Complaints, Reader
 from fsl_jax.data.images.reading import (
     ImageFile,
     UnreadableImageError,
@@ -99,9 +99,9 @@ def is_unsupported(name: str) -> bool:
     return suffix_of(name) in UNSUPPORTED
 
 
-def read_tree(path: PathLike, skip_unreadable: bool = False) -> Folder:
+def read_tree(path: PathLike, reader: Reader = STRICT) -> Folder:
     """`path` is a folder, a zip, or a folder inside a zip such as `data.zip/train`."""
-    with reading(path), Complaints(skip_unreadable) as complaints:
+    with reading(path), Complaints(reader) as complaints:
         path = Path(path)
         tree = _disk_tree(path, frozenset(), complaints) if path.is_dir() else _within_zip(path)
     warn_of_passed_over(tree.all_passed_over())

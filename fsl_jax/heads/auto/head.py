@@ -1,6 +1,5 @@
 """The head itself: which layers and which penalty it regresses with."""
 
-import dataclasses
 import itertools
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -12,11 +11,21 @@ from fsl_jax.calibration import Calibration, fit_temperature
 from fsl_jax.features import LAYERS, VECTOR, Features
 from fsl_jax.heads.auto import regression
 from fsl_jax.heads.auto.regression import Solution, Solved, kernel_of, squared_distances
-from fsl_jax.heads.base import Head, HeldOut, Prior, Verdict, evenly_by_class, ranks_in_class
+from fsl_jax.heads.base import (
+    Head,
+    HeldOut,
+    Prior,
+    Verdict,
+    evenly_by_class,
+    ranks_in_class,
+    with_classmates,
+)
 from fsl_jax.heads.metric import VIEWS, gains_of, parts_of, unit, views_of
 from fsl_jax.heads.names import ClassNames
 
 SHOTS_TO_CHOOSE_ON = 10  # of each class, where the examples are too many to try every candidate on
+# The most that keeps to the rate on validation classes of plankton, CIFAR-FS and signatures.
+SHORTFALL = 0.75
 
 
 class Candidate(NamedTuple):
@@ -65,9 +74,6 @@ class Auto(Head):
 
     reads: ClassVar[tuple[str, ...]] = (VECTOR, LAYERS)
     compiled: ClassVar[bool] = False
-    teachable: ClassVar[bool] = True
-    # The most that keeps to the rate on validation classes of plankton, CIFAR-FS and signatures.
-    shortfall: ClassVar[float] = 0.75
 
     sharpness: float = 0.1
     inner_share: float = 0.35
@@ -114,11 +120,11 @@ class Auto(Head):
         self, features: Features, labels: np.ndarray, way: int, most: int
     ) -> tuple[Mixture, HeldOut]:
         """Every example is left out alone, in closed form."""
+        if len(present := np.flatnonzero(labels >= 0)) < len(labels):
+            state, held_out = self.fit_held_out(features[present], labels[present], way, most)
+            return state, held_out._replace(rows=present[held_out.rows])
         counts, parts = np.bincount(labels, minlength=way), _unit_parts(features)
-        origins = [part.mean(axis=0) for part in parts]
-        # A class with more examples draws more answers, which says nothing about the queries.
-        usual = max(1, np.median(counts))
-        bias = (self.size_bias * (usual**-0.5 - np.maximum(counts, 1) ** -0.5)).astype(np.float32)
+        origins, bias = [part.mean(axis=0) for part in parts], self._size_bias(counts)
         named = self.names.chances(features.vector) if self.names else None
 
         sample = _whole_classes(labels, self.most_compared)
@@ -134,7 +140,7 @@ class Auto(Head):
             targets = _targets(labels, way, best.name_weight, named)
             tried = [(best, _solved_for_all(best, parts, origins, spanning, anchors, targets))]
 
-        rows = np.flatnonzero(counts[labels] > 1)
+        rows = with_classmates(labels)
         scores = sum(-each.share * solved.errors[rows] for each, solved in tried) - bias
         scores[np.arange(len(rows)), labels[rows]] += 1
         doubts = sum(each.share * np.float32(solved.doubts[rows, None]) for each, solved in tried)
@@ -143,16 +149,16 @@ class Auto(Head):
         return state, HeldOut(rows, Verdict(scores, scores - doubts))
 
     def prior(self, state: Mixture, features: Features, labels: np.ndarray) -> Prior:
-        """What did best on photos."""
-        return Prior(self.temperature, self.scale)
+        """What did best on photos, and the mean of the candidates' weights of the parts."""
+        weights = np.sum([each.share * each.factors for each in state.candidates], axis=0)
+        return Prior(self.temperature, self.scale, part_weights=weights, shortfall=SHORTFALL)
 
-    def for_classes(self, classes: np.ndarray) -> "Auto":
-        """With only their names."""
-        return dataclasses.replace(self, names=self.names and self.names.for_classes(classes))
-
-    def part_weights(self, state: Mixture) -> np.ndarray:
-        """The mean of the candidates'."""
-        return np.sum([each.share * each.factors for each in state.candidates], axis=0)
+    def _size_bias(self, counts: np.ndarray) -> np.ndarray:
+        """A class with more examples draws more answers, which says nothing about the queries."""
+        known = (counts > 0) | bool(self.names)
+        usual = max(1, np.median(counts[known]))
+        bias = self.size_bias * (usual**-0.5 - np.maximum(counts, 1) ** -0.5)
+        return np.where(known, bias, np.inf).astype(np.float32)
 
     def _tried(
         self,
@@ -164,15 +170,17 @@ class Auto(Head):
     ) -> list[tuple[Candidate, Solved]]:
         """The best candidates with their shares, best first."""
         distances, way = [squared_distances(part, part).astype(float) for part in parts], len(bias)
-        testable = np.bincount(labels)[labels] > 1
+        testable = with_classmates(labels)
         name_weights = self.name_weights if self.names else (0.0,)
-        if not counts.all():  # a class with no image has only its name
+        if self.names and not counts.all():  # a class with no image has only its name
             name_weights = (max(self.lone_name_weight, name_weights[0]),)
         metrics = self.sharpness * self._views(len(parts)) * gains_of(parts)[None]
         options = itertools.product(*map(enumerate, (metrics, self.penalties, name_weights)))
 
         best: list[tuple[float, Candidate, Solved]] = []
-        for option in itertools.islice(options, None if testable.any() and way > 1 else 1):
+        for option in itertools.islice(
+            options, None if len(testable) and np.isfinite(bias).sum() > 1 else 1
+        ):
             places, values = zip(*option, strict=True)
             candidate = Candidate(*values)
             targets = _targets(labels, way, candidate.name_weight, named)

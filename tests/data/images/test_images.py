@@ -4,8 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import ExifTags, Image, ImageOps
 
 from fsl_jax import FewShotWarning, InputError, Preprocessing, open_dataset

@@ -1,23 +1,19 @@
 """Verification on unseen classes: on pairs, and against several references."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fsl_jax.calibration import Calibration, fit_calibration
+from fsl_jax.calibration import Calibration, balanced, fit_calibration
+from fsl_jax.cut import Cut
 from fsl_jax.data.image_set import ImageSet, in_parts, take
-from fsl_jax.models.encoder import Encoder, pair_likeness
-from fsl_jax.models.model import Model
-from fsl_jax.verification import (
-    ENOUGH_REFERENCES,
-    Operating,
-    Thresholds,
-    Trials,
-    against_references,
-    balanced,
-    figures_of,
-)
+from fsl_jax.evaluation.error_rates import Trials, figures_of
+from fsl_jax.features import Features
+from fsl_jax.models.encoder import Encoder
+from fsl_jax.models.similarity import Similarity, against_references
+from fsl_jax.models.thresholds import ENOUGH_REFERENCES, MatchRule, Thresholds
 
 MOST_CLASSES, MOST_OWN, MOST_SKILLED = 100, 12, 24
 RANDOM_PAIRS = 6000
@@ -41,7 +37,8 @@ def score_claims(
     vectors = np.concatenate([model.embed(take(images, rows)) for rows in in_parts(images, used)])
     grids = [np.broadcast_arrays(np.concatenate(c)[:, None], c.own[None]) for c in drawn]
     pairs = np.concatenate([np.stack(grid, axis=2).reshape(-1, 2) for grid in grids])
-    scores = pair_likeness(model, vectors, np.searchsorted(used, pairs))
+    similarity = Similarity.of(model)
+    scores = similarity.of_pairs(similarity.points(Features(vectors)), np.searchsorted(used, pairs))
     blocks = np.split(scores, np.cumsum([grid[0].size for grid in grids])[:-1])
     return [
         Claim(*np.split(block.reshape(-1, len(own)), [len(own), len(own) + len(skilled)]))
@@ -70,39 +67,35 @@ def fit_thresholds(
 ) -> Thresholds:
     pairs = pair_trials(claims)
     usual = float(np.concatenate([np.diag(c.own) for c in claims]).mean() - pairs.genuine.mean())
-    found = [Operating.of(calibrate(*balanced(pairs.genuine, pairs.hardest)), pairs.hardest)]
+    found = [MatchRule(calibrate(*balanced(pairs.genuine, pairs.hardest)), Cut(pairs.hardest))]
     for count in range(2, ENOUGH_REFERENCES + 1):
         if trials := reference_trials(claims, count, usual):
             calibration = fit_calibration(*balanced(trials.genuine, trials.hardest))
-            distinct = len(trials.hardest) // DRAWS_OF_REFERENCES
-            found.append(Operating.of(calibration, trials.hardest, distinct))
+            # Each impostor met several draws of references, and counts as one trial.
+            places = np.linspace(0, 1, len(trials.hardest) // DRAWS_OF_REFERENCES + 2)[1:-1]
+            once = np.quantile(trials.hardest, places, method="weibull")
+            found.append(MatchRule(calibration, Cut(once)))
     return Thresholds(tuple(found), usual)
 
 
-def thresholds_of(model: Encoder) -> Thresholds:
-    recorded = model.thresholds if isinstance(model, Model) else None
-    return recorded or Thresholds((Operating(model.calibration),))
-
-
-def verification(
+def verification_figures(
     model: Encoder, claims: list[Claim], false_accepts: float | None = None
 ) -> dict[str, Any]:
     """At the model's own thresholds. A pretrained backbone has none."""
-    thresholds, pairs = thresholds_of(model), pair_trials(claims)
+    similarity = Similarity.of(model)
 
-    def figures(trials: Trials, operating: Operating) -> dict[str, Any]:
-        known = isinstance(model, Model) or false_accepts is not None
-        threshold = operating.threshold(false_accepts) if known else None
-        return figures_of(trials, operating.calibration.chance, threshold)
+    def figures(trials: Trials, references: int) -> dict[str, Any]:
+        threshold = similarity.threshold(false_accepts, references)
+        return figures_of(trials, partial(similarity.scores, references=references), threshold)
 
-    result = figures(pairs, thresholds.by_references[0])
+    result, thresholds = figures(pair_trials(claims), 1), similarity.thresholds
     passed, wrongly = result["true_accepts"], next(iter(result["impostors"].values()))
     result["accuracy"] = None if passed is None else (passed + 1 - wrongly["false_accepts"]) / 2
-    operating = thresholds.operating(ENOUGH_REFERENCES)
-    if not operating or (false_accepts or 1) < operating.rates[0]:
+    if not (thresholds and (rule := thresholds.rule_for(ENOUGH_REFERENCES))):
         return result
-    if trials := reference_trials(claims, ENOUGH_REFERENCES, thresholds.usual_distance or 0):
-        result["references"] = {"count": ENOUGH_REFERENCES} | figures(trials, operating)
+    trials = reference_trials(claims, ENOUGH_REFERENCES, thresholds.usual_distance or 0)
+    if trials and rule.impostors.above(false_accepts or 1) is not None:
+        result["references"] = {"count": ENOUGH_REFERENCES} | figures(trials, ENOUGH_REFERENCES)
     return result
 
 

@@ -3,24 +3,23 @@
 import os
 import warnings
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.images.reading import ImageSource, settled
 from fsl_jax.data.sources.pair_lists import read_pairs
 from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.evaluation.error_rates import Trials, error_rates, figures_of
 from fsl_jax.evaluation.statistics import half_width
 from fsl_jax.jobs.classifier import Classifier
-from fsl_jax.jobs.compare import distinct, points_of
-from fsl_jax.jobs.similarity import scores_of, similarity_for, threshold_of
+from fsl_jax.jobs.comparer import Comparer, without_repeats
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.seen_classes import seen_among
 from fsl_jax.naming import argument
 from fsl_jax.system.files import PathLike
-from fsl_jax.verification import Trials, error_rates, figures_of
 
 
 def verify(
@@ -30,6 +29,8 @@ def verify(
     cache: bool = True,
     false_accepts: float | None = None,
     impostors: str | None = None,
+    skip_unreadable: bool = False,
+    progress: Progress = unwatched,
 ) -> dict[str, Any]:
     """How `compare` does on a list of pairs, at a `threshold` that is not chosen on them.
 
@@ -43,17 +44,20 @@ def verify(
         cache: Keep the features of files on disk, and use those that are there.
         false_accepts: As in `compare`.
         impostors: With `_forg`, a pair from the folders `017` and `017_forg` is a skilled one.
+        skip_unreadable: Leave out and count the pairs with a file that cannot be read.
+        progress: Called with the number of images that are embedded.
     """
     listed = read_pairs(Path(pairs)) if isinstance(pairs, str | os.PathLike) else list(pairs)
     sources = [settled(image) for a, b, _ in listed for image in (a, b)]
-    by_digest, places = distinct(sources)
+    reader = Reader(skip_unreadable, progress)
+    by_digest, places = without_repeats(sources, reader)
     images, digests, places = list(by_digest.values()), list(by_digest), places.reshape(-1, 2)
-    if isinstance(model, Classifier):
-        similarity = similarity_for(images, model.model, model, cache)
-    else:
-        similarity = similarity_for(images, model, None, cache)
-    threshold = threshold_of(similarity.operating, None, false_accepts)
-    seen = np.array(seen_among(similarity.model, images, digests), bool)[places].any(axis=1)
+    support = model if isinstance(model, Classifier) else None
+    encoder = model.model if isinstance(model, Classifier) else model
+    comparer = Comparer.of(images, encoder, support, cache, reader)
+    similarity = comparer.similarity
+    threshold = similarity.threshold(false_accepts)
+    seen = np.array(seen_among(comparer.embedder.model, images, digests), bool)[places].any(axis=1)
     twice = places[:, 0] == places[:, 1]
     for pairs_left, cause in [
         (twice, "being one image twice"),
@@ -61,24 +65,23 @@ def verify(
     ]:
         if pairs_left.any():
             warnings.warn(f"{pairs_left.sum()} pair(s) are left out, {cause}", FewShotWarning, 2)
-    counted, left_out = ~(twice | seen), int(np.sum(twice | seen))
-    same = np.array([answer for _, _, answer in listed], bool)[counted]
+    raw = comparer.of_pairs(images, places)
+    counted = ~(twice | seen | np.isnan(raw))
+    raw, same = raw[counted], np.array([answer for _, _, answer in listed], bool)[counted]
     if same.all() or not same.any():
         raise InputError("verification needs pairs of the same class and pairs of different ones")
     skilled = _are_skilled(sources, impostors)[counted] & ~same
-    raw = similarity.of_pairs(points_of(similarity, images, cache), places[counted])
-    scores_for = partial(scores_of, operating=similarity.operating)
-    result = figures_of(
-        Trials(raw[same], raw[skilled], raw[~same & ~skilled]), scores_for, threshold
-    )
+    scores = Trials(raw[same], raw[skilled], raw[~same & ~skilled])
+    result = figures_of(scores, similarity.scores, threshold)
     if not impostors:  # nothing says of which kind they are
         result["impostors"] = {"all": result["impostors"]["random"]}
-    accuracy = None if threshold is None else float(np.mean((scores_for(raw) >= threshold) == same))
+    said = None if threshold is None else similarity.scores(raw) >= threshold
+    accuracy = None if said is None else float(np.mean(said == same))
     trials = min(len(same), len(images) // 2)
     return {
         "pairs": len(same),
         "same": int(same.sum()),
-        "left_out": left_out,
+        "left_out": int(np.sum(~counted)),
         **result,
         **error_rates(raw[same], raw[~same]),
         "accuracy": accuracy,

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -14,12 +14,20 @@ from fsl_jax.data.images.reading import open_image
 from fsl_jax.errors import InputError, require_extra
 from fsl_jax.evaluation.statistics import Z95
 from fsl_jax.features import Features, concatenated
-from fsl_jax.heads.base import Verdict, evenly_by_class, input_of, ranks_in_class, verdict_of
+from fsl_jax.heads.base import (
+    evenly_by_class,
+    input_of,
+    ranks_in_class,
+    state_without,
+    verdict_of,
+)
 from fsl_jax.heads.fitted import Fitted
-from fsl_jax.jobs.examples import NONE, Examples
+from fsl_jax.jobs import copies
+from fsl_jax.jobs.decision import decide
+from fsl_jax.jobs.examples import Examples
 from fsl_jax.jobs.onnx_classifier import FORMAT_VERSION
+from fsl_jax.jobs.prediction import NONE
 from fsl_jax.jobs.rejection import Rejection
-from fsl_jax.jobs.scenes import traced_verdict
 from fsl_jax.models import onnx_graphs
 from fsl_jax.models.encoder import Encoder, feature_shapes
 from fsl_jax.naming import argument
@@ -45,10 +53,14 @@ def write_onnx(
     checked = fitted.head.reads if int8 else ()
     shapes, structure = jax.tree.flatten(feature_shapes(model, checked))
 
+    cut = rejection.likeness if rejection else -np.inf
+
     def everything(pixels: Any) -> list[jax.Array]:
-        features, verdict = traced_verdict(model, fitted, pixels)
-        answer = _answer(verdict, fitted, examples.outcomes, rejection)
-        return [*answer, *jax.tree.leaves(features.only(checked))]
+        features = model.features(pixels, fitted.head.reads)
+        features = dataclasses.replace(features, sketch=copies.sketches_of(pixels))
+        answered = _answered(pixels, examples)
+        decision = decide(fitted.verdict(features), answered, examples.outcomes, fitted.scale, cut)
+        return [*decision[: len(OUTPUTS)], *jax.tree.leaves(features.only(checked))]
 
     inner, lost = [f"feature{number}" for number in range(len(shapes))], None
     graph = onnx_graphs.converted(everything, model.preprocessing.shape, [*OUTPUTS, *inner])
@@ -57,8 +69,9 @@ def write_onnx(
         session = onnx_graphs.session_of(graph.SerializeToString())
 
         def features_of(source: Any) -> Features:
-            image = {onnx_graphs.INPUT: model.preprocessing.apply(open_image(source))[None]}
-            return jax.tree.unflatten(structure, session.run(inner, image))
+            pixels = model.preprocessing.apply(open_image(source))[None]
+            found = jax.tree.unflatten(structure, session.run(inner, {onnx_graphs.INPUT: pixels}))
+            return dataclasses.replace(found, sketch=copies.sketches_of(pixels))
 
         lost = _checked_loss(fitted, examples[examples.distinct], features_of)
     graph = onnx_graphs.for_batches(graph, OUTPUTS)
@@ -81,7 +94,7 @@ def _require_exportable(model: Encoder, fitted: Fitted, examples: Examples, int8
     name = argument("int8", True)
     if int8 and not isinstance(model.network, VisionTransformer):
         raise InputError(f"{name} is for the transformer backbones, such as dinov2-small")
-    if int8 and (not len(examples) or any(each is None for each in examples.images.sources)):
+    if int8 and not (len(examples) and examples.have_images):
         raise InputError(
             f"{name} is checked on the examples' images, which this classifier does not hold; "
             "make it from the images"
@@ -96,13 +109,13 @@ def _checked_loss(
     Each is judged by a fit on the others, if its class has another.
     """
     head, labels, way = fitted.head, examples.labels, len(examples.outcomes)
-    exact, rows = input_of(head, examples.images.features), evenly_by_class(labels, MOST_CHECKED)
+    exact, rows = input_of(head, examples.features), evenly_by_class(labels, MOST_CHECKED)
     rounded = input_of(head, concatenated(list(map(features_of, examples.images.sources[rows]))))
     folds, losses = ranks_in_class(labels[rows]) % FOLDS, []
     for fold in np.unique(folds):
         asked = rows[folds == fold]
         left_out = asked[np.bincount(labels)[labels[asked]] > 1]
-        state = head.state_without(fitted.state, exact, labels, way, left_out)
+        state = state_without(head, exact, labels, way, left_out)
         before, after = (
             softmax(fitted.temperature * verdict_of(head, state, query).scores, axis=1)
             for query in (exact[asked], rounded[folds == fold])
@@ -117,22 +130,13 @@ def _checked_loss(
     return lost
 
 
-def _answer(
-    verdict: Verdict, fitted: Fitted, outcomes: Sequence[str], rejection: Rejection | None
-) -> tuple[jax.Array, ...]:
-    """`predictions_of`, as one expression. The label after the last class is "none of these"."""
-    logits, likeness, ranking = verdict
-    is_class = np.array(outcomes) != NONE
-    best = jax.nn.one_hot(ranking.argmax(axis=1), len(outcomes))
-    best_class = jnp.where(is_class[None], ranking, -np.inf).argmax(axis=1)
-    raw_score = jnp.sum(jax.nn.one_hot(best_class, len(outcomes)) * likeness, axis=1)
-    numbers = np.where(is_class, is_class.cumsum() - 1, is_class.sum())
-    label = jnp.sum(best * numbers[None].astype(np.float32), axis=1)
-    if rejection:
-        label = jnp.where(likeness.max(axis=1) >= rejection.likeness, label, float(is_class.sum()))
-    confidence = jnp.sum(best * jax.nn.softmax(logits), axis=1)
-    return (
-        label.astype(jnp.int32),
-        confidence if len(outcomes) > 1 else confidence * np.nan,
-        jax.nn.sigmoid(fitted.scale.slope * raw_score + fitted.scale.offset),
+def _answered(pixels: jax.Array, examples: Examples) -> jax.Array:
+    """`Examples.answers_for`, by checksums, since a graph cannot compute a digest."""
+    if not len(examples):
+        return jnp.zeros((len(pixels), len(examples.outcomes)), bool)
+    known = examples.images.checksums  # zeros, if a file of an earlier release lacked them
+    same = abs(copies.checksums_of(pixels)[:, None] - known[None]).max(axis=2) == 0
+    answers = np.float32(
+        examples.answers_for(examples.images.digests) & known.any(1, keepdims=True)
     )
+    return same.astype(np.float32) @ answers > 0

@@ -8,14 +8,15 @@ import numpy as np
 
 from fsl_jax.calibration import calibration_error, roc_auc
 from fsl_jax.data.dataset import canonical
+from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.sources.support import Support, find_support
 from fsl_jax.errors import FewShotWarning, InputError, some_of
 from fsl_jax.evaluation.results import about_accuracy, about_model
 from fsl_jax.evaluation.statistics import Evaluation, half_width
-from fsl_jax.jobs.classifier import Classifier
-from fsl_jax.jobs.embedding import Embedded
-from fsl_jax.jobs.examples import NONE
-from fsl_jax.jobs.queries import answers_of, chunks_for, request_of
+from fsl_jax.jobs.classifier import Classifier, decisions, embed_queries
+from fsl_jax.jobs.decision import predictions_of
+from fsl_jax.jobs.embedder import Embedded
+from fsl_jax.jobs.prediction import NONE
 from fsl_jax.models.head_choice import head_name, is_transductive
 from fsl_jax.naming import argument, either
 
@@ -29,6 +30,7 @@ def measure(
     reject_unknown: float | None = None,
     transductive: bool = False,
     skip_unreadable: bool = False,
+    progress: Progress = unwatched,
 ) -> dict[str, Any]:
     """What `fsl-jax evaluate --support` prints. Copies of the examples are left out and counted.
 
@@ -39,11 +41,11 @@ def measure(
             then the strangers; `accuracy` is still that of the known ones, before rejection.
         transductive: As in `Classifier.predict`.
         skip_unreadable: Skip and count the files that cannot be read.
+        progress: Called with the number of queries that are done.
     """
-    examples, queries = classifier.examples, find_support(labelled, skip_unreadable)
-    request = request_of(classifier, reject_unknown=reject_unknown, transductive=transductive)
-    if reject_unknown is None and classifier.rejection:
-        reject_unknown = classifier.rejection.rate
+    examples, reader = classifier.examples, Reader(skip_unreadable, progress)
+    queries, own = find_support(labelled, reader), classifier.rejection
+    rate = own.rate if own and reject_unknown is None else reject_unknown
     if len(classifier.classes) == 1:
         other = either(command="`fsl-jax inspect`", python="Inspector")
         raise InputError(
@@ -52,7 +54,7 @@ def measure(
         )
     number = {canonical(name): label for label, name in enumerate(classifier.classes)}
     strangers = [name for name in queries if canonical(name) not in (*number, NONE)]
-    if strangers and reject_unknown is None:
+    if strangers and rate is None:
         raise InputError(
             f"the support set has no examples of {some_of(strangers)}; to count such images as "
             f"strangers, give {argument('reject_unknown')}"
@@ -66,11 +68,11 @@ def measure(
         left_out.extend(chunk.names[copied])
         return chunk[~copied]
 
-    chunks = chunks_for(classifier, files, skip_unreadable)
+    chunks = filter(len, map(without_examples, embed_queries(classifier, files, reader)))
     positions, answers = list[int](), []
-    for chunk, found in answers_of(classifier, filter(len, map(without_examples, chunks)), request):
+    for chunk, decision in decisions(classifier, chunks, reject_unknown, transductive):
         positions += chunk.positions.tolist()
-        answers += found
+        answers += predictions_of(decision, examples.outcomes)
     if left_out:
         message = (
             f"{len(left_out)} queries are left out, being examples too: {some_of(left_out, 3)}"
@@ -86,7 +88,7 @@ def measure(
         Evaluation.of(classifier.classes, truth[known], predicted[known], right),
         ci95_images=half_width(right.mean(), len(right)),
         head=head_name(classifier.head),
-        transductive=is_transductive(classifier.fitted.head, transductive),
+        transductive=is_transductive(classifier.head, transductive),
         left_out=len(left_out),
     )
     confidence = np.array([answer.confidence for answer in answers])[known]
@@ -101,11 +103,11 @@ def measure(
         "mean_confidence": float(confidence.mean()),
         "calibration_error": calibration_error(confidence, right),
     }
-    if reject_unknown is not None:
+    if rate is not None:
         rejected = np.array([answer.label is None for answer in answers])
         scores, any_stranger = np.array([answer.score for answer in answers]), not known.all()
         result["rejection"] = {
-            "rate": reject_unknown,
+            "rate": rate,
             "known_rejected": float(rejected[known].mean()),
             "strangers": int(np.sum(~known)),
             "strangers_rejected": float(rejected[~known].mean()) if any_stranger else None,

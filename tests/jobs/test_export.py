@@ -9,8 +9,8 @@ from PIL import Image
 
 from experiments.scenes import in_scene, on_white, painted
 from fsl_jax import Classifier, InputError, OnnxClassifier, Preprocessing, load_model
-from fsl_jax.jobs import onnx_file
-from fsl_jax.jobs.classifier import fitted_classifier
+from fsl_jax.jobs import export
+from fsl_jax.jobs.classifier import classifier_from
 from tests.helpers import ROOT, SKETCHES, finish, noise, python_blocks, start, unit, write_textures
 
 needs_onnx = pytest.mark.skipif(not importlib.util.find_spec("jax2onnx"), reason="the onnx extra")
@@ -46,7 +46,7 @@ def test_every_inductive_head_answers_alike(backbone, photos, tmp_path, head):
 def test_class_names_are_exported_too(backbone, photos, tmp_path):
     usual, names = Classifier.from_examples(photos / "examples", backbone), unit(noise(4, 512))
     head = dataclasses.replace(usual.head, name_weights=(0.4,))
-    classifier = fitted_classifier(usual.model, head, usual.examples, names, cache=True)
+    classifier = classifier_from(usual.embedder, head, usual.examples, names)
     assert_exports(classifier, sorted(photos.glob("new/*/5.png")), tmp_path / "a.onnx")
 
 
@@ -155,7 +155,7 @@ def test_the_check_of_int8_refuses_features_that_cost_accuracy(backbone, photos)
         def features_of(source):
             return examples.images.features[[sources.index(source) - shift]]
 
-        return onnx_file._checked_loss(classifier.fitted, examples, features_of)
+        return export._checked_loss(classifier.fitted, examples, features_of)
 
     assert lost(0) == pytest.approx(0, abs=1e-6)
     with pytest.raises(InputError, match="points of accuracy"):

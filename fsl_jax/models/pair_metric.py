@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fsl_jax.calibration import Calibration, fit_calibration, roc_auc
+from fsl_jax.calibration import Calibration, balanced, fit_calibration, roc_auc
+from fsl_jax.cut import Cut
 from fsl_jax.features import Features
 from fsl_jax.heads.metric import Metric, gains_of, parts_of, unit, views_of
-from fsl_jax.verification import Operating, balanced
+from fsl_jax.models.thresholds import MatchRule
 
 FOLDS = 4
 DAMPING = 1.0  # of the mean variance within classes, added to that of every direction
@@ -28,7 +29,7 @@ class PairMetric:
         return unit(vectors)
 
 
-def fit_pairs(features: Features, labels: np.ndarray) -> tuple[PairMetric, Operating]:
+def fit_pairs(features: Features, labels: np.ndarray) -> tuple[PairMetric, MatchRule]:
     """The layers and the threshold are chosen on classes that the whitening has not seen."""
     parts = parts_of(features)
     options = views_of(len(parts)) * gains_of(parts)[None]
@@ -39,10 +40,8 @@ def fit_pairs(features: Features, labels: np.ndarray) -> tuple[PairMetric, Opera
     slope_and_offset = fit_calibration(*balanced(*trials[best]))
     # Even odds are steadier than the best cut, which a few pairs decide.
     calibration = Calibration(slope_and_offset.slope, slope_and_offset.offset, 0.5)
-    everyone = np.ones(len(labels), bool)
-    return _whitened(features, labels, options[best], everyone), Operating.of(
-        calibration, trials[best][1]
-    )
+    metric = _whitened(features, labels, options[best], np.ones(len(labels), bool))
+    return metric, MatchRule(calibration, Cut(trials[best][1]))
 
 
 def _held_out_pairs(

@@ -1,13 +1,10 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.stats import norm
 from sklearn.metrics import roc_curve
 
-from fsl_jax import InputError
-from fsl_jax.calibration import Calibration
-from fsl_jax.verification import Operating, against_references, equal_error, error_rates
+from fsl_jax.evaluation.error_rates import equal_error, error_rates
 
 
 @given(st.integers(0, 999))
@@ -26,19 +23,3 @@ def test_equal_error_of_two_normals_and_of_the_extremes():
     impostors = norm.ppf(np.linspace(0, 1, 2001)[1:-1])
     assert equal_error(impostors + 2, impostors) == pytest.approx(norm.cdf(-1), abs=1e-3)
     assert [equal_error(np.full(3, s), np.zeros(4)) for s in (1, 0, -1)] == [0, 0.5, 1]
-
-
-def test_a_threshold_lets_its_rate_of_new_impostors_through_or_is_refused():
-    known, new = np.random.default_rng(0).normal(size=(2, 20_000))
-    operating = Operating.of(Calibration(2.0, -1.0), known)
-    for rate in (0.2, 0.01):
-        passed = operating.calibration.chance(new) >= operating.threshold(rate)
-        assert passed.mean() == pytest.approx(rate, rel=0.2)
-    with pytest.raises(InputError, match="too few impostors"):
-        operating.threshold(1e-5)
-
-
-def test_references_that_vary_more_forgive_more():
-    query = -np.array([[1.0, 3.0, 2.0, 9.0]])
-    steady, loose = (against_references(query, d * (np.eye(4) - 1), 2.0) for d in (1, 4))
-    assert (steady, loose) == pytest.approx((-1.5 / (5 / 4), -1.5 / (14 / 4)))

@@ -1,0 +1,106 @@
+"""The four measures of `evaluate`: on episodes, on labelled queries, on pairs and on defects."""
+
+import argparse
+import json
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from fsl_jax import InputError, measure, measure_inspector, open_dataset, verify
+from fsl_jax.cli.model_flags import classifier_of, inspector_of, judge_of, model_of
+from fsl_jax.cli.options import settle_rate
+from fsl_jax.cli.reading_flags import reader_of, watching
+from fsl_jax.data.images.reader import Reader
+from fsl_jax.data.images.reading import ImageFile, is_image
+from fsl_jax.data.sources.folders import find_images
+from fsl_jax.data.sources.inspection_sets import read_inspection_set
+from fsl_jax.data.sources.pair_lists import read_pairs
+from fsl_jax.data.sources.support import find_support, saved_classifier
+from fsl_jax.episodes import EpisodeShape
+from fsl_jax.evaluation import evaluate_dataset
+from fsl_jax.evaluation.draws import require_drawable
+from fsl_jax.reports import text
+from fsl_jax.system.outputs import INSPECTOR, is_ours
+
+OF_DATA = ("skip_unreadable", "splits", "leaf_classes", "impostors")
+OF_EPISODES = (
+    *("way", "shot", "query", "episodes", "seed"),
+    *("transductive", "use_names", "retrieval", "false_accepts"),
+)
+
+
+def on_episodes(options: argparse.Namespace) -> None:
+    task = EpisodeShape(options.way, options.shot, 1 if options.query is None else options.query)
+    require_drawable(task, options.episodes, options.seed)
+    dataset = open_dataset(options.data, **_given(options, *OF_DATA))
+    model, head = model_of(options, dataset.sources), options.head or "auto"
+    _show_accuracy(
+        options, evaluate_dataset(model, dataset, head=head, **_given(options, *OF_EPISODES))
+    )
+
+
+def on_queries(options: argparse.Namespace) -> None:
+    settle_rate(options)
+    queries = find_support(options.data, reader_of(options), leaf_classes=options.leaf_classes)
+    classifier = classifier_of(options)
+    with watching(options, sum(map(len, queries.values()))) as reading:
+        result = measure(classifier, queries, transductive=options.transductive, **reading)
+    sources = {"data": options.data, "synthetic": False, "support": ", ".join(options.support)}
+    _show_accuracy(options, result | sources | {"episodes": 1, "seed": options.seed})
+
+
+def on_pairs(options: argparse.Namespace) -> None:
+    pairs: Any = read_pairs(options.pairs)
+    model, support = judge_of(options, [pair.a for pair in pairs])
+    given = _given(options, "false_accepts", "impostors", "cache")
+    with watching(options, len({file.name for pair in pairs for file in pair[:2]})) as reading:
+        result = verify(pairs, support or model, **given, **reading)
+    _show(options, result, text.pairs_line(result), text.verification_report(result))
+    _plot(options, "roc", result, f"{result['pairs']:,} pairs of {options.pairs.name}")
+
+
+def on_defects(options: argparse.Namespace, good: list[ImageFile], tested: int) -> None:
+    inspector = inspector_of(options, good)
+    with watching(options, tested) as reading:
+        result = measure_inspector(inspector, options.data, **reading)
+    _show(options, result, text.inspection_report(result))
+
+
+def inspection_in(options: argparse.Namespace) -> tuple[list[ImageFile], int] | None:
+    """The good examples and the number of tests, if `--data` has `good` and all are of a kind."""
+    with warnings.catch_warnings(action="ignore"), suppress(InputError):  # they are read again
+        if not (found := read_inspection_set(Path(options.data), reader_of(options))):
+            return None
+        tested = sum(map(len, found.kinds.values()))
+        if saved := saved_classifier(options.support or []):
+            return ([], tested) if is_ours(saved, INSPECTOR) else None
+        good = find_images(options.support, Reader(True)) if options.support else found.examples
+        one_folder = len({Path(file.name).parent for file in good}) == 1
+        return (good, tested) if one_folder and all(map(is_image, good)) else None
+    return None
+
+
+def _given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in names}
+
+
+def _show(options: argparse.Namespace, result: dict[str, Any], *lines: str) -> None:
+    print(json.dumps(result, indent=2) if options.json else "\n".join(lines))
+
+
+def _show_accuracy(options: argparse.Namespace, result: dict[str, Any]) -> None:
+    lines = text.headline(result), text.caveats(result), "", text.breakdown(result)
+    if figures := result.get("verification"):
+        _show(options, result, *lines, "", text.verification_report(figures))
+        _plot(options, "roc", figures, text.subject(result))
+    else:
+        _show(options, result, *lines)
+        _plot(options, "confusion", result, text.headline(result))
+
+
+def _plot(options: argparse.Namespace, kind: str, figures: dict[str, Any], caption: str) -> None:
+    if options.plot:
+        from fsl_jax.reports import plots  # matplotlib is slow to import
+
+        plots.save(getattr(plots, kind)(figures), options.plot, caption)

@@ -1,0 +1,47 @@
+"""What a model's similarity means: from where on two images show the same class."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fsl_jax.calibration import Calibration
+from fsl_jax.cut import Cut, require_rate
+from fsl_jax.errors import InputError
+from fsl_jax.naming import argument
+
+ENOUGH_REFERENCES = 5  # with more, the scores hardly change
+
+
+class MatchRule(NamedTuple):
+    """A calibration of raw similarities, and those that held-out `impostors` reached."""
+
+    calibration: Calibration
+    impostors: Cut = Cut(np.empty(0))
+
+    def threshold(self, false_accepts: float | None) -> float:
+        """The least chance that counts as the same. With no rate, it is the calibration's own."""
+        if false_accepts is None:
+            return self.calibration.threshold
+        require_rate("false_accepts", false_accepts)
+        if not len(self.impostors.scores):
+            raise InputError(
+                f"this model holds no scores of impostors to set {argument('false_accepts')} by; "
+                f"give {argument('support')} with some classes of such images"
+            )
+        if (raw := self.impostors.above(false_accepts)) is None:
+            raise InputError(self.impostors.too_few("false_accepts", false_accepts, "impostors"))
+        return float(self.calibration.chance(raw))
+
+
+class Thresholds(NamedTuple):
+    """A rule for 1, 2 and more references, and the `usual_distance` within a class."""
+
+    by_references: tuple[MatchRule, ...]
+    usual_distance: float | None = None
+
+    def rule_for(self, references: int) -> MatchRule | None:
+        """None if no validation class was large enough to try so many."""
+        known = len(self.by_references)
+        if references <= known or known >= ENOUGH_REFERENCES:
+            return self.by_references[min(references, known) - 1]
+        return None
