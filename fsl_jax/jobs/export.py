@@ -136,7 +136,5 @@ def _answered(pixels: jax.Array, examples: Examples) -> jax.Array:
         return jnp.zeros((len(pixels), len(examples.outcomes)), bool)
     known = examples.images.checksums  # zeros, if a file of an earlier release lacked them
     same = abs(copies.checksums_of(pixels)[:, None] - known[None]).max(axis=2) == 0
-    answers = np.float32(
-        examples.answers_for(examples.images.digests) & known.any(1, keepdims=True)
-    )
-    return same.astype(np.float32) @ answers > 0
+    answers = examples.answers_for(examples.images.digests) & known.any(axis=1, keepdims=True)
+    return same.astype(np.float32) @ answers.astype(np.float32) > 0

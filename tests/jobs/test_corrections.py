@@ -76,3 +76,43 @@ def test_queries_affect_one_another_only_when_asked(classifier, photos):
     assert np.ptp(alone_and_together()) < 1e-3 < np.ptp(alone_and_together(transductive=True))
     with pytest.raises(InputError, match="ridge is inductive; with transductive=True"):
         classifier.with_head("ridge").predict(photos / "new", transductive=True)
+
+
+EDITS = {
+    "a class less": lambda classifier, photos: classifier.without_class("d"),
+    "an example less": lambda classifier, photos: classifier.without_examples(texture(2, 0)),
+    "an example more": lambda classifier, photos: classifier.with_examples({"b": texture(1, 77)}),
+    "a copy again": lambda classifier, photos: classifier.with_examples({"a": texture(0, 0)}),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_loaded_classifier_that_is_edited_answers_as_a_fresh_one(
+    classifier, photos, tmp_path, edit
+):
+    """Two examples are an earlier one saved again, which only their pictures show."""
+    support = files(photos, "abcd", 3)
+    for kind, name in enumerate("ab"):
+        texture(kind, 0).save(copy := tmp_path / f"{name}.jpg", quality=98, subsampling=0)
+        support[name].append(copy)
+    fresh = Classifier.from_examples(support, classifier.model).with_rejection()
+    assert len(fresh.check().duplicates) == 2
+    fresh.save(tmp_path / "saved.safetensors")
+    found, expected = (
+        EDITS[edit](each, photos).predict(photos / "new")
+        for each in (Classifier.load(tmp_path / "saved.safetensors"), fresh)
+    )
+    assert [(p.label, p.confidence, p.score) for p in found] == [
+        pytest.approx((p.label, p.confidence, p.score), abs=1e-6) for p in expected
+    ]
+
+
+def test_the_default_rate_follows_the_examples_and_a_stated_one_holds(classifier, tmp_path):
+    classifier.with_rejection().save(tmp_path / "saved.safetensors")
+    for usual in (classifier.with_rejection(), Classifier.load(tmp_path / "saved.safetensors")):
+        fewer = usual.without_class("a")
+        assert (usual.rejection.rate, fewer.rejection.rate) == (0.05, 0.063)  # 1 / 16, rounded up
+        assert fewer.rejection == classifier.without_class("a").with_rejection().rejection
+    assert classifier.with_rejection(0.1).without_class("a").rejection.rate == 0.1
+    with pytest.raises(InputError, match="5% takes 19 examples"):
+        classifier.with_rejection(0.05).without_class("a")

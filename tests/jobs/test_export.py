@@ -43,6 +43,22 @@ def test_every_inductive_head_answers_alike(backbone, photos, tmp_path, head):
 
 @needs_onnx
 @pytest.mark.slow
+def test_an_example_and_a_correction_keep_their_labels_after_saving_too(backbone, photos, tmp_path):
+    stubborn, example = photos / "examples" / "a" / "0.png", photos / "examples" / "c" / "0.png"
+    classifier = Classifier.from_examples(photos / "examples", backbone).with_rejection(0.3)
+    classifier.with_examples({"b": stubborn}).save(tmp_path / "saved.safetensors")
+    changed = Image.open(stubborn)
+    changed.paste("white", (20, 20, 22, 22))
+    changed.save(tmp_path / "changed.png")
+    queries = [stubborn, example, tmp_path / "changed.png"]
+    assert_exports(Classifier.load(tmp_path / "saved.safetensors"), queries, tmp_path / "a.onnx")
+    found = OnnxClassifier(tmp_path / "a.onnx").predict(queries)
+    assert [(each.label, each.confidence) for each in found[:2]] == [("b", 1), ("c", 1)]
+    assert found[2].confidence < 1
+
+
+@needs_onnx
+@pytest.mark.slow
 def test_class_names_are_exported_too(backbone, photos, tmp_path):
     usual, names = Classifier.from_examples(photos / "examples", backbone), unit(noise(4, 512))
     head = dataclasses.replace(usual.head, name_weights=(0.4,))

@@ -43,8 +43,9 @@ def test_auto_finds_a_product_where_it_is_and_after_saving(pretrained, tmp_path)
     classifier.save(tmp_path / "saved.safetensors")
     loaded = Classifier.load(tmp_path / "saved.safetensors")
     again, _ = loaded.predict([scene, examples["1"]])
-    plain = classifier.fitted.head.plain_border
-    assert loaded.without_class("0").fitted.head.plain_border == pytest.approx(plain)
+    edited = [each.without_class("0") for each in (loaded, classifier)]
+    assert edited[0].fitted.head.plain_border == edited[1].fitted.head.plain_border
+    assert edited[0].predict(scene) == edited[1].predict(scene)
     assert (again.label, again.confidence) == ("3", pytest.approx(found.confidence, abs=1e-3))
 
 

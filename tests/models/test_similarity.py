@@ -1,0 +1,56 @@
+"""Pairs, lists of pairs, search and the nearest examples all go by one score."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from fsl_jax import Classifier, InputError, compare, compare_pairs, load_model, search
+from fsl_jax.calibration import Calibration
+from fsl_jax.cut import Cut
+from fsl_jax.models.similarity import Similarity, against_references
+from fsl_jax.models.thresholds import MatchRule
+from tests.helpers import SKETCHES, assert_close
+
+
+def test_a_learned_score_is_the_mean_of_the_models_likeness_both_ways(tiny_run):
+    model = load_model(tiny_run)
+    shape = (20, *model.preprocessing.shape)
+    points = model.embed(np.random.default_rng(0).integers(0, 256, shape, np.uint8))
+    one_way, similarity = model.likeness(points[:, None], points), Similarity.of(model)
+    expected, pairs = (one_way + one_way.T) / 2, np.array([*itertools.product(range(20), repeat=2)])
+    assert_close(similarity.of_all(points[:18], points), expected[:18])
+    assert_close(similarity.of_pairs(points, pairs), expected.ravel())
+
+
+@pytest.mark.parametrize("kind", ["trained", "backbone"])
+def test_a_pair_scores_the_same_on_every_path(kind, tiny_run, backbone, photos):
+    model, examples, query = {
+        "trained": (tiny_run, SKETCHES / "examples", SKETCHES / "new" / "a.png"),
+        "backbone": (backbone, photos / "examples", photos / "new" / "b" / "5.png"),
+    }[kind]
+    classifier = Classifier.from_examples(examples, model)
+    given = {"model": classifier.model, "support": classifier if kind == "backbone" else None}
+    ((_, matches),) = search(query, examples, top_k=6, **given)
+    paths, scores = zip(*matches, strict=True)
+    expected = pytest.approx(scores, abs=1e-5)
+    assert [compare(path, query, **given).score for path in paths] == expected
+    assert [each.score for each in compare_pairs([(query, p) for p in paths], **given)] == expected
+    ((_, answer),) = classifier.stream(query, nearest=6)
+    assert tuple(path for _, path in answer.nearest) == paths
+
+
+def test_a_threshold_lets_its_rate_of_new_impostors_through_or_is_refused():
+    known, new = np.random.default_rng(0).normal(size=(2, 20_000))
+    rule = MatchRule(Calibration(2.0, -1.0), Cut(known))
+    for rate in (0.2, 0.01):
+        passed = rule.calibration.chance(new) >= rule.threshold(rate)
+        assert passed.mean() == pytest.approx(rate, rel=0.2)
+    with pytest.raises(InputError, match="takes 99,999 impostors"):
+        rule.threshold(1e-5)
+
+
+def test_references_that_vary_more_forgive_more():
+    query = -np.array([[1.0, 3.0, 2.0, 9.0]])
+    steady, loose = (against_references(query, d * (np.eye(4) - 1), 2.0) for d in (1, 4))
+    assert (steady, loose) == pytest.approx((-1.5 / (5 / 4), -1.5 / (14 / 4)))
