@@ -1,19 +1,20 @@
 """Train a method, choose its checkpoint on validation classes, and test it on unseen ones."""
 
 import argparse
-import json
+import difflib
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.config_file import as_arguments, read_config
 from fsl_jax.cli.parser import Parser
-from fsl_jax.cli.setting_flags import add_settings, flags_of
+from fsl_jax.cli.setting_flags import add_settings
 from fsl_jax.errors import InputError
 
-# What `catalogue` gives, so that `--help` need not wait for JAX. A test keeps it current.
-STORED_CATALOGUE = Path(__file__).with_name("catalogue.json")
+# For `train --help` alone, which does not wait for the methods to import JAX.
+METHOD_NAMES = "relation, siamese, triplet, prototypical, matching, maml, baseline, r2d2, feat"
+NOT_KEYS = ("--config", "--help")
 CONFIG_HELP = "a file of `flag = value` lines, which may name the `method` too. Flags override it"
 RECIPE_HELP = (
     "a named set of the settings below. On a CPU, quick takes minutes and full up to an hour; "
@@ -22,8 +23,13 @@ RECIPE_HELP = (
 )
 
 
-def make_parser(method: str, known: dict[str, Any] | None = None) -> Parser:
-    known = known or catalogue()
+def make_parser(method: str) -> Parser:
+    from fsl_jax.cli.train_run import typed_kind
+    from fsl_jax.networks import BACKBONES
+    from fsl_jax.training import Recipe
+    from fsl_jax.training.flag_files import RECIPES
+    from fsl_jax.training.planning import method_in_recipe
+
     parser = Parser(
         f"fsl-jax train {method}", f"{__doc__}\nThe defaults shown are those of `quick`."
     )
@@ -32,8 +38,8 @@ def make_parser(method: str, known: dict[str, Any] | None = None) -> Parser:
     add("--data", help=f"{shared.DATA_HELP} (omniglot, or glyphs if that cannot be reached)")
     add("--splits", metavar="FILE", help=shared.SPLITS_HELP)
     add("--impostors", metavar="SUFFIX", help=shared.IMPOSTORS_HELP)
-    add("--recipe", choices=known["recipes"], default="quick", help=RECIPE_HELP)
-    backbones = ", ".join([*known["backbones"], shared.OWN_CLASS])
+    add("--recipe", choices=RECIPES, default="quick", help=RECIPE_HELP)
+    backbones = ", ".join([*BACKBONES, shared.OWN_CLASS])
     add("--backbone", help=f"{backbones}, or a folder with pretrained weights")
     add("--width", type=int, help="the backbone's filters, or small-siamese's outputs")
     add(
@@ -71,8 +77,8 @@ def make_parser(method: str, known: dict[str, Any] | None = None) -> Parser:
     add("--coordinator", metavar="HOST:PORT", help="otherwise, process 0's address")
     add("--processes", type=int, help="their number")
     add("--process-id", type=int, help="this one's number, from 0")
-    add_settings(parser, "the recipe", known["recipe"])
-    add_settings(parser, "the method", _flags_of_method(method, known))
+    add_settings(parser, "the recipe", Recipe().filled())
+    add_settings(parser, "the method", method_in_recipe(typed_kind(method), "quick"))
     return parser
 
 
@@ -81,27 +87,30 @@ def image_size(typed: str) -> tuple[int, int]:
     return int(width), int(height or width)
 
 
-def parse(arguments: list[str]) -> tuple[Parser, argparse.Namespace]:
-    for_help = not arguments or {"-h", "--help"} & set(arguments)
-    known = json.loads(STORED_CATALOGUE.read_bytes()) if for_help else catalogue()
+def parse_arguments(arguments: list[str]) -> tuple[Parser, argparse.Namespace]:
+    """The method's parser and its options, where typed flags override those of `--config`."""
     chooser = Parser("fsl-jax train", __doc__)
-    methods = f"{', '.join(known['methods'])}, or your own as {shared.OWN_CLASS}"
+    methods = f"{METHOD_NAMES}, or your own as {shared.OWN_CLASS}"
     chooser.add_argument("method", help=f"{methods}. train METHOD --help has its options")
     chooser.add_argument("--config", metavar="FILE.toml", help=CONFIG_HELP)
     finder = Parser("fsl-jax train", None, add_help=False)
     finder.add_argument("--config", type=Path)
     path = finder.parse_known_args(arguments)[0].config
-    stored = read_config(path) if path else {}
+    stored = {}
+    if path:
+        from fsl_jax.training.flag_files import read_flags
+
+        stored = read_flags(path)
     method, command = stored.pop("method", None), shlex.join(["fsl-jax", "train", *arguments])
     if method and arguments[0].startswith("-"):
         arguments = [str(method), *arguments]
     elif path and arguments[0].startswith("-"):
         raise InputError(f"{path} has no key method, so name one: fsl-jax train METHOD --config")
     typed = chooser.parse_args(arguments[:1], argparse.Namespace(command=command))
-    parser = make_parser(typed.method, known)
+    parser = make_parser(typed.method)
     if "--all-devices" in arguments:  # it overrides that key
         stored.pop("episodes-per-step", None)
-    earlier = as_arguments(stored, path, parser.flags, parser.switches)
+    earlier = _as_arguments(stored, path, parser)
     return parser, parser.parse_args([*earlier, *arguments[1:]], typed)
 
 
@@ -111,29 +120,24 @@ def run(options: argparse.Namespace) -> None:
     run_training(options)
 
 
-def catalogue() -> dict[str, Any]:
-    """The names and the flags that come from the library's classes."""
-    from fsl_jax.methods import METHODS
-    from fsl_jax.networks import BACKBONES
-    from fsl_jax.training import Recipe
-    from fsl_jax.training.named_recipes import RECIPES, named
-
-    methods = {name: flags_of(named(kind, "quick").method) for name, kind in METHODS.items()}
-    return {
-        "backbones": [*BACKBONES],
-        "recipes": [*RECIPES],
-        "recipe": flags_of(Recipe().filled()),
-        "methods": methods,
-    }
-
-
-def _flags_of_method(method: str, known: dict[str, Any]) -> list[Any]:
-    if method in known["methods"]:
-        return known["methods"][method]
-    from fsl_jax.cli.train_run import typed_kind
-
-    return flags_of(typed_kind(method)())
-
-
-if __name__ == "__main__":
-    STORED_CATALOGUE.write_text(json.dumps(catalogue()).replace("], [", "],\n[") + "\n")
+def _as_arguments(values: Mapping[str, Any], path: Path, parser: Parser) -> list[str]:
+    """The keys and values of a `--config` file, as the flags that they name."""
+    keys = [flag[2:] for flag in parser.flags if flag.startswith("--") and flag not in NOT_KEYS]
+    arguments = []
+    for key, value in values.items():
+        if key not in keys:
+            nearest = "".join(
+                f"; did you mean {k}?" for k in difflib.get_close_matches(key, keys, 1)
+            )
+            raise InputError(f"{path} has the key {key}, which is no flag of this method{nearest}")
+        is_switch = f"--{key}" in parser.switches
+        if isinstance(value, dict) or isinstance(value, bool) != is_switch:
+            wanted = "true or false" if is_switch else "a number or a text"
+            raise InputError(f"in {path}, {key} must be {wanted}, not {value!r}")
+        opposite = key.removeprefix("no-") if key.startswith("no-") else f"no-{key}"
+        if not is_switch:
+            items = value if isinstance(value, list) else [value]
+            arguments.append(f"--{key}={','.join(map(str, items))}")
+        elif value or opposite in keys:
+            arguments.append(f"--{key if value else opposite}")
+    return arguments

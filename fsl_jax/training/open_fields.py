@@ -1,4 +1,4 @@
-"""Filling what a recipe leaves open, to suit the method, the data and the first weights."""
+"""Filling the fields that a `Recipe` leaves open, to suit the method, the data and `init`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,8 +8,7 @@ from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.methods import Method
 from fsl_jax.models.backbones import name_of_network
 from fsl_jax.training.frozen_layers import uses_frozen_maps
-from fsl_jax.training.named_recipes import UNDISTORTED
-from fsl_jax.training.recipe import Recipe
+from fsl_jax.training.recipe import DEFAULTS, Recipe
 
 
 def suited_recipe(
@@ -22,70 +21,39 @@ def suited_recipe(
     *,
     fine_tuning: bool,
 ) -> Recipe:
-    """Each step changes `usual`, and what is `asked` wins over all of them."""
+    """`usual`, changed by each table of defaults.toml that applies, and then by what is `asked`."""
     usual = replace(usual.filled(), **method.recipe_hints)
-    if asked.filled(usual).optimiser == "sgd":  # the papers' values; its steps follow the gradient
-        usual = replace(usual, learning_rate=0.05, weight_decay=5e-4, clip=5.0)
+    adapters, photos = bool(asked.adapter_rank), not preprocessing.finds_ink
+    frozen_maps = uses_frozen_maps(method) and not adapters
+    tunes_weights = fine_tuning and not (adapters or frozen_maps)
+    large_backbone = tunes_weights and name_of_network(method.encoder) is not None
+    situations = {
+        "sgd": asked.filled(usual).optimiser == "sgd",
+        "adapters": adapters,
+        "impostors": bool(dataset.impostors),
+        "listed-pairs": dataset.from_pairs,
+        "unturnable": not dataset.turnable,
+        "photos": photos,
+        "photos-of-writing": photos and dataset.preprocessing.colour == "strokes",
+        "frozen-maps": frozen_maps,
+        "large-backbone": large_backbone,
+        "frozen-large-backbone": large_backbone and method.freeze_backbone,
+    }
+    for situation, holds in situations.items():
+        if holds:
+            usual = replace(usual, **DEFAULTS[situation])
 
-    if asked.adapter_rank:
-        usual = _for_adapters(usual)
-    if dataset.impostors:
-        usual = replace(usual, train_shot=1)
-    if dataset.impostors or dataset.from_pairs:
-        usual = replace(usual, chosen_on="pairs")
+    if frozen_maps:  # only the new layers learn
+        usual = replace(
+            usual, steps=max(1, usual.steps // 4), learning_rate=usual.learning_rate / 3
+        )
+    elif large_backbone:
+        usual = replace(usual, steps=max(1, usual.steps // 10), train_way=min(usual.train_way, 5))
+    elif tunes_weights:
+        usual = replace(usual, learning_rate=usual.learning_rate / 5)
 
     smallest = min(training_sizes.values())
     shot = max(1, min(usual.train_shot, smallest - 1))
     query = max(1, min(usual.train_query, smallest - (asked.train_shot or shot)))
     way = max(2, min(usual.train_way, len(training_sizes)))
-    usual = replace(usual, train_way=way, train_shot=shot, train_query=query)
-
-    if not dataset.turnable:
-        usual = replace(usual, orientations=1, group_share=0.0)
-    if not preprocessing.finds_ink:
-        is_writing = dataset.preprocessing.colour == "strokes"
-        usual = replace(usual, flip=not is_writing, shift=0.125, elastic=0.0, jitter=0.3)
-    if asked.adapter_rank:
-        usual = replace(usual, orientations=1)
-    elif uses_frozen_maps(method):
-        usual = _for_frozen_maps(usual)
-    elif fine_tuning and name_of_network(method.encoder):
-        usual = _for_large_backbone(usual, frozen=method.freeze_backbone)
-    elif fine_tuning:
-        usual = replace(usual, learning_rate=usual.learning_rate / 5)
-    return asked.filled(usual)
-
-
-def _for_adapters(usual: Recipe) -> Recipe:
-    return replace(
-        usual,
-        steps=240,
-        episodes_per_step=2,
-        train_way=10,
-        optimiser="adam",
-        learning_rate=1e-3,
-        weight_decay=0.0,
-        validations=3,
-    )
-
-
-def _for_frozen_maps(usual: Recipe) -> Recipe:
-    """New layers learn from nothing. With no distortion, each image's maps are computed once."""
-    steps, rate = max(1, usual.steps // 4), usual.learning_rate / 3
-    return UNDISTORTED.filled(
-        replace(usual, steps=steps, learning_rate=rate, orientations=1, validations=2)
-    )
-
-
-def _for_large_backbone(usual: Recipe, *, frozen: bool) -> Recipe:
-    """Few, small and gentle steps keep what the weights know."""
-    return replace(
-        usual,
-        steps=max(1, usual.steps // 10),
-        episodes_per_step=1,
-        train_way=min(usual.train_way, 5),
-        optimiser="adam",
-        learning_rate=1e-4 if frozen else 1e-5,
-        weight_decay=0.0,
-        validations=2,
-    )
+    return asked.filled(replace(usual, train_way=way, train_shot=shot, train_query=query))

@@ -1,6 +1,11 @@
-"""From a request to a run: what is asked for wins over `init`, and that over the named recipe."""
+"""Planning a run: deciding its method, recipe, task and preprocessing before anything is trained.
+
+The settings are layers, and a later one wins: the defaults, the named recipe, its table for the
+method, what suits the data and `init`, what the recipe fixes, and what the user asks for.
+"""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -25,12 +30,13 @@ from fsl_jax.settings import require_range, values_of
 from fsl_jax.system.files import PathLike
 from fsl_jax.training import checks, hosts, succession
 from fsl_jax.training.fine_tuning import with_network_of
-from fsl_jax.training.named_recipes import Named, named, shaped_like
+from fsl_jax.training.flag_files import TOP_LEVEL, SettingLayers, read_recipe
 from fsl_jax.training.open_fields import suited_recipe
 from fsl_jax.training.recipe import Recipe
 from fsl_jax.training.succession import Begun
 
 WRITING_HEIGHT = 140  # for a pretrained backbone, whose patches are large
+RECIPE_FIELDS = values_of(Recipe()).keys()
 
 
 class Plan(NamedTuple):
@@ -93,66 +99,114 @@ def plan(
     """
     begun = succession.begun_in(resuming)
     with hosts.together():
-        chosen = named(kind_of(method), recipe)
-        if begun.method and METHODS.get(begun.method["name"]) is type(chosen.method):
+        kind = kind_of(method)
+        layers, usual = _layers_of(kind, recipe), method_in_recipe(kind, recipe)
+        if begun.method and METHODS.get(begun.method["name"]) is kind:
             with suppress(InputError):  # of an encoder of the user's, which they name again
-                chosen = chosen._replace(method=rebuild(begun.method))
+                usual = rebuild(begun.method)
         task, sides = EpisodeShape(way, shot, 1 if query is None else query), _sides(image_size)
         start = _initial_model(init, backbone)
-        if chosen.fine_tunes and not start:
+        if (first := layers[TOP_LEVEL].get("fine_tunes")) and not start:
             raise InputError(
-                f"this method's {recipe} recipe only fine-tunes: train {chosen.fine_tunes} with "
+                f"this method's {recipe} recipe only fine-tunes: train {first} with "
                 f"the same recipe first, and give that run as {argument('init')}"
             )
-        network, asked = _settled(chosen, settings, start, backbone, width)
+        network, asked = _settled(usual, settings, start, backbone, width)
 
         data = dataset if isinstance(dataset, Dataset) else dataset()
         is_of_ink = colour in ("ink", "strokes") or data.preprocessing.finds_ink
-        if chosen.on_photos and not (start or backbone or is_of_ink):
-            settings = {**chosen.on_photos, **settings}
+        if layers["on-photos"] and not (start or backbone or is_of_ink):
+            settings = layers["on-photos"] | settings
             start = _initial_model(None, backbone := settings.pop("backbone"))
-            network, asked = _settled(chosen, settings, start, backbone, width)
-        usual = usual_preprocessing(data, start, begun)
-        if usual.colour == "ink" and not (start or usual.width):
-            usual = dataclasses.replace(usual, size=chosen.drawing_size)
-        preprocessing = dataclasses.replace(
-            usual, **sides, colour=colour or usual.colour, framing=framing or usual.framing
-        )
-        split_seed = begun.split_seed if split_seed is None else split_seed
-        if query is None:
-            task = with_most_queries(task, data, split_seed)
-        request = Plan(network, data, asked, task, preprocessing, start, seed, split_seed)
-        as_paper = recipe == "paper"
-        return completed(
-            request, shaped_like(chosen.usual, task) if as_paper else chosen.usual, begun
+            network, asked = _settled(usual, settings, start, backbone, width)
+        style = {name: value for name, value in [("colour", colour), ("framing", framing)] if value}
+        return resolve_plan(
+            network,
+            data,
+            asked,
+            begun,
+            task=task,
+            fits_queries=query is None,
+            preprocessing=sides | style,
+            init=start,
+            seed=seed,
+            split_seed=split_seed,
+            layers=layers,
         )
 
 
-def completed(request: Plan, usual: Recipe, begun: Begun) -> Plan:
-    """With every field of the recipe filled in, and the method told of its classes."""
-    method, dataset = with_network_of(request.method, request.init), request.dataset
-    sizes = dataset.sizes_of(split_classes(dataset, request.task.way, request.split_seed)["train"])
+def resolve_plan(
+    method: Method,
+    dataset: Dataset,
+    asked: Recipe,
+    begun: Begun,
+    *,
+    task: EpisodeShape,
+    fits_queries: bool,
+    preprocessing: Mapping[str, Any],
+    init: Encoder | None,
+    seed: int,
+    split_seed: int | None,
+    layers: SettingLayers | None = None,
+) -> Plan:
+    """Fill in all that a request leaves open. Both `plan` and `train` end here.
+
+    `preprocessing` has the fields that the user gave, and `layers` is the named recipe, if any.
+    With `fits_queries`, the task gets as many queries as the data allow.
+    """
+    layers = layers or defaultdict(dict)
+    split_seed = begun.split_seed if split_seed is None else split_seed
+    splits = split_classes(dataset, task.way, split_seed)
+    if fits_queries:
+        measured = dataset.sizes_of(splits["val"] + splits["test"])
+        task = dataclasses.replace(task, query=most_queries(measured, task.shot))
+    usual = _usual_preprocessing(dataset, init, begun, layers["on-drawings"].get("image_size"))
+    prepared = dataclasses.replace(usual, **preprocessing)
+    method, sizes = with_network_of(method, init), dataset.sizes_of(splits["train"])
     recipe = suited_recipe(
-        request.recipe.filled(begun.recipe),
-        usual,
+        asked.filled(Recipe(**layers["fixed"])).filled(begun.recipe),
+        _usual_recipe(layers, task),
         method,
         sizes,
-        request.preprocessing,
+        prepared,
         dataset,
-        fine_tuning=request.init is not None,
+        fine_tuning=init is not None,
     )
-    checks.require_sound(method, recipe, dataset, request.preprocessing, request.init)
+    checks.require_sound(method, recipe, dataset, prepared, init)
     method = method.for_training_classes(len(sizes) * recipe.orientations)
-    return request._replace(method=method, recipe=recipe)
+    return Plan(method, dataset, recipe, task, prepared, init, seed, split_seed)
 
 
-def usual_preprocessing(dataset: Dataset, init: Encoder | None, begun: Begun) -> Preprocessing:
-    """A run goes on as it began, although a later release may judge its images otherwise."""
-    usual, earlier = (init or dataset).preprocessing, begun.preprocessing
-    if earlier:
-        return earlier
-    if isinstance(init, Backbone) and dataset.preprocessing.colour == "strokes":
+def method_in_recipe(kind: type[Method], recipe: str) -> Method:
+    """The method with the network and the settings that a named recipe gives it."""
+    values = _layers_of(kind, recipe)[TOP_LEVEL]
+    encoder = _encoder(kind().encoder, values.get("backbone"), values.get("width"))
+    own = values.keys() - RECIPE_FIELDS - {"backbone", "width", "fine_tunes"}
+    return kind(encoder=encoder, **{name: values[name] for name in own})
+
+
+def _layers_of(kind: type[Method], recipe: str) -> SettingLayers:
+    names = {each: name for name, each in METHODS.items()}
+    return read_recipe(recipe, names.get(kind))
+
+
+def _usual_recipe(layers: SettingLayers, task: EpisodeShape) -> Recipe:
+    """The named recipe's values for this task, before they are fitted to the data."""
+    values = {name: value for name, value in layers[TOP_LEVEL].items() if name in RECIPE_FIELDS}
+    values |= {name: getattr(task, field) for name, field in layers["from-task"].items()}
+    return Recipe(**values | layers[f"{task.way}-way-{task.shot}-shot"])
+
+
+def _usual_preprocessing(
+    dataset: Dataset, init: Encoder | None, begun: Begun, drawing_size: int | None
+) -> Preprocessing:
+    """A resumed run keeps its own, although a later release may judge its images otherwise."""
+    is_writing = dataset.preprocessing.colour == "strokes"
+    if isinstance(init, Backbone) and is_writing and not begun.preprocessing:
         return Preprocessing(WRITING_HEIGHT, "strokes", width=2 * WRITING_HEIGHT)
+    usual = begun.preprocessing or (init or dataset).preprocessing
+    if drawing_size and usual.colour == "ink" and not (init or usual.width):
+        return dataclasses.replace(usual, size=drawing_size)
     return usual
 
 
@@ -164,12 +218,6 @@ def _sides(image_size: int | tuple[int, int] | None) -> dict[str, Any]:
     for side in (width, height):
         require_range("image_size", side, 8, 1024)
     return {"size": height, "width": None if width == height else width}
-
-
-def with_most_queries(task: EpisodeShape, dataset: Dataset, split_seed: int) -> EpisodeShape:
-    splits = split_classes(dataset, task.way, split_seed)
-    sizes = dataset.sizes_of(splits["val"] + splits["test"])
-    return dataclasses.replace(task, query=most_queries(sizes, task.shot))
 
 
 def kind_of(method: str | type[Method]) -> type[Method]:
@@ -184,16 +232,15 @@ def kind_of(method: str | type[Method]) -> type[Method]:
 
 
 def _settled(
-    chosen: Named,
+    method: Method,
     settings: Mapping[str, Any],
     init: Encoder | None,
     backbone: PathLike | type | None,
     width: int | None,
 ) -> tuple[Method, Recipe]:
     """Each of `settings` goes to the one that has such a field."""
-    method = chosen.method
     of_method = {field.name for field in dataclasses.fields(method)}
-    if unknown := settings.keys() - of_method - values_of(Recipe()).keys():
+    if unknown := settings.keys() - of_method - RECIPE_FIELDS:
         raise InputError(f"{min(unknown)} is a field of neither {type(method).__name__} nor Recipe")
     for_method = {name: value for name, value in settings.items() if name in of_method}
     recipe = Recipe(**{name: value for name, value in settings.items() if name not in of_method})
@@ -206,7 +253,7 @@ def _settled(
             f"{argument('freeze_backbone')} needs weights: give {argument('init')}, "
             f"or a pretrained {argument('backbone')}"
         )
-    return method, recipe.filled(chosen.fixed)
+    return method, recipe
 
 
 def _initial_model(

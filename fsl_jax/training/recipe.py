@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 from fsl_jax.augment import Augmentation
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.settings import check_settings, setting, values_of
+from fsl_jax.training.flag_files import TOP_LEVEL, read_defaults
 
+DEFAULTS = read_defaults()
 Open: TypeAlias = Any  # None, which a recipe that has been filled in never holds
 
 
@@ -79,7 +81,7 @@ class Recipe:
     def filled(self, others: "Recipe | None" = None) -> "Recipe":
         """What it leaves out comes from `others`, by default the values that suit Omniglot."""
         given = {name: value for name, value in values_of(self).items() if value is not None}
-        return dataclasses.replace(others or USUAL, **given)
+        return dataclasses.replace(others or Recipe(**DEFAULTS[TOP_LEVEL]), **given)
 
     @property
     def shape(self) -> EpisodeShape:
@@ -94,29 +96,3 @@ class Recipe:
         return Augmentation(
             whole.affine, whole.shift, whole.elastic, whole.flip, whole.crop, whole.jitter
         )
-
-
-USUAL = Recipe(
-    steps=2000,
-    episodes_per_step=2,
-    train_way=24,
-    train_shot=1,
-    train_query=2,
-    orientations=8,
-    group_share=0.5,
-    affine=0.13,
-    shift=0.04,
-    elastic=0.04,
-    flip=False,
-    optimiser="muon",
-    learning_rate=6e-3,
-    schedule="linear",
-    weight_decay=0.1,
-    clip=0.5,
-    precision="float32",
-    validations=8,
-    crop=0.0,
-    jitter=0.0,
-    adapter_rank=0,
-    chosen_on="episodes",
-)

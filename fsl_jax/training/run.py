@@ -28,7 +28,7 @@ from fsl_jax.training.config import FROM_PYTHON, write_config
 from fsl_jax.training.fine_tuning import origin_name
 from fsl_jax.training.loop import Loop, StepReport
 from fsl_jax.training.outcome import Outcome
-from fsl_jax.training.planning import Plan, completed, usual_preprocessing, with_most_queries
+from fsl_jax.training.planning import Plan, resolve_plan
 from fsl_jax.training.preparation import Prepared, prepare
 from fsl_jax.training.recipe import Recipe
 from fsl_jax.training.update import Optimiser
@@ -69,11 +69,18 @@ def train(
     """
     begun = succession.begun_in(out if options.get("resume") else None)
     with hosts.together():
-        split_seed = begun.split_seed if split_seed is None else split_seed
-        task = task or with_most_queries(USUAL_TASK, dataset, split_seed)
-        preprocessing = preprocessing or usual_preprocessing(dataset, init, begun)
-        request = Plan(method, dataset, recipe, task, preprocessing, init, seed, split_seed)
-        plan = completed(request, Recipe(), begun)
+        plan = resolve_plan(
+            method,
+            dataset,
+            recipe,
+            begun,
+            task=task or USUAL_TASK,
+            fits_queries=task is None,
+            preprocessing=vars(preprocessing) if preprocessing else {},
+            init=init,
+            seed=seed,
+            split_seed=split_seed,
+        )
     return run_plan(plan, out, **options)
 
 

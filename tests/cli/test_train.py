@@ -7,7 +7,7 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 from fsl_jax import load_model
-from fsl_jax.cli.train import STORED_CATALOGUE, catalogue, parse
+from fsl_jax.cli.train import parse_arguments
 from fsl_jax.cli.train_run import plan_of
 from fsl_jax.methods import METHODS
 from fsl_jax.reports.progress import Meter
@@ -146,15 +146,17 @@ def test_init_starts_from_a_models_weights_and_can_freeze_its_backbone(
 
 def test_the_paper_recipe_is_the_authors_schedule():
     flags = ["--recipe", "paper", "--way", "20", "--shot", "1", "--data", "glyphs"]
-    request = plan_of(parse(["relation", *flags])[1])
+    request = plan_of(parse_arguments(["relation", *flags])[1])
     recipe = request.recipe
     assert (recipe.train_way, recipe.train_shot, recipe.train_query) == (20, 1, 10)
     assert (recipe.steps, recipe.learning_rate, recipe.clip) == (1_000_000, 1e-3, 0.5)
     assert (request.method.shot_pooling, request.method.criterion) == ("sum", "mse")
 
 
-def test_the_help_is_made_from_a_current_catalogue():
-    assert json.loads(STORED_CATALOGUE.read_text()) == catalogue(), "python -m fsl_jax.cli.train"
+def test_the_help_names_every_method(capsys):
+    with pytest.raises(SystemExit):
+        parse_arguments(["--help"])
+    assert f"{', '.join(METHODS)}, or your own" in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.mark.slow

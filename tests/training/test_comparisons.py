@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import sem, t, ttest_ind
 
 from fsl_jax import load_model
-from fsl_jax.cli.train import parse
+from fsl_jax.cli.train import parse_arguments
 from fsl_jax.cli.train_run import plan_of
 from fsl_jax.methods.description import describe
 from tests.helpers import ROOT, TINY, assert_identical
@@ -115,11 +115,11 @@ def test_a_runs_own_file_plans_the_same_run_and_flags_override_it(tiny_run, tmp_
         ["--config", str(tiny_run / "config.toml")],
         read(tiny_run, "run.json")["settings"],
     )
-    again = plan_of(parse(job)[1])
+    again = plan_of(parse_arguments(job)[1])
     assert describe(again.method) == stored["method"]
     for part in ("recipe", "task", "preprocessing"):
         assert dataclasses.asdict(getattr(again, part)) == stored[part]
-    changed = plan_of(parse(["relation", "--steps", "7", *job, "--no-joint-norm"])[1])
+    changed = plan_of(parse_arguments(["relation", "--steps", "7", *job, "--no-joint-norm"])[1])
     assert (changed.recipe.steps, changed.method.joint_norm) == (7, False)
 
 
@@ -141,7 +141,9 @@ def test_a_mistake_in_a_file_is_named(refusal, tmp_path, content, cause):
 
 def test_every_file_of_our_tables_parses():
     files = sorted(ROOT.glob("experiments/configs/*.toml"))
-    assert len(files) > 10 and all(parse(["--config", str(file)])[1].out for file in files)
+    assert len(files) > 10 and all(
+        parse_arguments(["--config", str(file)])[1].out for file in files
+    )
 
 
 @pytest.mark.slow

@@ -15,7 +15,6 @@ from fsl_jax.models.backbones import published_shapes
 from fsl_jax.networks import DinoV2Small
 from fsl_jax.training import Recipe
 from fsl_jax.training.frozen_layers import FrozenLayers
-from fsl_jax.training.named_recipes import UNDISTORTED
 from tests.helpers import assert_close, assert_identical, count_embedded, noise, write_textures
 
 
@@ -50,7 +49,8 @@ def test_the_merged_backbone_gives_what_the_adapters_gave():
         return jax.tree.map(lambda leaf: 0.3 * noise(*leaf.shape, seed=next(seeds)), tree)
 
     start = Backbone(network, filled(published_shapes(network, preprocessing)), preprocessing)
-    frozen = FrozenLayers.of(start, UNDISTORTED.filled(Recipe(adapter_rank=2)), 3, None)
+    undistorted = Recipe(adapter_rank=2, affine=0.0, shift=0.0, elastic=0.0)
+    frozen = FrozenLayers.of(start, undistorted, 3, None)
     pixels = np.random.default_rng(0).integers(0, 256, (3, 8, 12, 3), np.uint8)
     cached = frozen.activations(ImageSet(pixels, ("a",), np.array([3])), 0)[:, 0].astype(np.float32)
     method = Prototypical(frozen.rest)

@@ -14,7 +14,6 @@ from fsl_jax.methods import MAML, Prototypical, Relation
 from fsl_jax.methods.description import describe, differences
 from fsl_jax.networks import Conv4, DinoV2Small
 from fsl_jax.training import Recipe, plan, run, succession, train
-from fsl_jax.training.named_recipes import named
 from tests.helpers import ROOT, assert_identical, texture
 
 TASK = EpisodeShape(3, 2, 2)
@@ -66,7 +65,7 @@ def test_a_recipe_that_only_fine_tunes_asks_for_its_start_and_keeps_its_rate(tex
     init = Model(start.method, {}, start.preprocessing)
     found = plan(name, textures, "cifar", way=3, shot=2, init=init, train_shot=1)
     assert found.method.encoder == start.method.encoder
-    assert found.recipe.learning_rate == named(type(found.method), "cifar").fixed.learning_rate
+    assert found.recipe.learning_rate == {"maml": 1e-4, "r2d2": 3e-4}[name]
 
 
 def test_an_older_maml_run_is_known_to_have_trained_without_the_later_settings():
