@@ -41,7 +41,7 @@ def test_generic_code_knows_no_particular_method():
     generic = ("training", "evaluation", "models", "jobs", "labelling", "reports")
     ours = {kind.__name__ for kind in METHODS.values()}
     named = {a[-1] for a, b in imports() if a[1] in generic and b[-1] in ours}
-    assert named == {"named_recipes.py"}
+    assert named == set()
 
 
 def test_data_needs_no_jax_and_a_researcher_pays_nothing_for_labelling():

@@ -87,7 +87,7 @@ def _dispatch(arguments: list[str]) -> None:
     name = parser.parse_args(arguments[:1]).command
     command = import_module(f"fsl_jax.cli.{name}")
     if name == "train":  # its flags depend on the method
-        parser, options = command.parse(arguments[1:])
+        parser, options = command.parse_arguments(arguments[1:])
     else:
         parser = command.make_parser()
         options = parser.parse_intermixed_args(arguments[1:])
