@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt8
 
 from fsl_jax.augment import Augmentation, augment, orient
-from fsl_jax.errors import InputError
+from fsl_jax.impostor_sampling import add_impostor_rows, sample_impostor_indices
 from fsl_jax.settings import require_range
 
 __all__ = [
@@ -157,16 +157,34 @@ def sample_with_classes(
         index_key, bank.counts, bank.groups, shape, orientations, group_share
     )
     classes = jnp.searchsorted(jnp.cumsum(bank.counts), indices[:, 0], side="right")
-    if bank.impostors is not None:
-        if shape.shot > 1:
-            raise InputError("an episode with impostors has one shot, as each of them stands alone")
-        drawn = _impostors_of(jax.random.fold_in(index_key, 1), bank, classes, shape.query)
-        indices = jnp.concatenate([indices, drawn], axis=1)
-    stored = bank.images if isinstance(bank.images, HostImages) else jnp.asarray(bank.images)
+    numbers = turns * len(bank.counts) + classes
+    load = partial(_load_images, augment_key, bank.images, turns, orientations, augmentation)
+    if bank.impostors is None:
+        return split_episode(load(indices), shape.shot), numbers
+
+    impostor_key = jax.random.fold_in(index_key, 1)
+    drawn = sample_impostor_indices(impostor_key, bank.counts, bank.impostors, classes, shape.query)
+    images = load(jnp.concatenate([indices, drawn], axis=1))
+    genuine, impostors = jnp.split(images, [shape.shot + shape.query], axis=1)
+    episode = split_episode(genuine, shape.shot)
+    support, numbers = add_impostor_rows(episode.support, numbers, impostors)
+    return episode._replace(support=support), numbers
+
+
+def _load_images(
+    key: PRNGKeyArray,
+    images: Array | HostImages,
+    turns: Int[Array, " way"],
+    orientations: int,
+    augmentation: Augmentation | Augment,
+    indices: Int[Array, "way images"],
+) -> Float[Array, "way images s s c"]:
+    """The images at `indices` as floats, with each row turned as a whole and each one distorted."""
+    stored = images if isinstance(images, HostImages) else jnp.asarray(images)
     flips = isinstance(augmentation, Augmentation) and augmentation.flip
     if isinstance(augmentation, Augmentation):
         augmentation = partial(augment, augmentation=augmentation)
-    keys = jax.random.split(augment_key, indices.shape)
+    keys = jax.random.split(key, indices.shape)
 
     def oriented(images: Array) -> Array:
         return jax.vmap(jax.vmap(orient, (0, None)))(images, turns) if orientations > 1 else images
@@ -175,25 +193,7 @@ def sample_with_classes(
         return jax.vmap(jax.vmap(augmentation))(keys, to_float(images))
 
     # A flip after a quarter turn would give the opposite turn, which is another class.
-    images = oriented(distorted(stored[indices])) if flips else distorted(oriented(stored[indices]))
-    own, impostors = jnp.split(images, [shape.shot + shape.query], axis=1)
-    episode, numbers = split_episode(own, shape.shot), turns * len(bank.counts) + classes
-    if bank.impostors is None:
-        return episode, numbers
-    support = jnp.concatenate([episode.support, jax.lax.collapse(impostors, 0, 2)[:, None]])
-    numbers = jnp.pad(numbers, (0, len(support) - shape.way), constant_values=-1)
-    return episode._replace(support=support), numbers
-
-
-def _impostors_of(key: PRNGKeyArray, bank: ImageBank, classes: Array, count: int) -> Array:
-    """A class that has none gets those of any class."""
-    sizes, first = jnp.asarray(bank.impostors), jnp.sum(bank.counts)
-    starts, lacking = (first + jnp.cumsum(sizes) - sizes)[classes], sizes[classes] == 0
-    starts, sizes = (
-        jnp.where(lacking, first, starts),
-        jnp.where(lacking, sizes.sum(), sizes[classes]),
-    )
-    return starts[:, None] + jax.random.randint(key, (len(classes), count), 0, sizes[:, None])
+    return oriented(distorted(stored[indices])) if flips else distorted(oriented(stored[indices]))
 
 
 def split_episode(by_class: Float[Array, "way images *feature"], shot: int) -> Episode:
