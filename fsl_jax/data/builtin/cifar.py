@@ -1,14 +1,13 @@
 """CIFAR-FS: CIFAR-100 (Krizhevsky, 2009) in the class split of Bertinetto et al. (2019)."""
 
 import hashlib
-import os
 import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from fsl_jax.data.builtin.downloads import UnreachableError, download
+from fsl_jax.data.builtin.downloads import fetch, location
 from fsl_jax.data.dataset import Dataset
 from fsl_jax.data.decoded_cache import cache_folder, cached
 from fsl_jax.data.image_set import ImageSet, read_classes
@@ -38,8 +37,8 @@ def split_of(name: str) -> str:
 
 
 def open_cifar_fs() -> Dataset:
-    everything = cached(f"{NAME}-{SHA256[:12]}", NATIVE, lambda: _unpacked(_archive()))
-    by_class = np.split(everything.images, everything.counts.cumsum()[:-1])
+    everything = cached(f"{NAME}-{SHA256[:12]}", NATIVE, lambda: [_unpacked(_archive())])
+    by_class = np.split(np.asarray(everything.images), everything.counts.cumsum()[:-1])
     classes = {name: list(images) for name, images in zip(everything.names, by_class, strict=True)}
 
     def read(names: Sequence[str], preprocessing: Preprocessing) -> ImageSet:
@@ -54,16 +53,10 @@ def open_cifar_fs() -> Dataset:
 
 
 def _archive() -> Path:
-    place = os.environ.get(VARIABLE) or OFFICIAL_URL
-    if not place.startswith(("http://", "https://")):
-        return Path(place).expanduser() / ARCHIVE
-    target = cache_folder() / ARCHIVE
-    try:
-        if not target.exists():
-            download(f"{place.rstrip('/')}/{ARCHIVE}", SIZE, SHA256, target)
-    except UnreachableError as error:
-        raise UnreachableError(f"{error}. {HOW_TO_SUPPLY}") from error
-    return target
+    place = location(VARIABLE, OFFICIAL_URL)
+    if isinstance(place, Path):
+        return place / ARCHIVE
+    return fetch(place + ARCHIVE, SIZE, SHA256, cache_folder() / ARCHIVE, HOW_TO_SUPPLY)
 
 
 def _unpacked(path: Path) -> ImageSet:

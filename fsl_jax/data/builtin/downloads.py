@@ -1,6 +1,7 @@
 """The one downloader. It alone decides whether a file can be reached."""
 
 import hashlib
+import os
 import re
 from pathlib import Path
 
@@ -15,6 +16,23 @@ BUSY = (408, 429, 500, 502, 503, 504)
 
 class UnreachableError(InputError):
     """The server could not be reached, or would not give the file."""
+
+
+def location(variable: str, official_url: str) -> Path | str:
+    """The folder or URL prefix that this environment variable names, or else the official one."""
+    place = os.environ.get(variable) or official_url
+    is_url = place.startswith(("http://", "https://"))
+    return place.rstrip("/") + "/" if is_url else Path(place).expanduser()
+
+
+def fetch(url: str, size: int, sha256: str, target: Path, how_to_supply: str) -> Path:
+    """`target`, which is downloaded if it is missing."""
+    try:
+        if not target.exists():
+            download(url, size, sha256, target)
+    except UnreachableError as error:
+        raise UnreachableError(f"{error}. {how_to_supply}") from error
+    return target
 
 
 def download(url: str, size: int, sha256: str, target: Path) -> None:

@@ -43,9 +43,9 @@ def open_glyphs() -> Dataset:
     splits = {s: [name for name in numbers if numbers[name][0] in ALPHABETS[s]] for s in ALPHABETS}
 
     def read(names: Sequence[str], preprocessing: Preprocessing) -> ImageSet:
-        def draw_all() -> ImageSet:
+        def draw_all() -> list[ImageSet]:
             drawn = {name: draw_character(*numbers[name]) for name in numbers}
-            return read_classes(drawn, preprocessing)
+            return [read_classes(drawn, preprocessing)]
 
         everything = cached("glyphs", preprocessing, draw_all)
         return dataclasses.replace(everything.select(names), orientations=4)

@@ -5,14 +5,15 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-from fsl_jax.data.builtin.omniglot_archives import Archive, download_archive, location
+from fsl_jax.data.builtin.downloads import fetch, location
+from fsl_jax.data.builtin.omniglot_archives import HOW_TO_SUPPLY, OFFICIAL_URL, VARIABLE
 from fsl_jax.data.decoded_cache import cache_folder
 from fsl_jax.data.images.reading import ImageFile
 from fsl_jax.data.sources.trees import open_zip
 from fsl_jax.errors import InputError
 
 NAME = "all_runs.zip"
-ARCHIVE = Archive(800, 352_787, "437c1eeab0af8484112e1b4cc0f3d541ec727f7c47b9b202da738af9dfd6c325")
+SIZE, SHA256 = 352_787, "437c1eeab0af8484112e1b4cc0f3d541ec727f7c47b9b202da738af9dfd6c325"
 RUNS = 20
 
 
@@ -41,9 +42,8 @@ def read_runs() -> list[list[Trial]]:
 
 
 def _find() -> Path:
-    place = location()
+    place = location(VARIABLE, OFFICIAL_URL)
     if isinstance(place, Path):
         return place / NAME
     target = cache_folder() / "omniglot" / NAME
-    download_archive(f"{place}one-shot-classification/{NAME}", ARCHIVE, target)
-    return target
+    return fetch(f"{place}one-shot-classification/{NAME}", SIZE, SHA256, target, HOW_TO_SUPPLY)

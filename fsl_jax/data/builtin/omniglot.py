@@ -47,7 +47,7 @@ def open_omniglot(name: str) -> Dataset:
         return cached(
             f"omniglot-{archives.fingerprint}",
             preprocessing,
-            lambda: read_classes(archives.characters(), preprocessing),
+            lambda: [read_classes(archives.characters(), preprocessing)],
         )
 
     def read(names: Sequence[str], preprocessing: Preprocessing) -> ImageSet:

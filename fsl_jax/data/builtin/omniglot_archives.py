@@ -2,7 +2,6 @@
 
 import hashlib
 import importlib.util
-import os
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from fsl_jax.data.builtin.downloads import UnreachableError, download
+from fsl_jax.data.builtin.downloads import fetch, location
 from fsl_jax.data.decoded_cache import cache_folder
 from fsl_jax.data.images.reading import ImageFile
 from fsl_jax.data.sources.trees import open_zip
@@ -62,24 +61,8 @@ class Archives:
         return characters
 
 
-def location() -> Path | str:
-    """A folder, or a URL prefix."""
-    place = os.environ.get(VARIABLE) or OFFICIAL_URL
-    is_url = place.startswith(("http://", "https://"))
-    return place.rstrip("/") + "/" if is_url else Path(place).expanduser()
-
-
-def download_archive(url: str, archive: Archive, target: Path) -> None:
-    if target.exists():
-        return
-    try:
-        download(url, archive.size, archive.sha256, target)
-    except UnreachableError as error:
-        raise UnreachableError(f"{error}. {HOW_TO_SUPPLY}") from error
-
-
 def find_archives() -> Archives:
-    folder = location()
+    folder = location(VARIABLE, OFFICIAL_URL)
     if isinstance(folder, str):
         return Archives(folder, _fingerprint([archive.sha256 for archive in ARCHIVES.values()]))
     try:
@@ -106,7 +89,7 @@ def _installed(module: str) -> bool:
 def _download(prefix: str) -> Path:
     folder = cache_folder() / "omniglot"
     for name, archive in ARCHIVES.items():
-        download_archive(prefix + name, archive, folder / name)
+        fetch(prefix + name, archive.size, archive.sha256, folder / name, HOW_TO_SUPPLY)
     return folder
 
 

@@ -109,7 +109,7 @@ def test_a_damaged_archive_is_refused_before_training(archives, refusal, tmp_pat
 
 def test_a_damaged_cache_is_made_again(archives, tmp_path):
     assert_opens()
-    (cache,) = tmp_path.glob("tfds/fsl_jax/*.safetensors")
+    (cache,) = tmp_path.glob("tfds/fsl_jax/*.pixels")
     cache.write_bytes(cache.read_bytes()[:-9])
     assert_opens()
 
@@ -157,3 +157,11 @@ def test_a_missing_archive_says_how_to_supply_it(archives):
     shutil.rmtree(archives)
     with pytest.raises(InputError, match="set FSL_JAX_OMNIGLOT to"):
         open_dataset("omniglot")
+
+
+def test_each_width_and_framing_gets_its_own_pixels_from_the_cache(archives):
+    dataset = open_dataset("omniglot")
+    wide = [Preprocessing(16, "grey", framing, width=32) for framing in ("stretch", "pad")]
+    for preprocessing in 2 * [Preprocessing(16, "grey"), *wide]:
+        expected = np.stack([preprocessing.apply(image) for image in DRAWINGS])
+        assert_identical(dataset.read(SPLITS["test"], preprocessing).images, expected)
