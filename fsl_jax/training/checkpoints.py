@@ -30,7 +30,7 @@ class History:
     seconds: float = 0.0
 
 
-def save(folder: Path, step: int, arrays: Any, history: History) -> None:
+def save_checkpoint(folder: Path, step: int, arrays: Any, history: History) -> None:
     """Earlier checkpoints are removed only once this one is complete."""
     from orbax.checkpoint import args  # it takes a second, which the first step need not wait
 
@@ -53,7 +53,7 @@ def save(folder: Path, step: int, arrays: Any, history: History) -> None:
         ) from error
 
 
-def restore(folder: Path, like: Any) -> tuple[Any, History] | None:
+def restore_checkpoint(folder: Path, like: Any) -> tuple[Any, History] | None:
     """The latest sound checkpoint, or None if none was ever saved."""
     damaged: dict[Path, str] = {}
     for path in reversed(saved_in(folder)):

@@ -5,13 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
-import numpy as np
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from fsl_jax.data.dataset import Dataset, require_episodes
 from fsl_jax.data.images.preprocessing import Preprocessing
-from fsl_jax.episodes import EpisodeShape, HostImages, ImageBank
+from fsl_jax.episodes import EpisodeShape, ImageBank
 from fsl_jax.errors import InputError
 from fsl_jax.features import bytes_of
 from fsl_jax.methods import Method
@@ -90,20 +88,16 @@ def require_all_episodes(sizes: Sizes, recipe: Recipe, task: EpisodeShape) -> No
 def compile_within_memory(
     step: Any,
     state: TrainState,
+    bank: ImageBank,
     recipe: Recipe,
-    sizes: Sizes,
-    image: jax.ShapeDtypeStruct,
-    on_disk: HostImages | None,
-    impostors: Mapping[str, str],
+    images: int,
+    on_host: int,
 ) -> Any:
-    """The compiled step, if it fits beside the data. Nothing is allocated: `state` is shapes."""
-    counts = {split: sum(classes.values()) for split, classes in sizes.items()}
-    imitated = len(sizes["train"].keys() & impostors.keys())
-    by_class = jax.ShapeDtypeStruct((len(sizes["train"]) - imitated,), np.int32)
-    images = on_disk or jax.ShapeDtypeStruct((counts["train"], *image.shape), image.dtype)
-    bank = ImageBank(images, by_class, by_class, by_class if imitated else None)  # type: ignore[arg-type]
+    """The compiled step, if it fits beside the run's `images`, which take `on_host` bytes.
+
+    Nothing is allocated: `state` and the bank's images are only shapes.
+    """
     devices = episode_mesh(recipe.episodes_per_step).local_devices
-    on_host = 0 if on_disk else sum(counts.values()) * bytes_of(image)
 
     def require(on_device: int, what: str, advice: str) -> None:
         if own_memory := (devices[0].memory_stats() or {}).get("bytes_limit"):
@@ -112,7 +106,7 @@ def compile_within_memory(
         else:  # CPU devices each take their copy from the host's memory
             require_memory(on_host + len(devices) * on_device, what, advice)
 
-    what = f"{sum(counts.values()):,} images, with a copy on each of {len(devices)} device(s),"
+    what = f"{images:,} images, with a copy on each of {len(devices)} device(s),"
     require(bytes_of(bank), what, f"lower {argument('image_size')}, or use fewer images")
     on_host += HOST_STATES * bytes_of(state)
     levers = map(argument, ("episodes_per_step", "train_way", "image_size", "width"))

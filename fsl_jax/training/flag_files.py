@@ -43,12 +43,12 @@ def read_flags(path: Path) -> dict[str, Any]:
     return named
 
 
-def read_recipe(recipe: str, method: str | None) -> SettingLayers:
-    """A named recipe's layers, for one of the package's methods or for None, which is any other."""
+def read_recipe(recipe: str, method: str) -> SettingLayers:
+    """A named recipe's layers, for the method of this name, which needs no table of its own."""
     if recipe not in RECIPES:
         raise InputError(f"{argument('recipe')} must be one of {', '.join(RECIPES)}, not {recipe}")
     flags = read_flags(Path(__file__).with_name("recipes") / f"{recipe}.toml")
-    return _layers(flags, flags.get(method, {}) if method else {})
+    return _layers(flags, flags.get(method, {}))
 
 
 def read_defaults() -> SettingLayers:

@@ -16,9 +16,10 @@ from fsl_jax.methods.base import Metrics, Variables
 from fsl_jax.naming import argument
 from fsl_jax.system.memory import release_freed_memory
 from fsl_jax.system.signals import Interrupted, handled_by
-from fsl_jax.training import checkpoints, hosts, run_folder
-from fsl_jax.training.checkpoints import History
+from fsl_jax.training import hosts, run_folder
+from fsl_jax.training.checkpoints import History, restore_checkpoint, save_checkpoint
 from fsl_jax.training.recipe import Recipe
+from fsl_jax.training.run_folder import CHECKPOINTS
 from fsl_jax.training.sharding import episode_mesh, from_first_host, replicate, to_host
 from fsl_jax.training.update import TrainState
 
@@ -68,7 +69,7 @@ class Loop:
         return self._best, self._history
 
     def _restored(self, start: TrainState) -> TrainState:
-        if saved := checkpoints.restore(self.folder / run_folder.CHECKPOINTS, (start, self._best)):
+        if saved := restore_checkpoint(self.folder / CHECKPOINTS, (start, self._best)):
             (start, self._best), self._history = saved
         run_folder.write_metrics(self.folder, self._history.rows)
         return start
@@ -117,7 +118,7 @@ class Loop:
         self._history.seconds += now - self._saved_at
         self._saved_at = now
         arrays = _finite(to_host(state), done), self._best
-        checkpoints.save(self.folder / run_folder.CHECKPOINTS, done, arrays, self._history)
+        save_checkpoint(self.folder / CHECKPOINTS, done, arrays, self._history)
 
 
 def updates_per_call(recipe: Recipe) -> int:

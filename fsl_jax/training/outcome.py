@@ -50,7 +50,7 @@ class Outcome:
         return balanced(self.trials.genuine, self.trials.hardest)
 
 
-def measure(
+def outcome_of(
     model: Model,
     plan: Plan,
     by_split: Mapping[str, ImageSet],
@@ -58,6 +58,7 @@ def measure(
     episodes: int,
     seed: int,
 ) -> Outcome:
+    """Measure the model on the test classes, or on the validation ones if those are unread."""
     split = "test" if "test" in by_split else "val"
     dataset, task = plan.dataset, plan.task
     images = without_impostors(by_split[split], dataset.impostors)

@@ -18,7 +18,7 @@ from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.errors import InputError
 from fsl_jax.methods import METHODS, Method
-from fsl_jax.methods.description import rebuild
+from fsl_jax.methods.description import describe, rebuild
 from fsl_jax.models.backbones import PRETRAINED, Backbone
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.file import load_model
@@ -100,7 +100,8 @@ def plan(
     begun = succession.begun_in(resuming)
     with hosts.together():
         kind = kind_of(method)
-        layers, usual = _layers_of(kind, recipe), method_in_recipe(kind, recipe)
+        layers = read_recipe(recipe, describe(kind())["name"])
+        usual = method_in_recipe(kind, recipe)
         if begun.method and METHODS.get(begun.method["name"]) is kind:
             with suppress(InputError):  # of an encoder of the user's, which they name again
                 usual = rebuild(begun.method)
@@ -179,15 +180,10 @@ def resolve_plan(
 
 def method_in_recipe(kind: type[Method], recipe: str) -> Method:
     """The method with the network and the settings that a named recipe gives it."""
-    values = _layers_of(kind, recipe)[TOP_LEVEL]
+    values = read_recipe(recipe, describe(kind())["name"])[TOP_LEVEL]
     encoder = _encoder(kind().encoder, values.get("backbone"), values.get("width"))
     own = values.keys() - RECIPE_FIELDS - {"backbone", "width", "fine_tunes"}
     return kind(encoder=encoder, **{name: values[name] for name in own})
-
-
-def _layers_of(kind: type[Method], recipe: str) -> SettingLayers:
-    names = {each: name for name, each in METHODS.items()}
-    return read_recipe(recipe, names.get(kind))
 
 
 def _usual_recipe(layers: SettingLayers, task: EpisodeShape) -> Recipe:

@@ -10,9 +10,10 @@ import jax
 import numpy as np
 
 from fsl_jax.data.dataset import split_classes
-from fsl_jax.data.image_set import ImageSet, in_parts, take, without_impostors
+from fsl_jax.data.image_set import ImageSet, in_parts, take
 from fsl_jax.data.on_disk import is_too_large, read_through_disk
 from fsl_jax.episodes import Augment, HostImages, ImageBank
+from fsl_jax.features import bytes_of
 from fsl_jax.methods.base import Variables
 from fsl_jax.methods.description import describe
 from fsl_jax.models.seen_classes import unseen_classes
@@ -41,7 +42,7 @@ class Prepared(NamedTuple):
     whole: Callable[[Variables], Variables]
 
 
-def prepare(
+def prepare_run(
     plan: Plan,
     optimiser: Optimiser | None,
     augmentation: Augment | None,
@@ -68,17 +69,18 @@ def prepare(
     state_arguments = stepped, recipe, shape, optimiser, seed
 
     def compiled_for(sizes: checks.Sizes) -> Any:
-        genuine = {
-            split: {name: n for name, n in each.items() if name not in imitations}
-            for split, each in sizes.items()
-        }
+        genuine = {split: _genuine(each, impostors) for split, each in sizes.items()}
         checks.require_all_episodes(genuine, recipe, task)
+        counts = {split: sum(each.values()) for split, each in sizes.items()}
+        stored = jax.ShapeDtypeStruct((counts["train"], *stored_image.shape), stored_image.dtype)
+        bank = _bank(on_disk or stored, sizes["train"], impostors)
+        total = sum(counts.values())
+        on_host = 0 if on_disk else total * bytes_of(stored_image)
         state = fresh_state.eval_shape(*state_arguments)
-        arguments = step, state, recipe, sizes, stored_image, on_disk, impostors
-        return checks.compile_within_memory(*arguments)
+        return checks.compile_within_memory(step, state, bank, recipe, total, on_host)
 
     images: dict[str, ImageSet] = {}
-    read, on_disk, imitations = dataset.read, None, set(impostors.values())
+    read, on_disk = dataset.read, None
     if is_too_large(dataset, list(itertools.chain(*used.values())), preprocessing):
         read = partial(read_through_disk, dataset)
         if not frozen:
@@ -89,7 +91,7 @@ def prepare(
         compiled = compiled_for(found)  # unreadable files were skipped
     taught = images["train"]
     stored = frozen.activations(taught, seed) if frozen else on_disk or taught.images
-    bank = _bank(stored, taught, impostors)
+    bank = _bank(stored, taught.sizes, impostors)
     start = jax.device_get(fresh_state(*state_arguments))
     if init:
         variables = inherit(method, start.variables, init, with_network=not frozen)
@@ -112,10 +114,18 @@ def prepare(
     return Prepared(splits, images, bank, compiled, start, settings, whole)
 
 
-def _bank(stored: Any, images: ImageSet, impostors: Mapping[str, str]) -> ImageBank:
-    genuine, sizes = without_impostors(images, impostors), images.sizes
-    imitations = np.array([sizes.get(impostors.get(name, ""), 0) for name in genuine.names])
-    parts: list[Any] = [genuine.counts, genuine.groups, imitations if imitations.any() else None]
+def _genuine(sizes: Mapping[str, int], impostors: Mapping[str, str]) -> dict[str, int]:
+    """The sizes of the classes that imitate no other."""
+    imitations = set(impostors.values())
+    return {name: size for name, size in sizes.items() if name not in imitations}
+
+
+def _bank(stored: Any, sizes: Mapping[str, int], impostors: Mapping[str, str]) -> ImageBank:
+    """The bank of classes with these `sizes`. `stored` is their images, or only their shape."""
+    genuine = _genuine(sizes, impostors)
+    classes = ImageSet(stored, tuple(genuine), np.array([*genuine.values()]))
+    imitations = np.array([sizes.get(impostors.get(name, ""), 0) for name in genuine])
+    parts: list[Any] = [classes.counts, classes.groups, imitations if imitations.any() else None]
     return ImageBank(stored, *parts)
 
 

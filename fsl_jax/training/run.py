@@ -29,7 +29,7 @@ from fsl_jax.training.fine_tuning import origin_name
 from fsl_jax.training.loop import Loop, StepReport
 from fsl_jax.training.outcome import Outcome
 from fsl_jax.training.planning import Plan, resolve_plan
-from fsl_jax.training.preparation import Prepared, prepare
+from fsl_jax.training.preparation import Prepared, prepare_run
 from fsl_jax.training.recipe import Recipe
 from fsl_jax.training.update import Optimiser
 
@@ -129,7 +129,7 @@ def run_plan(
             if hosts.is_first():
                 succession.require_usable(folder, resume=resume, overwrite=overwrite)
         with hosts.together():
-            ready = prepare(plan, optimiser, augmentation, evaluation_seed, test)
+            ready = prepare_run(plan, optimiser, augmentation, evaluation_seed, test)
         with hosts.together():
             if hosts.is_first():
                 claimed.enter_context(run_folder.claim(folder))
@@ -150,7 +150,9 @@ def run_plan(
                 plan, ready, ready.whole(variables), command, history.best_step
             )
             save_model(model, place / MODEL_FILE)
-            tested = outcome.measure(model, plan, ready.images, history, episodes, evaluation_seed)
+            tested = outcome.outcome_of(
+                model, plan, ready.images, history, episodes, evaluation_seed
+            )
             run_folder.write_json(place / run_folder.RESULT, tested.result)
             outcome.draw(tested, plan, place / run_folder.PLOTS)
             succession.finish(folder, place)

@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import re
+import tomllib
 
 import jax
 import numpy as np
@@ -9,11 +11,13 @@ import optax
 import pytest
 
 from fsl_jax import Dataset, InputError, Model, Preprocessing, load_model, migrations, open_dataset
+from fsl_jax.cli.train import make_parser
 from fsl_jax.episodes import EpisodeShape
-from fsl_jax.methods import MAML, Prototypical, Relation
+from fsl_jax.methods import MAML, METHODS, Prototypical, Relation
 from fsl_jax.methods.description import describe, differences
 from fsl_jax.networks import Conv4, DinoV2Small
 from fsl_jax.training import Recipe, plan, run, succession, train
+from fsl_jax.training.flag_files import RECIPES
 from tests.helpers import ROOT, assert_identical, texture
 
 TASK = EpisodeShape(3, 2, 2)
@@ -33,7 +37,7 @@ def decided(monkeypatch, textures, tmp_path):
         raise InputError(plan)
 
     def decided(method, recipe, **options):
-        monkeypatch.setattr(run, "prepare", stop)
+        monkeypatch.setattr(run, "prepare_run", stop)
         with pytest.raises(InputError) as caught:
             train(method, textures, recipe, out=tmp_path, task=TASK, **options)
         return caught.value.args[0]
@@ -138,3 +142,24 @@ def test_a_resumed_run_keeps_the_seeds_that_it_began_with(textures, tmp_path):
     (tmp_path / "run.json").write_text(json.dumps(stored))
     assert plan("relation", textures, way=3, shot=2, seed=3, resuming=tmp_path).split_seed == 3
     assert succession.begun_in(tmp_path).evaluation_seed == 3
+
+
+def test_every_key_of_a_named_recipe_is_a_flag_of_its_method():
+    """A misspelt table would otherwise be passed over in silence."""
+    layers = {"fixed", "from-task", "on-drawings", "on-photos"}
+
+    def check(table, flags, tables):
+        for key, value in table.items():
+            if not isinstance(value, dict):
+                assert key == "fine-tunes" or f"--{key}" in flags
+            elif key in tables & METHODS.keys():
+                check(value, make_parser(key).flags, layers)
+            else:
+                assert key in tables or re.fullmatch(r"\d+-way-\d+-shot", key)
+                check(value, flags, set())
+
+    files = sorted(ROOT.glob("fsl_jax/training/recipes/*.toml"))
+    assert [file.stem for file in files] == sorted(RECIPES)
+    common = set.intersection(*(set(make_parser(method).flags) for method in METHODS))
+    for file in files:
+        check(tomllib.loads(file.read_text()), common, layers | METHODS.keys())

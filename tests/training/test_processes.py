@@ -9,7 +9,7 @@ import pytest
 
 from fsl_jax import load_model
 from fsl_jax.reports.progress import Meter
-from fsl_jax.training import checkpoints, loop
+from fsl_jax.training import loop
 from tests.helpers import AT_STEP, TINY, assert_identical, finish, metrics_of
 
 # Step 20's checkpoint is complete. The next has its arrays written, but is not yet committed.
@@ -86,7 +86,7 @@ def test_state_is_saved_by_the_clock_between_validations(cli, drawings, tmp_path
         Meter, "update", lambda _, done, *__, **___: setattr(clock, "now", 4 * done)
     )
     monkeypatch.setattr(loop, "updates_per_call", lambda recipe: 1)
-    monkeypatch.setattr(checkpoints, "save", lambda _, step, *__: steps.append(step))
+    monkeypatch.setattr(loop, "save_checkpoint", lambda _, step, *__: steps.append(step))
     assert cli("train", "relation", "--data", drawings, *TINY, "--out", tmp_path)[0] == 0
     assert steps == [7, 14, 20, 27, 34, 40]
 
