@@ -27,7 +27,7 @@ def make_parser(method: str) -> Parser:
     from fsl_jax.cli.train_run import typed_kind
     from fsl_jax.networks import BACKBONES
     from fsl_jax.training import Recipe
-    from fsl_jax.training.flag_files import RECIPES
+    from fsl_jax.training.flag_files import RECIPES, read_recipe
     from fsl_jax.training.planning import method_in_recipe
 
     parser = Parser(
@@ -78,7 +78,8 @@ def make_parser(method: str) -> Parser:
     add("--processes", type=int, help="their number")
     add("--process-id", type=int, help="this one's number, from 0")
     add_settings(parser, "the recipe", Recipe().filled())
-    add_settings(parser, "the method", method_in_recipe(typed_kind(method), "quick"))
+    defaults = method_in_recipe(typed_kind(method), read_recipe("quick", method))
+    add_settings(parser, "the method", defaults)
     return parser
 
 

@@ -1,4 +1,4 @@
-"""The work of `train`, apart from its flags so that `--help` waits for no import."""
+"""Carrying out `fsl-jax train`: joining the hosts, planning the run, and showing its progress."""
 
 import argparse
 import itertools

@@ -7,7 +7,7 @@ fitted to the data. Its tables are further layers of values:
     from-task      each names the field of the task whose value it takes
     5-way-1-shot   and the like: for that task
     on-drawings    the `image-size` of drawings, unless the run starts from a model
-    on-photos      given for the user on photos, unless they name a backbone or a model
+    on-photos      for photos, unless a backbone or a model is named; only the user's flags win
 
 A table with a method's name overrides any of these for that method. It may also hold the method's
 own flags, `backbone` and `width`, and `fine-tunes`: the method whose run it must start from.

@@ -101,7 +101,7 @@ def plan(
     with hosts.together():
         kind = kind_of(method)
         layers = read_recipe(recipe, describe(kind())["name"])
-        usual = method_in_recipe(kind, recipe)
+        usual = method_in_recipe(kind, layers)
         if begun.method and METHODS.get(begun.method["name"]) is kind:
             with suppress(InputError):  # of an encoder of the user's, which they name again
                 usual = rebuild(begun.method)
@@ -178,9 +178,9 @@ def resolve_plan(
     return Plan(method, dataset, recipe, task, prepared, init, seed, split_seed)
 
 
-def method_in_recipe(kind: type[Method], recipe: str) -> Method:
+def method_in_recipe(kind: type[Method], layers: SettingLayers) -> Method:
     """The method with the network and the settings that a named recipe gives it."""
-    values = read_recipe(recipe, describe(kind())["name"])[TOP_LEVEL]
+    values = layers[TOP_LEVEL]
     encoder = _encoder(kind().encoder, values.get("backbone"), values.get("width"))
     own = values.keys() - RECIPE_FIELDS - {"backbone", "width", "fine_tunes"}
     return kind(encoder=encoder, **{name: values[name] for name in own})
