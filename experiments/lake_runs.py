@@ -5,11 +5,11 @@ import statistics
 
 import numpy as np
 
+from experiments.lake_archive import Trial, read_runs
 from fsl_jax import Classifier, Encoder, InputError, load_model, open_dataset
 from fsl_jax.cli import runtime
 from fsl_jax.cli.main import guarded
 from fsl_jax.cli.parser import Parser
-from fsl_jax.data.builtin.lake_runs import Trial, read_runs
 from fsl_jax.data.builtin.omniglot import background_split
 from fsl_jax.data.images.reading import ImageFile, open_image
 

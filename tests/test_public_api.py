@@ -119,7 +119,7 @@ def test_every_public_name_has_help_of_its_own_and_dir_lists_it():
     assert {*fsl_jax.__all__, *(suffix[1:] for suffix in MODULES[1:-1])} <= set(dir(fsl_jax))
 
 
-@pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS)])
+@pytest.mark.parametrize("command", [[], ["train", "maml"], *([name] for name in COMMANDS)])
 def test_help_does_not_wait_for_the_heavy_libraries(command):
     out, imports = start("-X", "importtime", "-m", "fsl_jax", *command, "--help").communicate()
     assert "usage: fsl-jax" in out and "fsl_jax.cli.main" in imports

@@ -8,27 +8,37 @@ from fsl_jax.naming import flag
 from fsl_jax.settings import settings_of
 
 PREFIX = "setting:"  # keeps a user's field apart from the command's own options
+SCALARS = {kind.__name__: kind for kind in (bool, int, float, str)}
 
 
-def add_settings(parser: argparse.ArgumentParser, title: str, defaults: Any) -> None:
-    """Add a flag for each setting of `defaults`, whose values the help shows.
-
-    A flag that is not given stays None, so that recipes and models can fill it in.
-    """
-    group = parser.add_argument_group(title)
+def flags_of(defaults: Any) -> list[list[Any]]:
+    """Each setting's name, help, choices and type. That is a name, or a function for a tuple."""
+    rows = []
     for field in settings_of(defaults):
         default, choices = getattr(defaults, field.name), field.metadata["choices"]
-        about = f"{field.metadata['about']} ({default})".replace("%", "%%")
-        kind = _type_of(field, default)
-        parsing: dict[str, Any] = {"type": kind, "choices": choices}
-        if kind is bool:
-            parsing = {"action": argparse.BooleanOptionalAction}
+        # A user's annotation may be text, or a union.
+        kind: Any = field.type if field.type in SCALARS.values() else _type_of(field, default)
+        about = f"{field.metadata['about']} ({default})"
+        typed = kind.__name__ if kind in SCALARS.values() else kind
+        rows.append([field.name, about, choices and list(choices), typed])
+    return rows
+
+
+def add_settings(parser: argparse.ArgumentParser, title: str, flags: list[list[Any]]) -> None:
+    """A flag that is not given is left out, so that recipes and models can fill it in."""
+    group = parser.add_argument_group(title)
+    for name, about, choices, typed in flags:
+        kind: dict[str, Any] = {"type": SCALARS.get(typed, typed), "choices": choices}
+        if typed == "bool":
+            kind = {"action": argparse.BooleanOptionalAction}
         elif not choices:
-            parsing["metavar"] = "N" if kind is int else "X"
+            kind["metavar"] = "N" if typed == "int" else "X"
         try:
-            group.add_argument(flag(field.name), dest=PREFIX + field.name, help=about, **parsing)
+            group.add_argument(
+                flag(name), dest=PREFIX + name, help=about.replace("%", "%%"), **kind
+            )
         except argparse.ArgumentError as error:
-            raise InputError(f"the setting {field.name} is a flag already; rename it") from error
+            raise InputError(f"the setting {name} is a flag already; rename it") from error
 
 
 def given_settings(options: argparse.Namespace) -> dict[str, Any]:
@@ -37,7 +47,6 @@ def given_settings(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _type_of(field: Any, default: Any) -> Any:
-    """The function that parses the field's flag. A user's annotation may be text, or a union."""
     if isinstance(default, tuple):
         item = type(default[0]) if default else int
         return lambda typed: tuple(map(item, typed.split(",")))

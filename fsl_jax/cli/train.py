@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import json
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,11 +10,11 @@ from typing import Any
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.parser import Parser
-from fsl_jax.cli.setting_flags import add_settings
+from fsl_jax.cli.setting_flags import add_settings, flags_of
 from fsl_jax.errors import InputError
 
-# For `train --help` alone, which does not wait for the methods to import JAX.
-METHOD_NAMES = "relation, siamese, triplet, prototypical, matching, maml, baseline, r2d2, feat"
+# What `catalogue` gives, so that `--help` need not wait for JAX. A test keeps it current.
+STORED_CATALOGUE = Path(__file__).with_name("catalogue.json")
 NOT_KEYS = ("--config", "--help")
 CONFIG_HELP = "a file of `flag = value` lines, which may name the `method` too. Flags override it"
 RECIPE_HELP = (
@@ -23,13 +24,8 @@ RECIPE_HELP = (
 )
 
 
-def make_parser(method: str) -> Parser:
-    from fsl_jax.cli.train_run import typed_kind
-    from fsl_jax.networks import BACKBONES
-    from fsl_jax.training import Recipe
-    from fsl_jax.training.flag_files import RECIPES, read_recipe
-    from fsl_jax.training.planning import method_in_recipe
-
+def make_parser(method: str, known: dict[str, Any] | None = None) -> Parser:
+    known = known or catalogue()
     parser = Parser(
         f"fsl-jax train {method}", f"{__doc__}\nThe defaults shown are those of `quick`."
     )
@@ -38,8 +34,8 @@ def make_parser(method: str) -> Parser:
     add("--data", help=f"{shared.DATA_HELP} (omniglot, or glyphs if that cannot be reached)")
     add("--splits", metavar="FILE", help=shared.SPLITS_HELP)
     add("--impostors", metavar="SUFFIX", help=shared.IMPOSTORS_HELP)
-    add("--recipe", choices=RECIPES, default="quick", help=RECIPE_HELP)
-    backbones = ", ".join([*BACKBONES, shared.OWN_CLASS])
+    add("--recipe", choices=known["recipes"], default="quick", help=RECIPE_HELP)
+    backbones = ", ".join([*known["backbones"], shared.OWN_CLASS])
     add("--backbone", help=f"{backbones}, or a folder with pretrained weights")
     add("--width", type=int, help="the backbone's filters, or small-siamese's outputs")
     add(
@@ -77,9 +73,8 @@ def make_parser(method: str) -> Parser:
     add("--coordinator", metavar="HOST:PORT", help="otherwise, process 0's address")
     add("--processes", type=int, help="their number")
     add("--process-id", type=int, help="this one's number, from 0")
-    add_settings(parser, "the recipe", Recipe().filled())
-    defaults = method_in_recipe(typed_kind(method), read_recipe("quick", method))
-    add_settings(parser, "the method", defaults)
+    add_settings(parser, "the recipe", known["recipe"])
+    add_settings(parser, "the method", _flags_of_method(method, known))
     return parser
 
 
@@ -90,8 +85,10 @@ def image_size(typed: str) -> tuple[int, int]:
 
 def parse_arguments(arguments: list[str]) -> tuple[Parser, argparse.Namespace]:
     """The method's parser and its options, where typed flags override those of `--config`."""
+    for_help = not arguments or {"-h", "--help"} & set(arguments)
+    known = json.loads(STORED_CATALOGUE.read_bytes()) if for_help else catalogue()
     chooser = Parser("fsl-jax train", __doc__)
-    methods = f"{METHOD_NAMES}, or your own as {shared.OWN_CLASS}"
+    methods = f"{', '.join(known['methods'])}, or your own as {shared.OWN_CLASS}"
     chooser.add_argument("method", help=f"{methods}. train METHOD --help has its options")
     chooser.add_argument("--config", metavar="FILE.toml", help=CONFIG_HELP)
     finder = Parser("fsl-jax train", None, add_help=False)
@@ -108,7 +105,7 @@ def parse_arguments(arguments: list[str]) -> tuple[Parser, argparse.Namespace]:
     elif path and arguments[0].startswith("-"):
         raise InputError(f"{path} has no key method, so name one: fsl-jax train METHOD --config")
     typed = chooser.parse_args(arguments[:1], argparse.Namespace(command=command))
-    parser = make_parser(typed.method)
+    parser = make_parser(typed.method, known)
     if "--all-devices" in arguments:  # it overrides that key
         stored.pop("episodes-per-step", None)
     earlier = _as_arguments(stored, path, parser)
@@ -142,3 +139,35 @@ def _as_arguments(values: Mapping[str, Any], path: Path, parser: Parser) -> list
         elif value or opposite in keys:
             arguments.append(f"--{key if value else opposite}")
     return arguments
+
+
+def catalogue() -> dict[str, Any]:
+    """The names and the flags that come from the library's classes."""
+    from fsl_jax.methods import METHODS
+    from fsl_jax.networks import BACKBONES
+    from fsl_jax.training import Recipe
+    from fsl_jax.training.flag_files import RECIPES, read_recipe
+    from fsl_jax.training.planning import method_in_recipe
+
+    methods = {
+        name: flags_of(method_in_recipe(kind, read_recipe("quick", name)))
+        for name, kind in METHODS.items()
+    }
+    return {
+        "backbones": [*BACKBONES],
+        "recipes": [*RECIPES],
+        "recipe": flags_of(Recipe().filled()),
+        "methods": methods,
+    }
+
+
+def _flags_of_method(method: str, known: dict[str, Any]) -> list[Any]:
+    if method in known["methods"]:
+        return known["methods"][method]
+    from fsl_jax.cli.train_run import typed_kind
+
+    return flags_of(typed_kind(method)())
+
+
+if __name__ == "__main__":
+    STORED_CATALOGUE.write_text(json.dumps(catalogue()).replace("], [", "],\n[") + "\n")

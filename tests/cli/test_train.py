@@ -7,7 +7,7 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 from fsl_jax import load_model
-from fsl_jax.cli.train import parse_arguments
+from fsl_jax.cli.train import STORED_CATALOGUE, catalogue, parse_arguments
 from fsl_jax.cli.train_run import plan_of
 from fsl_jax.methods import METHODS
 from fsl_jax.reports.progress import Meter
@@ -153,10 +153,8 @@ def test_the_paper_recipe_is_the_authors_schedule():
     assert (request.method.shot_pooling, request.method.criterion) == ("sum", "mse")
 
 
-def test_the_help_names_every_method(capsys):
-    with pytest.raises(SystemExit):
-        parse_arguments(["--help"])
-    assert f"{', '.join(METHODS)}, or your own" in " ".join(capsys.readouterr().out.split())
+def test_the_help_is_made_from_a_current_catalogue():
+    assert json.loads(STORED_CATALOGUE.read_text()) == catalogue(), "python -m fsl_jax.cli.train"
 
 
 @pytest.mark.slow
