@@ -87,8 +87,8 @@ def test_the_tests_mirror_the_package():
     assert tested == folders(ROOT / "fsl_jax", "*.py")
 
 
-def test_only_the_reader_decides_on_a_bad_file_and_only_the_embedder_holds_the_cache():
-    """Besides them, only what a user calls declares these arguments."""
+def test_cache_and_skip_unreadable_are_declared_only_where_users_pass_them():
+    """`embedder_for` and `Comparer.of` turn them into an embedder."""
     public = {*fsl_jax.__all__}
     declaring = set()
     for tree in TREES.values():
@@ -96,7 +96,7 @@ def test_only_the_reader_decides_on_a_bad_file_and_only_the_embedder_holds_the_c
             names = {each.arg for each in ast.walk(node) if isinstance(each, ast.arg)}
             if names & {"cache", "skip_unreadable"}:
                 declaring.add(node.name)
-    assert declaring == {"FewShotClassifier", "ImageFeatures", "embedder_for"}
+    assert declaring == {"FewShotClassifier", "ImageFeatures", "embedder_for", "Comparer"}
 
 
 def test_the_commands_and_the_page_decide_nothing_through_private_names():

@@ -96,7 +96,7 @@ class Embedder:
         The features `in_passing` are never cached, so only a chunk of new images has them.
         """
         model, first_few = self.model, list[ImageSource]()
-        records = _Records(model, set(names) - {SKETCH}, self.cache)
+        records = _Records(self, set(names) - {SKETCH})
         most_new = max(1, PIXELS_A_DEVICE // math.prod(model.preprocessing.shape[:2]))
         most_new = min(most, most_new * len(model.devices) * batch_factor())
         most = min(most, max(most_new, BYTES_A_CHUNK // self._bytes_each(names)))
@@ -135,6 +135,10 @@ class Embedder:
         maps: Any = images.features.maps or PendingMaps(images.sources, compute)
         return dataclasses.replace(images.features, maps=maps)
 
+    def store(self, names: Collection[str]) -> FeatureCache:
+        """The cache of the named features. Close it after use."""
+        return FeatureCache(self.model, names, self.cache)
+
     def require_room(self, count: int, names: Collection[str]) -> None:
         needed, what = count * self._bytes_each(names), f"the features of {count:,} images"
         require_memory(needed, what, "take fewer at once", allowed_bytes() // 4)
@@ -151,11 +155,10 @@ def objects(items: Sequence[Any]) -> np.ndarray:
 class _Records:
     """Each image's features as bytes: from the cache, or else from the encoder and into it."""
 
-    def __init__(self, model: Encoder, names: Collection[str], use_cache: bool) -> None:
-        self.store = FeatureCache(model, names, use_cache)
-        self._model, self._names = model, names
+    def __init__(self, embedder: Embedder, names: Collection[str]) -> None:
+        self.store, self._model, self._names = embedder.store(names), embedder.model, names
         self._keys, self._contents = dict[int, str](), dict[int, bytes]()
-        self._layout = cache(partial(_layout, model, names))
+        self._layout = cache(partial(_layout, self._model, names))
 
     def look_up(self, position: int, source: ImageSource) -> Faults | None:
         if isinstance(source, ImageFile) and self.store.enabled:

@@ -17,7 +17,6 @@ from fsl_jax.features import VECTOR, Features, concatenated
 from fsl_jax.jobs.classifier import Classifier
 from fsl_jax.jobs.comparer import Comparer
 from fsl_jax.jobs.embedder import USUAL, Embedder
-from fsl_jax.jobs.feature_cache import FeatureCache
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.settings import require_range
 from fsl_jax.system.files import PathLike, digest_of
@@ -86,7 +85,7 @@ def _shelves(
         if zlib.crc32(name_of(image, number).encode(errors="replace")) % SHELF == 0
     ]
     ends = sorted({*ends, len(images)} - {0})
-    with closing(FeatureCache(embedder.model, names, embedder.cache)) as store:
+    with closing(embedder.store(names)) as store:
         for start, end in zip([0, *ends], ends, strict=False):
             shelf = images[start:end]
             key = store.enabled and _identity(shelf)
