@@ -11,7 +11,7 @@ from fsl_jax.errors import InputError
 from fsl_jax.labelling import OutOfDateError, Pile
 from fsl_jax.reports.text import printable
 from fsl_jax.web import guard
-from fsl_jax.web.report import LOOK, thumbnail
+from fsl_jax.web.pages import LOOK, thumbnail
 from fsl_jax.web.work import Json, Work, apply_once, page_state, shown
 
 A_PAGE = 60

@@ -5,18 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import Image, ImageOps, PngImagePlugin
 
 from fsl_jax import Inspection, Inspector
 from fsl_jax.data.images.reading import ImageFile, open_image
 from fsl_jax.system.outputs import MARK
-from fsl_jax.web.report import LOOK, as_html, inline, tinted
+from fsl_jax.web.pages import html_page, image_card, inline
 
 PIXELS = 224
-HEAD = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<title>fsl-jax inspection</title>
-<style>
+STYLE = """
 main.grid { grid-template-columns: repeat(auto-fill, minmax(10.5rem, 1fr)) }
 .card { position: relative }
 .card > img + img { left: .4rem; position: absolute; width: calc(100% - .8rem) }
@@ -44,21 +41,25 @@ def render(rows: Sequence[tuple[ImageFile, Inspection]], inspector: Inspector) -
         flagged = sum(bool(found.anomalous) for _, found in rows)
         verdict = f"{flagged:,} are flagged, being over {cut:.3f}."
     cards = "".join(_card(file, found, clear, full) for file, found in rows)
-    return (
-        f"{HEAD}{LOOK.read_text()}</style>\n<h1>Inspection</h1>\n"
-        f'<p class="faint">{len(rows):,} images, the oddest first. {verdict} The colour starts at '
-        f"{clear:.3f} and is full at {full:.3f}. Point at an image to see it bare.\n"
-        f'<main class="grid">{cards}</main></html>\n'
+    summary = (
+        f"{len(rows):,} images, the oddest first. {verdict} The colour starts at {clear:.3f} and "
+        f"is full at {full:.3f}. Point at an image to see it bare."
     )
+    return html_page("inspection", STYLE, summary, f'<main class="grid">{cards}</main>')
 
 
 def _card(file: ImageFile, found: Inspection, clear: float, full: float) -> str:
-    path, strength = as_html(found.path), (found.heat - clear) / (full - clear)
+    strength = (found.heat - clear) / (full - clear)
     flag = ' <b class="doubt">flagged</b>' if found.anomalous else ""
-    return (
-        f'<figure class="card{" flagged" if flag else ""}" title="{path}">'
-        f'<img src="{inline(file, PIXELS)}" alt="{path}">'
-        f'<img src="{inline(file, PIXELS, lambda image: tinted(image, strength))}" alt="">'
-        f'<small class="line">{as_html("/".join(Path(found.path).parts[-2:]))}</small>'
-        f"<span>{found.anomaly:.3f}{flag}</span></figure>\n"
-    )
+    overlay = inline(file, PIXELS, lambda image: _tinted(image, strength))
+    name, kind = "/".join(Path(found.path).parts[-2:]), "card flagged" if flag else "card"
+    details = f"<span>{found.anomaly:.3f}{flag}</span>"
+    return image_card(found.path, name, inline(file, PIXELS), details, overlay=overlay, kind=kind)
+
+
+def _tinted(image: Image.Image, strength: np.ndarray) -> Image.Image:
+    """`strength` spans the image. At 0 it is clear, and towards 1 it goes through yellow to red."""
+    shades = Image.fromarray(np.rint(255 * strength.clip(0, 1)).astype(np.uint8))
+    shades = shades.resize(image.size, Image.Resampling.BILINEAR)
+    colour = ImageOps.colorize(shades, "#ffe000", "#f00020")
+    return Image.composite(colour, image.convert("RGB"), shades.point(lambda v: min(1.5 * v, 170)))

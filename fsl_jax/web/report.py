@@ -1,28 +1,21 @@
 """One self-contained HTML page of predictions, by label, the least confident first."""
 
-import base64
-import html
-import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw
 
 from fsl_jax import Prediction
-from fsl_jax.data.images.reading import ImageFile, UnreadableImageError, open_image
+from fsl_jax.data.images.reading import ImageFile
 from fsl_jax.data.sources.locating import find_file
-from fsl_jax.reports.text import NONE_OF_THESE, chance, printable
+from fsl_jax.reports.text import NONE_OF_THESE, chance
+from fsl_jax.web.pages import CARD_PIXELS, as_html, html_page, image_card, inline
 
-LOOK = Path(__file__).parent / "look.css"
-QUERY_PIXELS, EXAMPLE_PIXELS = 128, 48
+EXAMPLE_PIXELS = 48
 DOUBTFUL = 0.8
-HEAD = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<title>fsl-jax predictions</title>
-<style>
+STYLE = """
 main { display: flex; flex-wrap: wrap; gap: 0 1.5rem }
 section { max-width: 100% }
 section > div { display: flex; flex-wrap: wrap; gap: .5rem }
@@ -30,8 +23,6 @@ section > div { display: flex; flex-wrap: wrap; gap: .5rem }
 .nearest { display: flex; gap: .2rem; margin-top: .25rem }
 .nearest span { aspect-ratio: 1; background: center / contain no-repeat; width: 30% }
 """
-
-Marker = Callable[[Image.Image], Image.Image] | None
 
 
 class ReportRow(NamedTuple):
@@ -59,27 +50,12 @@ def render(rows: Sequence[ReportRow], model: str, unfinished: int = 0) -> str:
         for file in [locate(Path(path))]
     ]
     rest = f' <b class="doubt">{unfinished:,} more have no label.</b>'
-    return (
-        f"{HEAD}{LOOK.read_text()}{''.join(styles)}</style>\n<h1>Predictions</h1>\n"
-        f'<p class="faint">{len(rows):,} images, labelled by the model {as_html(model)}, the least '
-        f"confident first. Under each are its nearest examples.{rest if unfinished else ''}\n"
-        f"<main>{''.join(sections)}</main></html>\n"
+    summary = (
+        f"{len(rows):,} images, labelled by the model {as_html(model)}, the least confident "
+        f"first. Under each are its nearest examples.{rest if unfinished else ''}"
     )
-
-
-def thumbnail(file: ImageFile, pixels: int, mark: Marker = None) -> bytes:
-    image, content = open_image(file), io.BytesIO()
-    image.thumbnail((pixels, pixels))
-    (mark(image) if mark else image).save(content, "JPEG", quality=85)
-    return content.getvalue()
-
-
-def tinted(image: Image.Image, strength: np.ndarray) -> Image.Image:
-    """`strength` spans the image. At 0 it is clear, and towards 1 it goes through yellow to red."""
-    shades = Image.fromarray(np.rint(255 * strength.clip(0, 1)).astype(np.uint8))
-    shades = shades.resize(image.size, Image.Resampling.BILINEAR)
-    colour = ImageOps.colorize(shades, "#ffe000", "#f00020")
-    return Image.composite(colour, image.convert("RGB"), shades.point(lambda v: min(1.5 * v, 170)))
+    main = f"<main>{''.join(sections)}</main>"
+    return html_page("predictions", STYLE + "".join(styles), summary, main)
 
 
 def _boxed(image: Image.Image, region: Sequence[float]) -> Image.Image:
@@ -91,7 +67,7 @@ def _boxed(image: Image.Image, region: Sequence[float]) -> Image.Image:
 
 
 def _card(row: ReportRow, numbers: dict[str, int]) -> str:
-    answer, path = row.prediction, as_html(row.query.name)
+    answer, path = row.prediction, row.query.name
     confidence = answer.confidence or 0
     lines = [f"score {chance(answer.score, 2)}"]
     others = answer.top[answer.label is not None :]
@@ -108,22 +84,7 @@ def _card(row: ReportRow, numbers: dict[str, int]) -> str:
     )
     mark = partial(_boxed, region=answer.region) if answer.region else None
     style = "doubt" if confidence < DOUBTFUL else ""
-    stated = f'<b class="{style}">confidence {chance(confidence, 2)}</b>'
-    return (
-        f'<figure class="card" title="{path}">'
-        f'<img src="{inline(row.query, QUERY_PIXELS, mark)}" alt="{path}">'
-        f'<small class="line">{as_html(Path(row.query.name).name)}</small>'
-        f"{'' if answer.label is None or answer.confidence is None else stated}{details}"
-        f'<div class="nearest">{examples}</div></figure>\n'
-    )
-
-
-def as_html(text: str) -> str:
-    return html.escape(printable(text))
-
-
-def inline(file: ImageFile, pixels: int, mark: Marker = None) -> str:
-    try:
-        return "data:image/jpeg;base64," + base64.b64encode(thumbnail(file, pixels, mark)).decode()
-    except UnreadableImageError:  # it has gone since it was embedded
-        return "data:,"
+    if answer.label is not None and answer.confidence is not None:
+        details = f'<b class="{style}">confidence {chance(confidence, 2)}</b>{details}'
+    details += f'<div class="nearest">{examples}</div>'
+    return image_card(path, Path(path).name, inline(row.query, CARD_PIXELS, mark), details)
