@@ -33,42 +33,25 @@ class Block(nn.Module):
     @nn.compact
     def __call__(self, maps: Maps, train: bool, partners: Maps | None = None) -> Maps:
         inputs = maps.shape[-1] * (1 if partners is None else 2)
-        weights = Weights(
-            self.param("kernel", self.kernel_init, (3, 3, inputs, self.filters)),
-            self.param("scale", nn.initializers.ones, (self.filters,)),
-            self.param("bias", nn.initializers.zeros, (self.filters,)),
-        )
-        statistics = Statistics(self, self.filters)
-        running = None if train else statistics.running
+        kernel = self.param("kernel", self.kernel_init, (3, 3, inputs, self.filters))
+        norm = NormVariables(self, self.filters)
+        weights, running = Weights(kernel, norm.scale, norm.bias), None if train else norm.running
         kernels = chosen()
         if partners is None:
             maps, seen = kernels.block(maps, weights, running, padding=self.padding, pool=self.pool)
         else:
             maps, seen = kernels.pair_block(maps, partners, weights, running, padding=self.padding)
         if train:
-            statistics.follow(seen)
+            norm.follow(seen)
         return maps
 
 
-class Norm(nn.Module):
-    """Batch norm alone, with the variables of Flax's."""
+class NormVariables:
+    """A batch norm's scale, bias and running statistics, kept in `owner` under Flax's names."""
 
-    def __call__(self, maps: Maps, train: bool) -> Maps:
-        scale, bias, statistics = self.parts(maps.shape[-1])
-        maps, seen = chosen().batch_norm(maps, scale, bias, None if train else statistics.running)
-        if train:
-            statistics.follow(seen)
-        return maps
-
-    @nn.compact
-    def parts(self, channels: int) -> tuple[Array, Array, "Statistics"]:
-        scale = self.param("scale", nn.initializers.ones, (channels,))
-        bias = self.param("bias", nn.initializers.zeros, (channels,))
-        return scale, bias, Statistics(self, channels)
-
-
-class Statistics:
     def __init__(self, owner: nn.Module, channels: int) -> None:
+        self.scale = owner.param("scale", nn.initializers.ones, (channels,))
+        self.bias = owner.param("bias", nn.initializers.zeros, (channels,))
         self._mean = owner.variable("batch_stats", "mean", jnp.zeros, channels)
         self._variance = owner.variable("batch_stats", "var", jnp.ones, channels)
         self._initialising = owner.is_initializing()
@@ -79,6 +62,14 @@ class Statistics:
             pairs = zip(self.running, seen, strict=True)
             moved = (MOMENTUM * old + (1 - MOMENTUM) * new for old, new in pairs)
             self._mean.value, self._variance.value = moved
+
+
+class Norm(nn.Module):
+    """The variables of a batch norm that is a layer of its own. The kernels apply them."""
+
+    @nn.compact
+    def __call__(self, channels: int) -> NormVariables:
+        return NormVariables(self, channels)
 
 
 def require_size(images: Array, smallest: int, network: str) -> None:

@@ -44,14 +44,11 @@ class Stage(nn.Module):
         for layer, channels in enumerate(inputs):
             shape = (3, 3, channels, self.filters)
             kernels.append(self.param(f"kernel_{layer}", nn.initializers.he_normal(), shape))
-        norms = [Norm(name=f"BatchNorm_{layer}").parts(self.filters) for layer in range(4)]
-        weights = [
-            Weights(k, scale, bias) for k, (scale, bias, _) in zip(kernels, norms, strict=True)
-        ]
-        statistics = [each for _, _, each in norms]
-        maps, seen = _stage(weights, maps, None if train else [each.running for each in statistics])
-        for each, moments in zip(statistics, seen, strict=True) if train else ():
-            each.follow(moments)
+        norms = [Norm(name=f"BatchNorm_{layer}")(self.filters) for layer in range(4)]
+        weights = [Weights(k, n.scale, n.bias) for k, n in zip(kernels, norms, strict=True)]
+        maps, seen = _stage(weights, maps, None if train else [norm.running for norm in norms])
+        for norm, moments in zip(norms, seen, strict=True) if train else ():
+            norm.follow(moments)
         return maps
 
 

@@ -66,7 +66,8 @@ class ResNet18(Layered):
         return with_summaries(maps.mean(axis=(0, 1)), kept)
 
     def _norm(self, name: str, maps: Array) -> Array:
-        return Norm(name=name)(maps, train=False)
+        norm = Norm(name=name)(maps.shape[-1])
+        return plain.normalise(maps, norm.scale, norm.bias, norm.running)
 
 
 class Convolution(nn.Module):
