@@ -31,12 +31,12 @@ class VisionTransformer(Transformer, Layered):
     @nn.compact
     def features(self, images: Array) -> Features:
         """The usual vector; and at three depths, the patches and two summaries of them."""
-        return self._from_layer(0, self._tokens(images), images.shape[1])
+        return self._from_layer(0, self.first_tokens(images), images.shape[1])
 
     @nn.compact
     def below(self, images: Array) -> Array:
         """The tokens before the last four layers."""
-        tokens = self._tokens(images)
+        tokens = self.first_tokens(images)
         for number in range(self.DEPTH - UPPER_LAYERS):
             tokens = self._layer(tokens, number)
         return tokens
@@ -55,38 +55,7 @@ class VisionTransformer(Transformer, Layered):
 
     @nn.compact
     def first_tokens(self, images: Array) -> Array:
-        """For a runtime that runs the layers itself."""
-        return self._tokens(images)
-
-    @nn.compact
-    def from_taps(self, tapped: Sequence[Array], height: int) -> Features:
-        """The `features`, from the tokens after each of `tapped_layers`."""
-        return self._summed_up(tapped, height)
-
-    @classmethod
-    def tapped_layers(cls) -> list[int]:
-        return [number for number in range(cls.DEPTH) if (number + 1) / cls.DEPTH in TAPS]
-
-    def _from_layer(self, first: int, tokens: Array, height: int) -> Features:
-        tapped = []
-        for number in range(first, self.DEPTH):
-            tokens = self._layer(tokens, number)
-            tapped += [tokens] * (number in self.tapped_layers())
-        return self._summed_up(tapped, height)
-
-    def _summed_up(self, tapped: Sequence[Array], height: int) -> Features:
-        last = tapped[-1]
-        last_norm = nn.LayerNorm(dtype=last.dtype, name="layernorm")
-        grid = (len(last), max(1, height // self.PATCH), -1, self.WIDTH)
-        maps = [last_norm(tokens[:, int(self.CLASS_TOKEN) :]).reshape(grid) for tokens in tapped]
-        if self.CLASS_TOKEN:
-            return with_summaries(last_norm(last[:, 0]), maps)
-        return with_summaries(self._pooled(last_norm(last)), maps)
-
-    def _standardise(self, images: Array) -> Array:
-        raise NotImplementedError
-
-    def _tokens(self, images: Array) -> Array:
+        """The first layer's input. A runtime that runs the layers itself starts here."""
         require_size(images, self.PATCH, "a vision transformer")
         window, dtype = (self.PATCH, self.PATCH), images.dtype
         name = "embeddings.patch_embeddings.projection"
@@ -103,6 +72,31 @@ class VisionTransformer(Transformer, Layered):
         token = self.param("cls_token", nn.initializers.zeros, (1, 1, self.WIDTH))
         token = (token + positions[:, :1]).astype(dtype)
         return jnp.concatenate([token.repeat(len(images), axis=0), tokens], axis=1)
+
+    @nn.compact
+    def from_taps(self, tapped: Sequence[Array], height: int) -> Features:
+        """The `features`, from the tokens after each of `tapped_layers`."""
+        last = tapped[-1]
+        last_norm = nn.LayerNorm(dtype=last.dtype, name="layernorm")
+        grid = (len(last), max(1, height // self.PATCH), -1, self.WIDTH)
+        maps = [last_norm(tokens[:, int(self.CLASS_TOKEN) :]).reshape(grid) for tokens in tapped]
+        if self.CLASS_TOKEN:
+            return with_summaries(last_norm(last[:, 0]), maps)
+        return with_summaries(self._pooled(last_norm(last)), maps)
+
+    @classmethod
+    def tapped_layers(cls) -> list[int]:
+        return [number for number in range(cls.DEPTH) if (number + 1) / cls.DEPTH in TAPS]
+
+    def _from_layer(self, first: int, tokens: Array, height: int) -> Features:
+        tapped = []
+        for number in range(first, self.DEPTH):
+            tokens = self._layer(tokens, number)
+            tapped += [tokens] * (number in self.tapped_layers())
+        return self.from_taps(tapped, height)
+
+    def _standardise(self, images: Array) -> Array:
+        raise NotImplementedError
 
     def _pooled(self, tokens: Array) -> Array:
         probe = self.param("head.probe", nn.initializers.normal(0.02), (1, 1, self.WIDTH))
