@@ -32,37 +32,29 @@ def convolve(maps: Maps, kernel: Kernel, padding: int) -> Maps:
     row_tiles = len(rows_in) // len(rows_filter)
     column_tiles = len(columns_in) // len(columns_filter)
     shape = (len(rows_out), len(columns_out), batch, kernel.shape[-1])
-    if row_tiles > 1 and kernel.shape[-1] > column_tiles * batch:
-        # Wide filters outweigh the spectra, so those are reordered to let all tiles share them.
-        filters = left(np.kron(rows_filter, columns_filter), kernel.reshape(9, -1))
-        spectra = left(rows_in, maps.reshape(height, -1)).reshape(len(rows_in), width, -1)
-        spectra = (
-            left(columns_in, spectra)
-            .reshape(len(rows_filter), row_tiles, len(columns_filter), -1)
-            .swapaxes(1, 2)
-        )
-        products = spectra.reshape(len(filters), -1, channels) @ filters.reshape(
-            -1, *kernel.shape[2:]
-        )
-        products = products.reshape(*spectra.shape[:3], -1).swapaxes(1, 2)
-        products = left(rows_out, products.reshape(len(rows_in), -1))
-        return left(columns_out, products.reshape(len(rows_out), len(columns_in), -1)).reshape(
-            shape
-        )
-
-    used = np.flatnonzero(rows_out.any(axis=0))  # a short last tile leaves points out
-    rows_in, rows_out = rows_in[used], rows_out[:, used]
-    filters = left(np.kron(rows_filter[used // row_tiles], columns_filter), kernel.reshape(9, -1))
+    # Wide filters outweigh the spectra, so those are reordered to let all tiles share them.
+    shares_filters = row_tiles > 1 and kernel.shape[-1] > column_tiles * batch
+    if not shares_filters:
+        used = np.flatnonzero(rows_out.any(axis=0))  # a short last tile leaves points out
+        rows_in, rows_out = rows_in[used], rows_out[:, used]
+        rows_filter = rows_filter[used // row_tiles]
+    filters = left(np.kron(rows_filter, columns_filter), kernel.reshape(9, -1))
+    filters = filters.reshape(-1, *kernel.shape[2:])
 
     if row_tiles == column_tiles == 1:  # one pass over memory does both axes
         spectra = left(np.kron(rows_in, columns_in), maps.reshape(height * width, -1))
-        products = spectra.reshape(-1, batch, channels) @ filters.reshape(-1, *kernel.shape[2:])
-        products = products.reshape(len(filters), -1)
+        products = (spectra.reshape(-1, batch, channels) @ filters).reshape(len(filters), -1)
         return left(np.kron(rows_out, columns_out), products).reshape(shape)
 
     spectra = left(rows_in, maps.reshape(height, -1)).reshape(len(rows_in), width, -1)
-    spectra = left(columns_in, spectra).reshape(-1, column_tiles * batch, channels)
-    products = spectra @ filters.reshape(-1, *kernel.shape[2:])
+    spectra = left(columns_in, spectra)
+    if shares_filters:
+        by_point = spectra.reshape(len(rows_filter), row_tiles, len(columns_filter), -1)
+        by_point = by_point.swapaxes(1, 2)
+        products = by_point.reshape(len(filters), -1, channels) @ filters
+        products = products.reshape(*by_point.shape[:3], -1).swapaxes(1, 2)
+    else:
+        products = spectra.reshape(-1, column_tiles * batch, channels) @ filters
     # Columns come last: XLA vectorises the neighbouring elementwise work only at this rank.
     products = left(rows_out, products.reshape(len(rows_in), -1))
     return left(columns_out, products.reshape(len(rows_out), len(columns_in), -1)).reshape(shape)
