@@ -58,13 +58,12 @@ class Sorter:
     def add(self, image: PathLike | ImageFile, label: str | None) -> Path:
         """Where the image now is. One that is there already is not added again."""
         file = image if isinstance(image, ImageFile) else ImageFile.on_disk(image)
-        own = PurePosixPath(file.path.name if file.path else file.name)
         with opened(file) as stream:
             content = stream.read()
         digest, folder = hashlib.sha256(content).hexdigest(), self.folders[label]
         with writing(folder):
             earlier = [place for place in self._made[digest] if place not in self._placed]
-            place = self._moved_by_hand(earlier, digest) or self._put(folder, own, file, content)
+            place = self._moved_by_hand(earlier, digest) or self._put(folder, file, content, digest)
             self._placed.add(place)
             for stale in earlier:
                 if stale.parent != place.parent and _holds(stale, digest):
@@ -79,9 +78,9 @@ class Sorter:
         places = (folder / name for name in gone for folder in self.folders.values())
         return next((p for p in places if p not in earlier and _holds(p, digest)), None)
 
-    def _put(self, folder: Path, own: PurePosixPath, file: ImageFile, content: bytes) -> Path:
+    def _put(self, folder: Path, file: ImageFile, content: bytes, digest: str) -> Path:
         folder.mkdir(exist_ok=True)
-        digest = hashlib.sha256(content).hexdigest()
+        own = PurePosixPath(file.path.name if file.path else file.name)
         suffix = own.suffix if re.fullmatch(r"\.\w{1,8}", own.suffix) else ""
         names = _numbered(safe_name(own.name.removesuffix(suffix)), suffix)
         places = (folder / name for name in names)

@@ -6,6 +6,7 @@ from jax import Array
 
 from fsl_jax.distances import pairwise_cosine
 from fsl_jax.episodes import Episode
+from fsl_jax.heads.algebra import flat
 from fsl_jax.losses import cross_entropy_loss, mse_loss
 from fsl_jax.methods.base import Method, Metrics, Scores, accuracy
 from fsl_jax.networks import RelationModule
@@ -77,10 +78,7 @@ class Relation(Method):
 
 def _cosine_loss(episode: Episode) -> Array:
     """Trains the encoder directly, while the relation module is still learning to compare."""
-    means, query = (
-        maps.reshape(len(maps), -1).astype(jnp.float32)
-        for maps in (pool_shots(episode.support), episode.query)
-    )
+    means, query = flat(pool_shots(episode.support)), flat(episode.query)
     centre = means.mean(axis=0, keepdims=True)
     cosines = 1 - pairwise_cosine(query - centre, means - centre)
     return cross_entropy_loss(COSINE_SCALE * cosines, episode.labels)

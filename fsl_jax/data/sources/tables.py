@@ -71,12 +71,9 @@ class Sheet(NamedTuple):
     headings: list[str]
 
 
-def read_rows(
-    table: Path | ImageFile, keys: Sequence[str] = PATHS, values: Sequence[str] = LABELS
-) -> list[Row]:
+def read_rows(table: Path, keys: Sequence[str], values: Sequence[str]) -> list[Row]:
     """`keys` and `values` are the headings that may give a row its `path` and its `label`."""
-    name = table.name if isinstance(table, ImageFile) else str(table)
-    return list(rows_of(parse(name, read_text(table), keys, values), keys, values))
+    return list(rows_of(parse(str(table), read_text(table), keys, values), keys, values))
 
 
 def read_text(source: Path | ImageFile) -> str:
@@ -199,7 +196,7 @@ def _layout(
             return separator, number + 1, headings
     if keys == PATHS and not any(separator != " " for separator, *_ in headers):
         for separator, _, _, cells in starts:
-            images = [has_image_suffix(cell.strip()) for cell in cells if cell.strip()]
+            images = [_is_path(cell) for cell in cells if cell.strip()]
             if images in ([True, False], [False, True]):
                 return (
                     separator,
