@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 
-def max_pool(maps: Float[Array, "n h w c"], window: int, stride: int) -> Array:
+def overlapping_max_pool(maps: Float[Array, "n h w c"], window: int, stride: int) -> Array:
     for axis in (1, 2):
         span = maps.shape[axis] - window + 1
         shifted = [jax.lax.slice_in_dim(maps, n, n + span, stride, axis) for n in range(window)]

@@ -16,7 +16,7 @@ from fsl_jax.kernels.plain import Maps
 from fsl_jax.kernels.switch import chosen
 from fsl_jax.networks.block import Norm, batch_inside, batch_outside
 from fsl_jax.networks.imagenet import standardise
-from fsl_jax.networks.pooling import max_pool
+from fsl_jax.networks.pooling import overlapping_max_pool
 from fsl_jax.networks.summaries import Layered, with_summaries
 
 FEWEST_FOR_WINOGRAD = 8  # images, to pay for transforming filters this wide
@@ -47,7 +47,7 @@ class ResNet18(Layered):
         stem = nn.Conv(64, (7, 7), 2, 3, use_bias=False, dtype=images.dtype, name="conv1")
         maps = self._norm("bn1", stem(standardise(images)))
         maps = jnp.pad(maps, [(0, 0), (1, 1), (1, 1), (0, 0)])  # zeros, which the ReLU gives too
-        return batch_inside(nn.relu(max_pool(maps, window=3, stride=2)))
+        return batch_inside(nn.relu(overlapping_max_pool(maps, window=3, stride=2)))
 
     def _through(self, stages: range, maps: Maps) -> Features:
         kept = []

@@ -15,7 +15,7 @@ from fsl_jax.networks import (
     ResNet12,
     SmallSiamese,
 )
-from fsl_jax.networks.pooling import max_pool
+from fsl_jax.networks.pooling import overlapping_max_pool
 from fsl_jax.training import Recipe, initial_state, make_step
 from tests.helpers import assert_close, noise
 
@@ -76,7 +76,7 @@ def test_output_shapes_are_the_papers(encoder, image, output):
 @pytest.mark.parametrize(("size", "window"), [(9, 3), (10, 3), (10, 4)])
 def test_overlapping_pooling_matches_flaxs(size, window):
     maps = noise(2, size, size + 1, 3)
-    assert_close(max_pool(maps, window, 2), nn.max_pool(maps, (window, window), (2, 2)))
+    assert_close(overlapping_max_pool(maps, window, 2), nn.max_pool(maps, (window, window), (2, 2)))
 
 
 def test_the_small_siamese_encoder_has_the_reference_layers_and_drops_out_only_in_training():
