@@ -89,7 +89,7 @@ class LabelsFile:
         return self._with(guesses, (LABELLED_BY, CONFIDENCE, GUESS))
 
     def _adopt(self, content: bytes, text: str) -> None:
-        sheet = tables.parse(str(self.path), text)
+        sheet = tables.parse_sheet(str(self.path), text)
         if tables.columns_of(sheet, tables.PATHS, tables.LABELS)[1] is None:
             raise InputError(f"{self.path} needs a column named label")
         self.rows, self._sheet, self._content = list(tables.rows_of(sheet)), sheet, content

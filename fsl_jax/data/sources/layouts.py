@@ -65,7 +65,7 @@ def _of_file(path: Path) -> list[Labelled]:
 def _sheet_of(file: ImageFile) -> tables.Sheet | None:
     suffix = Path(file.name).suffix.lower()
     if suffix in tables.SUFFIXES:
-        return tables.parse(file.name, tables.read_text(file))
+        return tables.parse_sheet(file.name, tables.read_text(file))
     return packed.parquet_sheet(file) if suffix == ".parquet" else None
 
 

@@ -14,7 +14,7 @@ from fsl_jax.data.sources.tables import (
     SUFFIXES,
     NoSuchColumnsError,
     Row,
-    parse,
+    parse_sheet,
     read_rows,
     read_text,
 )
@@ -69,7 +69,7 @@ def read_pairs(table: Path, *, answered: bool = True) -> list[Pair]:
 def lists_pairs(path: Path) -> bool:
     if path.suffix.lower() in SUFFIXES and path.is_file():
         with suppress(NoSuchColumnsError):
-            sheet = parse(str(path), read_text(path), tuple(SIDES), tuple(SIDES.values()))
+            sheet = parse_sheet(str(path), read_text(path), tuple(SIDES), tuple(SIDES.values()))
             return any({*sides} <= {*sheet.headings} for sides in SIDES.items())
     return False
 

@@ -73,7 +73,7 @@ class Sheet(NamedTuple):
 
 def read_rows(table: Path, keys: Sequence[str], values: Sequence[str]) -> list[Row]:
     """`keys` and `values` are the headings that may give a row its `path` and its `label`."""
-    return list(rows_of(parse(str(table), read_text(table), keys, values), keys, values))
+    return list(rows_of(parse_sheet(str(table), read_text(table), keys, values), keys, values))
 
 
 def read_text(source: Path | ImageFile) -> str:
@@ -88,7 +88,7 @@ def read_text(source: Path | ImageFile) -> str:
         raise InputError(f'{file.name} is not UTF-8; save it as "CSV UTF-8"') from error
 
 
-def parse(
+def parse_sheet(
     name: str, text: str, keys: Sequence[str] = PATHS, values: Sequence[str] = LABELS
 ) -> Sheet:
     if not text.strip():
