@@ -121,7 +121,7 @@ def as_table(rows: list[Row]) -> str:
 def draw(rows: list[Row], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    from fsl_jax.reports.plots import save
+    from fsl_jax.reports.plots import save_figure
 
     cases = list(dict.fromkeys(row["case"] for row in rows))
     names = list(dict.fromkeys(row["implementation"] for row in rows))
@@ -137,7 +137,9 @@ def draw(rows: list[Row], path: Path) -> None:
             )
         axes.set(title=case, yticks=range(len(names)), ylim=(len(names) - 0.4, -0.6))
         axes.set_yticklabels([] if number % columns else names)
-    save(figure, path, f"Episodes a second ({machine(rows[0]['device'])}, {rows[0]['precision']})")
+    save_figure(
+        figure, path, f"Episodes a second ({machine(rows[0]['device'])}, {rows[0]['precision']})"
+    )
 
 
 def run() -> None:

@@ -151,7 +151,9 @@ def draw_reliability(
         found = [answers_of(p, s, head, shot, draws)[:2] for p, s in zip(sets, chosen, strict=True)]
         name = "confidence" if head == AUTO else "score of --head model"
         curves[f"{name}, {shot}-shot"] = tuple(map(np.concatenate, zip(*found, strict=True)))
-    plots.save(plots.reliability(curves), path, f"{len(sets)} photo sets, each left out in turn")
+    plots.save_figure(
+        plots.reliability(curves), path, f"{len(sets)} photo sets, each left out in turn"
+    )
 
 
 def tables(results: dict[str, dict[str, dict[str, float]]], sets: Sequence[str]) -> str:

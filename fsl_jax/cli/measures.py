@@ -57,7 +57,7 @@ def on_pairs(options: argparse.Namespace) -> None:
     with watching(options, len({file.name for pair in pairs for file in pair[:2]})) as reading:
         result = verify(pairs, support or model, **given, **reading)
     _show(options, result, text.pairs_line(result), text.verification_report(result))
-    _plot(options, "roc", result, f"{result['pairs']:,} pairs of {options.pairs.name}")
+    _plot(options, "roc_curves", result, f"{result['pairs']:,} pairs of {options.pairs.name}")
 
 
 def on_defects(options: argparse.Namespace, good: list[ImageFile], tested: int) -> None:
@@ -93,7 +93,7 @@ def _show_accuracy(options: argparse.Namespace, result: dict[str, Any]) -> None:
     lines = text.headline(result), text.caveats(result), "", text.breakdown(result)
     if figures := result.get("verification"):
         _show(options, result, *lines, "", text.verification_report(figures))
-        _plot(options, "roc", figures, text.subject(result))
+        _plot(options, "roc_curves", figures, text.subject(result))
     else:
         _show(options, result, *lines)
         _plot(options, "confusion", result, text.headline(result))
@@ -103,4 +103,4 @@ def _plot(options: argparse.Namespace, kind: str, figures: dict[str, Any], capti
     if options.plot:
         from fsl_jax.reports import plots  # matplotlib is slow to import
 
-        plots.save(getattr(plots, kind)(figures), options.plot, caption)
+        plots.save_figure(getattr(plots, kind)(figures), options.plot, caption)

@@ -28,7 +28,7 @@ LONGEST_NAME = 30
 LETTERS_AN_INCH = 12
 
 
-def save(figure: Figure, path: Path, caption: str) -> None:
+def save_figure(figure: Figure, path: Path, caption: str) -> None:
     """As PNG or PDF, by the suffix. Publishers refuse the Type 3 fonts that are the default."""
     lines = textwrap.fill(printable(caption), int(LETTERS_AN_INCH * figure.get_figwidth()))
     figure.suptitle(lines, parse_math=False, fontsize=10)
@@ -134,7 +134,7 @@ def distances(scores: np.ndarray, same: np.ndarray) -> Figure:
     return figure
 
 
-def roc(figures: Mapping[str, Any]) -> Figure:
+def roc_curves(figures: Mapping[str, Any]) -> Figure:
     figure = Figure((5.6, 4.6), layout="constrained")
     axes = figure.subplots()
     for kind, each in figures["impostors"].items():

@@ -91,7 +91,7 @@ def draw(outcome: Outcome, plan: Plan, folder: Path) -> None:
         "curves": plots.learning_curves(outcome.metrics, *_tasks(plan)),
         "episode": plots.episode(model, images, plan.task, result["seed"]),
         "confusion": plots.confusion(result),
-        "roc": plots.roc(result["verification"]),
+        "roc": plots.roc_curves(result["verification"]),
     }
     if model.embed(images.images[:1]).ndim == 2:  # vectors, which have distances
         figures["embedding"] = plots.embedding(model, images)
@@ -99,7 +99,7 @@ def draw(outcome: Outcome, plan: Plan, folder: Path) -> None:
     for name, figure in figures.items():
         classes = "" if name == "curves" else f", {result['split']} classes"
         for suffix in PLOT_SUFFIXES:
-            plots.save(figure, folder / (name + suffix), text.subject(result) + classes)
+            plots.save_figure(figure, folder / (name + suffix), text.subject(result) + classes)
 
 
 def _tasks(plan: Plan) -> tuple[str, str]:
