@@ -66,7 +66,7 @@ def run(options: argparse.Namespace) -> None:
         finally:  # whatever stops it, the work so far is kept
             _print(sorted(rows, key=lambda row: -row["anomaly"]), options.format)  # type: ignore[operator]
             if shown:
-                page = heat_maps.render(shown, inspector)
+                page = heat_maps.inspection_page(shown, inspector)
                 outputs.write_output(options.report, outputs.REPORT, page.encode())
     if files and not rows:
         raise InputError("none of the queries could be read")

@@ -152,12 +152,11 @@ def _unsorted(files: "list[ImageFile]", sorter: "Sorter") -> "list[ImageFile]":
 
 
 def _write_report(options: argparse.Namespace, rows: "list[ReportRow]", total: int) -> None:
-    from fsl_jax.web.report import render
+    from fsl_jax.web.report import predictions_page
 
     if rows:
-        write_output(
-            options.report, REPORT, render(rows, options.model, total - len(rows)).encode()
-        )
+        page = predictions_page(rows, options.model, total - len(rows))
+        write_output(options.report, REPORT, page.encode())
 
 
 def _counts(sorter: "Sorter") -> str:

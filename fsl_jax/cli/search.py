@@ -55,6 +55,6 @@ def run(options: argparse.Namespace) -> None:
         ]
         print(text.table_or_csv(rows, options.format), end="")
     if options.report:
-        from fsl_jax.web.matches import render
+        from fsl_jax.web.matches import search_page
 
-        write_output(options.report, REPORT, render(found, options.model).encode())
+        write_output(options.report, REPORT, search_page(found, options.model).encode())

@@ -31,7 +31,7 @@ def as_png(file: ImageFile, found: Inspection) -> bytes:
     return content.getvalue()
 
 
-def render(rows: Sequence[tuple[ImageFile, Inspection]], inspector: Inspector) -> str:
+def inspection_page(rows: Sequence[tuple[ImageFile, Inspection]], inspector: Inspector) -> str:
     """One scale serves all, and starts where good examples end, so a good image stays clear."""
     rows, held_out = sorted(rows, key=lambda row: -row[1].anomaly), inspector.held_out
     clear = 0.8 * float(np.median(held_out) if len(held_out) else rows[-1][1].anomaly)

@@ -15,7 +15,7 @@ section { display: flex; flex-wrap: wrap; gap: .5rem; margin-bottom: 1.25rem }
 """
 
 
-def render(found: Sequence[tuple[str, Sequence[Match]]], model: str) -> str:
+def search_page(found: Sequence[tuple[str, Sequence[Match]]], model: str) -> str:
     locate = find_file()
 
     def card(path: str, caption: str) -> str:

@@ -32,7 +32,7 @@ class ReportRow(NamedTuple):
     prediction: Prediction
 
 
-def render(rows: Sequence[ReportRow], model: str, unfinished: int = 0) -> str:
+def predictions_page(rows: Sequence[ReportRow], model: str, unfinished: int = 0) -> str:
     # An example recurs in many cards, so its picture is stored once, as a CSS class.
     numbers: dict[str, int] = {}
     groups: dict[str | None, list[str]] = {}
