@@ -11,7 +11,7 @@ from fsl_jax.cli import runtime
 from fsl_jax.cli.main import guarded
 from fsl_jax.cli.parser import Parser
 from fsl_jax.data.builtin.omniglot import background_split
-from fsl_jax.data.images.reading import ImageFile, open_image
+from fsl_jax.data.images.opening import ImageFile, open_image
 
 WAY = DRAWERS = 20
 PUBLISHED = "Bayesian Program Learning 3.3%, people 4.5%, Koch's Siamese network 8.0%"

@@ -15,7 +15,7 @@ from fsl_jax.data.builtin.omniglot import standard_split
 from fsl_jax.data.builtin.omniglot_archives import find_archives
 from fsl_jax.data.image_set import read_classes
 from fsl_jax.data.images.drawings import looks_like_drawing
-from fsl_jax.data.images.reading import open_image
+from fsl_jax.data.images.opening import open_image
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation import evaluate
 from fsl_jax.reports.text import markdown

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from fsl_jax.data.images.opening import ImageSource, settled
 from fsl_jax.data.images.reader import STRICT
-from fsl_jax.data.images.reading import ImageSource, settled
 from fsl_jax.errors import InputError, require_extra
 from fsl_jax.features import VECTOR, concatenated
 from fsl_jax.heads import Head

@@ -9,7 +9,8 @@ import pytest
 import safetensors.numpy
 from PIL import Image
 
-from fsl_jax import Classifier, Inspector, load_model
+from experiments.scenes import in_scene, on_white, painted
+from fsl_jax import Classifier, Inspector, compare, load_model
 from fsl_jax.labelling import Pile
 from tests.helpers import ROOT, SKETCHES, assert_close, metrics_of, texture
 
@@ -100,8 +101,8 @@ def test_fitted_heads_and_an_inspector_answer_as_they_did(samples, expected):
 HEADS = ROOT / "tests" / "samples" / "version-2" / "heads"
 
 
-def assert_answers(name, predictions):
-    expected = json.loads((HEADS / "expected.json").read_text())[name]
+def assert_answers(name, predictions, folder=HEADS):
+    expected = json.loads((folder / "expected.json").read_text())[name]
     found = [[each.label, each.confidence, each.score] for each in predictions]
     assert found == [[label, *map(partial(pytest.approx, abs=2e-3), n)] for label, *n in expected]
 
@@ -114,13 +115,52 @@ def test_a_head_of_version_2_answers_as_it_did_and_after_saving_again(name, tmp_
     assert_answers(name, Classifier.load(tmp_path / "again.safetensors").predict(SKETCHES / "new"))
 
 
-def test_a_backbones_classifier_of_version_2_answers_as_it_did(backbone, tmp_path):
+def with_weights(sample, backbone, path):
     """The sample lacks the stand-in's weights for their size. Its checksum covers them."""
-    with safetensors.safe_open(HEADS / "backbone-without-weights.safetensors", "np") as file:
+    with safetensors.safe_open(sample, "np") as file:
         header, extras = file.metadata(), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    path = tmp_path / "whole.safetensors"
     safetensors.numpy.save_file(safetensors.numpy.load_file(backbone) | extras, path, header)
+    return path
+
+
+def test_a_backbones_classifier_of_version_2_answers_as_it_did(backbone, tmp_path):
+    path = with_weights(HEADS / "backbone-without-weights.safetensors", backbone, tmp_path / "a")
     classifier, queries = Classifier.load(path), [texture(kind, 9) for kind in range(5)]
     assert_answers("backbone", classifier.predict(queries))
     assert_answers("backbone, transductive", classifier.predict(queries, transductive=True))
     assert classifier.with_examples({"d": texture(3, 0)}).predict(queries[3])[0].label == "d"
+
+
+@pytest.fixture(params=["version-3", "version-4"])
+def composite(request):
+    return ROOT / "tests" / "samples" / request.param / "composite"
+
+
+def test_scenes_answer_as_they_did_and_can_be_edited(composite, backbone, tmp_path):
+    sample = composite / "scenes-without-weights.safetensors"
+    classifier = Classifier.load(with_weights(sample, backbone, tmp_path / "whole"))
+    scene = in_scene(painted(1), [painted(9)], np.random.default_rng(0))
+    queries = [scene, on_white(painted(1).rotate(5)), on_white(painted(5))]
+    assert_answers("scenes", classifier.predict(queries), composite)
+    assert_answers(
+        "scenes, transductive", classifier.predict(queries, transductive=True), composite
+    )
+    assert classifier.with_rejection().rejection == pytest.approx(classifier.rejection)
+    fewer = classifier.without_examples(on_white(painted(0)))
+    assert fewer.rejection.rate == 0.334 and next(fewer.stream(scene, nearest=1))[1].region
+
+
+@pytest.mark.parametrize("name", ["ranked", "unranked"])
+def test_an_early_classifier_that_was_saved_again_answers_as_it_did(composite, name):
+    classifier = Classifier.load(composite / f"{name}.safetensors")
+    assert_answers(name, classifier.predict(SKETCHES / "new"), composite)
+    assert 0 <= classifier.with_rejection().rejection.strangers_admitted <= 1
+
+
+def test_a_models_impostors_set_the_thresholds_that_they_set(composite):
+    """Version 3 interpolated between two impostors, where today's threshold is the higher one."""
+    pair, model = sorted(SKETCHES.glob("new/*"))[:2], load_model(composite / "model.safetensors")
+    for rate, was in json.loads((composite / "expected.json").read_text())["thresholds"].items():
+        assert (
+            was - 1e-5 <= compare(*pair, model, false_accepts=float(rate)).threshold < was + 0.003
+        )

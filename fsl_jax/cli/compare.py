@@ -42,7 +42,7 @@ def run(options: argparse.Namespace) -> None:
 def _of_one(options: argparse.Namespace) -> Any:
     from fsl_jax import compare
     from fsl_jax.cli.reading_flags import files_of
-    from fsl_jax.data.images.reading import settled
+    from fsl_jax.data.images.opening import settled
 
     query, references = settled(options.images[0]), files_of(options, options.images[1:])
     answer = _call(partial(compare, query, references), options, [query, *references])

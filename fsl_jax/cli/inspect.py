@@ -13,7 +13,7 @@ from fsl_jax.reports import text
 from fsl_jax.system import outputs
 
 if TYPE_CHECKING:
-    from fsl_jax.data.images.reading import ImageFile
+    from fsl_jax.data.images.opening import ImageFile
 
 
 def make_parser() -> Parser:

@@ -13,7 +13,7 @@ from fsl_jax.reports.text import printable
 
 if TYPE_CHECKING:
     from fsl_jax import Pile
-    from fsl_jax.data.images.reading import ImageFile
+    from fsl_jax.data.images.opening import ImageFile
     from fsl_jax.web.work import Work
 
 SECONDS_TO_TELL = 3  # for an open page to learn why the command ends

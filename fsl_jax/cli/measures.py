@@ -11,8 +11,8 @@ from fsl_jax import InputError, measure, measure_inspector, open_dataset, verify
 from fsl_jax.cli.model_flags import classifier_of, inspector_of, judge_of, model_of
 from fsl_jax.cli.options import settle_rate
 from fsl_jax.cli.reading_flags import reader_of, watching
+from fsl_jax.data.images.opening import ImageFile, is_image
 from fsl_jax.data.images.reader import Reader
-from fsl_jax.data.images.reading import ImageFile, is_image
 from fsl_jax.data.sources.folders import find_images
 from fsl_jax.data.sources.inspection_sets import read_inspection_set
 from fsl_jax.data.sources.pair_lists import read_pairs

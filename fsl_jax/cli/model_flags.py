@@ -18,7 +18,7 @@ from fsl_jax.cli.options import USUAL
 from fsl_jax.cli.own_classes import import_class
 from fsl_jax.cli.reading_flags import files_of, reader_of, watching
 from fsl_jax.cut import Cut
-from fsl_jax.data.images.reading import ImageFile, Images
+from fsl_jax.data.images.opening import ImageFile, Images
 from fsl_jax.data.sources.support import find_support, saved_classifier
 from fsl_jax.models.backbones import pending_download
 from fsl_jax.reports import text

@@ -19,7 +19,7 @@ from fsl_jax.system.outputs import REPORT, require_free, write_output
 
 if TYPE_CHECKING:
     from fsl_jax import Sorter
-    from fsl_jax.data.images.reading import ImageFile
+    from fsl_jax.data.images.opening import ImageFile
     from fsl_jax.web.report import ReportRow
 
 NEAREST_SHOWN = 3

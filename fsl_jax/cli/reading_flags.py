@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from fsl_jax.data.images.opening import ImageFile
 from fsl_jax.data.images.reader import Reader
-from fsl_jax.data.images.reading import ImageFile
 from fsl_jax.data.sources.folders import find_images
 from fsl_jax.reports.progress import Meter
 

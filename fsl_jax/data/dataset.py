@@ -10,9 +10,9 @@ import numpy as np
 
 from fsl_jax.data.image_set import ImageSet, read_classes
 from fsl_jax.data.images.drawings import suggest_preprocessing
+from fsl_jax.data.images.opening import ImageSource, readable, settled
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.data.images.reader import STRICT, Reader
-from fsl_jax.data.images.reading import ImageSource, readable, settled
 from fsl_jax.data.impostors import require_together
 from fsl_jax.errors import InputError
 from fsl_jax.naming import argument, either

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fsl_jax.data.images.opening import ImageSource
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.data.images.reader import STRICT, Reader
-from fsl_jax.data.images.reading import ImageSource
 from fsl_jax.errors import InputError
 from fsl_jax.naming import argument, either, if_offered
 from fsl_jax.system.memory import allowed_bytes, require_memory

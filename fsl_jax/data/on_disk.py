@@ -12,8 +12,8 @@ from tqdm import tqdm
 from fsl_jax.data.dataset import Dataset
 from fsl_jax.data.decoded_cache import cached, pixels_path
 from fsl_jax.data.image_set import ImageSet
+from fsl_jax.data.images.opening import ImageFile, ImageSource, UnreadableImageError, content_digest
 from fsl_jax.data.images.preprocessing import Preprocessing
-from fsl_jax.data.images.reading import ImageFile, ImageSource, UnreadableImageError, content_digest
 from fsl_jax.errors import InputError
 from fsl_jax.naming import argument
 from fsl_jax.system.files import PRIVATE, cache_limit, digest_of

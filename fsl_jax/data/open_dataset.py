@@ -8,8 +8,8 @@ from pathlib import Path
 
 from fsl_jax.data.builtin import cifar, glyphs, omniglot
 from fsl_jax.data.dataset import Dataset, of_classes
+from fsl_jax.data.images.opening import ImageSource
 from fsl_jax.data.images.reader import Reader
-from fsl_jax.data.images.reading import ImageSource
 from fsl_jax.data.impostors import impostors_by_suffix
 from fsl_jax.data.sources.labels import ALL, Labelled, by_class, checked
 from fsl_jax.data.sources.layouts import labels_at

@@ -9,7 +9,7 @@ import numpy as np
 from fsl_jax.data.dataset import Dataset, most_queries, require_episodes
 from fsl_jax.data.image_set import ImageSet, in_parts, take, without_impostors
 from fsl_jax.data.images.drawings import SAMPLED, warn_unless_drawings
-from fsl_jax.data.images.reading import readable
+from fsl_jax.data.images.opening import readable
 from fsl_jax.data.on_disk import is_too_large, read_through_disk
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.errors import FewShotWarning, InputError

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from fsl_jax.data.dataset import canonical
+from fsl_jax.data.images.opening import Images, ImageSource
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
-from fsl_jax.data.images.reading import Images, ImageSource
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.support import Support, find_support, saved_classifier
 from fsl_jax.errors import InputError

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fsl_jax.data.images.reader import Progress, Reader, unwatched
-from fsl_jax.data.images.reading import (
+from fsl_jax.data.images.opening import (
     Images,
     ImageSource,
     name_of,
     settled,
 )
+from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.pair_lists import read_pairs
 from fsl_jax.data.sources.support import Support

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fsl_jax.data.images.drawings import SAMPLED, are_photos
-from fsl_jax.data.images.reader import Complaints, Reader
-from fsl_jax.data.images.reading import (
+from fsl_jax.data.images.opening import (
     ImageFile,
     ImageSource,
     UnreadableImageError,
     content_digest,
     readable,
 )
+from fsl_jax.data.images.reader import Complaints, Reader
 from fsl_jax.data.sources.support import Support, find_support
 from fsl_jax.errors import InputError
 from fsl_jax.features import VECTOR, concatenated

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fsl_jax.data.images.opening import Images
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
-from fsl_jax.data.images.reading import Images
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.jobs.model_choice import embedder_for
 from fsl_jax.models.encoder import Encoder

@@ -13,8 +13,8 @@ import numpy as np
 
 from fsl_jax.batches import batch_factor
 from fsl_jax.data.images.drawings import SAMPLED, warn_unless_drawings
+from fsl_jax.data.images.opening import ImageFile, ImageSource, content_digest, readable
 from fsl_jax.data.images.reader import STRICT, Faults, Grouping, Picture, Reader
-from fsl_jax.data.images.reading import ImageFile, ImageSource, content_digest, readable
 from fsl_jax.errors import InputError
 from fsl_jax.features import LAYERS, MAPS, SKETCH, VECTOR, Features, PendingMaps, bytes_of
 from fsl_jax.jobs import copies

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from fsl_jax.data.dataset import canonical
-from fsl_jax.data.images.reading import ImageSource
+from fsl_jax.data.images.opening import ImageSource
 from fsl_jax.errors import InputError
 from fsl_jax.features import LAYERS, Features, concatenated
 from fsl_jax.heads.base import evenly_by_class

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from fsl_jax.data.images.reading import open_image
+from fsl_jax.data.images.opening import open_image
 from fsl_jax.errors import InputError
 from fsl_jax.features import with_maps
 from fsl_jax.heads.fitted import Fitted

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import softmax
 
-from fsl_jax.data.images.reading import open_image
+from fsl_jax.data.images.opening import open_image
 from fsl_jax.errors import InputError, require_extra
 from fsl_jax.evaluation.statistics import Z95
 from fsl_jax.features import Features, concatenated

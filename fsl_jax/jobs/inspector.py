@@ -13,9 +13,9 @@ from jax import Array
 from PIL import Image
 
 from fsl_jax.cut import USUAL_RATE, Cut, require_rate
+from fsl_jax.data.images.opening import Images, ImageSource
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
-from fsl_jax.data.images.reading import Images, ImageSource
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.distances import unit_length
 from fsl_jax.errors import InputError

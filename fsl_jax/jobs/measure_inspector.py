@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from fsl_jax.calibration import roc_auc
+from fsl_jax.data.images.opening import ImageFile, open_image
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
-from fsl_jax.data.images.reading import ImageFile, open_image
 from fsl_jax.data.sources.inspection_sets import GOOD, read_inspection_set
 from fsl_jax.errors import FewShotWarning, InputError, some_of
 from fsl_jax.evaluation.results import about_model

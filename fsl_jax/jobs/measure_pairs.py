@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from fsl_jax.data.images.opening import ImageSource, settled
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
-from fsl_jax.data.images.reading import ImageSource, settled
 from fsl_jax.data.sources.pair_lists import read_pairs
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.evaluation.error_rates import Trials, error_rates, figures_of

@@ -8,8 +8,8 @@ from warnings import catch_warnings
 import numpy as np
 
 from fsl_jax.data.images.drawings import is_on_plain_ground, looks_like_drawing
+from fsl_jax.data.images.opening import Images, ImageSource, readable
 from fsl_jax.data.images.reader import Reader
-from fsl_jax.data.images.reading import Images, ImageSource, readable
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.heads.fitted import fit

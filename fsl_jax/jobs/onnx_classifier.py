@@ -4,9 +4,9 @@ import json
 from collections.abc import Generator
 from pathlib import Path
 
+from fsl_jax.data.images.opening import Images
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
-from fsl_jax.data.images.reading import Images
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.errors import InputError, require_extra
 from fsl_jax.jobs.prediction import Prediction, prediction_of

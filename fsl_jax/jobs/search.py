@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fsl_jax.data.images.opening import ImageFile, Images, ImageSource, name_of
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
-from fsl_jax.data.images.reading import ImageFile, Images, ImageSource, name_of
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.support import Support
 from fsl_jax.errors import InputError

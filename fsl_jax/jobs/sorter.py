@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from fsl_jax.data.dataset import canonical
-from fsl_jax.data.images.reading import ImageFile, content_digest, opened
+from fsl_jax.data.images.opening import ImageFile, content_digest, opened
 from fsl_jax.errors import InputError
 from fsl_jax.system.files import PathLike, replacing_file, writing
 

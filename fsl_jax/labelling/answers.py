@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 
-from fsl_jax.data.images.reading import ImageFile, UnreadableImageError, content_digest
+from fsl_jax.data.images.opening import ImageFile, UnreadableImageError, content_digest
 from fsl_jax.data.sources.locating import Locator
 from fsl_jax.data.sources.tables import Row
 from fsl_jax.errors import InputError

@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fsl_jax.data.dataset import canonical
+from fsl_jax.data.images.opening import ImageFile, Images
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
-from fsl_jax.data.images.reading import ImageFile, Images
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.labels import MODEL, USER
 from fsl_jax.errors import FewShotWarning, InputError, some_of

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fsl_jax.data.dataset import Dataset, canonical
-from fsl_jax.data.images.reading import ImageSource, UnreadableImageError, content_digest
+from fsl_jax.data.images.opening import ImageSource, UnreadableImageError, content_digest
 from fsl_jax.errors import FewShotWarning, some_of
 from fsl_jax.models.encoder import Encoder
 

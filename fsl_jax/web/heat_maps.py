@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps, PngImagePlugin
 
 from fsl_jax import Inspection, Inspector
-from fsl_jax.data.images.reading import ImageFile, open_image
+from fsl_jax.data.images.opening import ImageFile, open_image
 from fsl_jax.system.outputs import MARK
 from fsl_jax.web.pages import html_page, image_card, inline
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from fsl_jax.data.images.reading import ImageFile, UnreadableImageError, open_image
+from fsl_jax.data.images.opening import ImageFile, UnreadableImageError, open_image
 from fsl_jax.reports.text import printable
 from fsl_jax.system.outputs import MARK
 

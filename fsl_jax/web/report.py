@@ -8,7 +8,7 @@ from typing import NamedTuple
 from PIL import Image, ImageDraw
 
 from fsl_jax import Prediction
-from fsl_jax.data.images.reading import ImageFile
+from fsl_jax.data.images.opening import ImageFile
 from fsl_jax.data.sources.locating import find_file
 from fsl_jax.reports.text import NONE_OF_THESE, chance
 from fsl_jax.web.pages import CARD_PIXELS, as_html, html_page, image_card, inline

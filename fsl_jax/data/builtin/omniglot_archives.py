@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fsl_jax.data.builtin.downloads import fetch, location
 from fsl_jax.data.decoded_cache import cache_folder
-from fsl_jax.data.images.reading import ImageFile
+from fsl_jax.data.images.opening import ImageFile
 from fsl_jax.data.sources.trees import open_zip
 from fsl_jax.errors import InputError
 

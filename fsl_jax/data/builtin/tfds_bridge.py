@@ -12,7 +12,7 @@ from typing import IO, Any
 import tensorflow_datasets as tfds
 
 from fsl_jax.data.decoded_cache import cache_folder, tfds_folder
-from fsl_jax.data.images.reading import ImageFile
+from fsl_jax.data.images.opening import ImageFile
 from fsl_jax.errors import InputError
 
 tfds.disable_progress_bar()

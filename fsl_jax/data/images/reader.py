@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from fsl_jax.data.images.decoding import MORE_BANDS, MORE_PAGES
-from fsl_jax.data.images.preprocessing import Preprocessing, is_blank, is_cropped_badly
-from fsl_jax.data.images.reading import (
+from fsl_jax.data.images.opening import (
     ImageFile,
     ImageSource,
     UnreadableImageError,
@@ -17,6 +16,7 @@ from fsl_jax.data.images.reading import (
     open_image,
     settled,
 )
+from fsl_jax.data.images.preprocessing import Preprocessing, is_blank, is_cropped_badly
 from fsl_jax.errors import FewShotWarning, InputError, some_of
 from fsl_jax.naming import argument, if_offered
 

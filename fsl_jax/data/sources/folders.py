@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from fsl_jax.data.images.opening import ImageFile, Images, ImageSource, settled, several
 from fsl_jax.data.images.reader import STRICT, Reader
-from fsl_jax.data.images.reading import ImageFile, Images, ImageSource, settled, several
 from fsl_jax.data.sources.labels import ALL, USER, Labelled
 from fsl_jax.data.sources.trees import Folder, is_unsupported, read_tree, warn_of_passed_over
 from fsl_jax.errors import FewShotWarning, InputError, some_of

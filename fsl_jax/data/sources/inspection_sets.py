@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from fsl_jax.data.images.opening import ImageFile
 from fsl_jax.data.images.reader import STRICT, Reader
-from fsl_jax.data.images.reading import ImageFile
 from fsl_jax.data.sources.trees import Folder, base_name, read_tree
 
 GOOD = "good"

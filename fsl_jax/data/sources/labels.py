@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from fsl_jax.data.dataset import canonical
-from fsl_jax.data.images.reading import ImageFile, ImageSource
+from fsl_jax.data.images.opening import ImageFile, ImageSource
 from fsl_jax.errors import FewShotWarning, InputError, some_of
 
 USER, MODEL = "user", "model"

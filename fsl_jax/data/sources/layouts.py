@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from fsl_jax.data.images.opening import ImageFile
 from fsl_jax.data.images.reader import STRICT, Reader
-from fsl_jax.data.images.reading import ImageFile
 from fsl_jax.data.sources import packed, tables
 from fsl_jax.data.sources.folders import SPLIT_FOLDERS, empty_classes, find_splits, folder_labels
 from fsl_jax.data.sources.labels import ALL, Labelled, counts_as_example, loosely

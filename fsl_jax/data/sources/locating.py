@@ -10,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 
 from fsl_jax.data.dataset import canonical
-from fsl_jax.data.images.reading import ImageFile, has_image_suffix
+from fsl_jax.data.images.opening import ImageFile, has_image_suffix
 from fsl_jax.data.sources.tables import Row
 from fsl_jax.data.sources.trees import Parts, read_tree
 from fsl_jax.errors import InputError

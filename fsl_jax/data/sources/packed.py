@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from fsl_jax.data.dataset import as_names
-from fsl_jax.data.images.reading import ImageFile
+from fsl_jax.data.images.opening import ImageFile
 from fsl_jax.data.sources.labels import USER, Labelled
 from fsl_jax.data.sources.tables import Sheet, as_cell, of_objects
 from fsl_jax.errors import InputError, require_extra

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fsl_jax.data.images.reading import ImageFile, ImageSource
+from fsl_jax.data.images.opening import ImageFile, ImageSource
 from fsl_jax.data.sources.locating import Locator
 from fsl_jax.data.sources.tables import (
     SUFFIXES,

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from fsl_jax.data.images.opening import Images, ImageSource, settled
 from fsl_jax.data.images.reader import STRICT, Reader
-from fsl_jax.data.images.reading import Images, ImageSource, settled
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.labels import USER, Labelled, by_class, checked
 from fsl_jax.data.sources.layouts import labels_at

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fsl_jax.data.dataset import canonical
-from fsl_jax.data.images.reading import ImageFile, has_image_suffix, opened
+from fsl_jax.data.images.opening import ImageFile, has_image_suffix, opened
 from fsl_jax.data.sources.labels import MODEL, USER
 from fsl_jax.errors import InputError
 from fsl_jax.system.spreadsheets import unescaped

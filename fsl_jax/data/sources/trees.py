@@ -8,8 +8,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from fsl_jax.data.images.reader import STRICT, Complaints, Reader
-from fsl_jax.data.images.reading import (
+from fsl_jax.data.images.opening import (
     ImageFile,
     UnreadableImageError,
     has_image_suffix,
@@ -17,6 +16,7 @@ from fsl_jax.data.images.reading import (
     opened,
     suffix_of,
 )
+from fsl_jax.data.images.reader import STRICT, Complaints, Reader
 from fsl_jax.errors import FewShotWarning, InputError, some_of
 from fsl_jax.system.files import PathLike, reading
 

@@ -16,7 +16,7 @@ from fsl_jax.data.builtin import omniglot_archives
 from fsl_jax.data.builtin.glyphs import draw_character
 from fsl_jax.data.builtin.omniglot import EVALUATION
 from fsl_jax.data.images import ink, paper
-from fsl_jax.data.images.reading import open_image
+from fsl_jax.data.images.opening import open_image
 from fsl_jax.data.sources.folders import find_images
 from tests.helpers import assert_identical, finish, start
 

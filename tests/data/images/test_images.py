@@ -9,7 +9,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from fsl_jax import FewShotWarning, InputError, Preprocessing, open_dataset
 from fsl_jax.data.builtin.glyphs import draw_character
-from fsl_jax.data.images.reading import open_image
+from fsl_jax.data.images.opening import open_image
 from fsl_jax.data.sources.folders import find_images
 from tests.helpers import write_glyphs
 

@@ -16,7 +16,7 @@ from scipy import ndimage
 from experiments.paper import FAULTS, photographed
 from fsl_jax import Classifier, FewShotWarning, InputError, Preprocessing, load_model
 from fsl_jax.data.images import decoding
-from fsl_jax.data.images.reading import open_image
+from fsl_jax.data.images.opening import open_image
 from fsl_jax.data.sources.support import find_support
 from fsl_jax.labelling import choose_model, embed_images
 from tests.helpers import SKETCHES, noise, texture
