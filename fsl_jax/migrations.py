@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fsl_jax.calibration import Calibration
-from fsl_jax.features import LAYERS, PIXELS, VECTOR, Features
+from fsl_jax.features import LAYERS, PIXELS, Features
 from fsl_jax.heads import HEADS, Auto, Head, Verdict
 from fsl_jax.heads.base import input_of, ranks_in_class, state_of, verdict_of
 from fsl_jax.heads.fitted import Fitted, fit
@@ -116,7 +116,6 @@ def reads_pictures_otherwise(run: Mapping[str, Any]) -> bool:
 class Reranked(Head):
     """In version 2, a named head only ordered the classes, and `judging` stated the chances."""
 
-    reads: ClassVar[tuple[str, ...]] = (VECTOR, LAYERS, PIXELS)
     compiled: ClassVar[bool] = False
 
     judging: Head
@@ -129,6 +128,10 @@ class Reranked(Head):
     def judge(self, state: Any, query: Features) -> Verdict:
         verdict = verdict_of(self.judging, state[0], input_of(self.judging, query))
         return verdict._replace(ranking=verdict_of(self.ranking, state[1], query.vector).scores)
+
+    @property
+    def reads(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (*self.judging.reads, LAYERS)
 
     @property
     def transductive(self) -> bool:  # type: ignore[override]

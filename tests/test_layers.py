@@ -50,7 +50,7 @@ def imports():
 
 
 def layer_of(module):
-    name = f"{module}.".split(".")[1]
+    name = f"{module}.".split(".")[1].replace("__main__", "cli")
     is_folder = (ROOT / "fsl_jax" / name).is_dir()
     return LAYERS.index(name) if is_folder or name in LAYERS else LAYERS.index(CORE)
 

@@ -13,9 +13,9 @@ from fsl_jax.data.dataset import canonical
 from fsl_jax.data.images.opening import Images, ImageSource
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.sources.folders import listed
-from fsl_jax.data.sources.support import Support, find_support, saved_classifier
+from fsl_jax.data.sources.support import Support, find_support
 from fsl_jax.errors import InputError
-from fsl_jax.features import concatenated
+from fsl_jax.features import MAPS, concatenated
 from fsl_jax.heads import Auto, Head, Verdict
 from fsl_jax.heads.fitted import Fitted, fit
 from fsl_jax.jobs.check import Check, check_examples
@@ -93,8 +93,6 @@ class Classifier:
             leaf_classes: Of nested folders, each innermost one is a class.
             progress: Called with the number of examples that are embedded.
         """
-        if path := saved_classifier(support):
-            raise InputError(f"{path} is a saved classifier; open it with Classifier.load")
         reader = Reader(skip_unreadable, progress)
         images = find_support(support, reader, use_names, leaf_classes)
         embedder = embedder_for(model, images, cache, use_names)
@@ -139,8 +137,8 @@ class Classifier:
 
     @property
     def reads(self) -> set[str]:
-        """The names of the features that it takes of an image."""
-        return {*USUAL, *self.head.reads}
+        """The features that it takes of every image. `Scenes` reads maps of only some."""
+        return {*USUAL, *self.head.reads, *set(self.fitted.head.reads) - {MAPS}}
 
     def with_examples(self, support: Support, *, skip_unreadable: bool = False) -> "Classifier":
         """A classifier with more examples, given as to `from_examples`, of old or new classes.

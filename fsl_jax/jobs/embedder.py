@@ -89,13 +89,13 @@ class Embedder:
         sources: Iterable[ImageSource],
         names: Collection[str] = USUAL,
         in_passing: Collection[str] = (),
-        most: int = IMAGES_A_CHUNK,
+        most: int | None = None,
     ) -> Generator[Embedded, None, None]:
         """The named features of the images, in order, and of up to `most` at a time.
 
         The features `in_passing` are never cached, so only a chunk of new images has them.
         """
-        model, first_few = self.model, list[ImageSource]()
+        model, most, first_few = self.model, most or IMAGES_A_CHUNK, list[ImageSource]()
         records = _Records(self, set(names) - {SKETCH})
         most_new = max(1, PIXELS_A_DEVICE // math.prod(model.preprocessing.shape[:2]))
         most_new = min(most, most_new * len(model.devices) * batch_factor())

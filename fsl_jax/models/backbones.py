@@ -189,7 +189,7 @@ def load_backbone(source: str | Path) -> Backbone:
     """`source` is a name, or a copy of the repository."""
     name = source if isinstance(source, str) else _identify(source)
     record, origin = PRETRAINED[name], {"pretrained": PRETRAINED[name].repository}
-    path = fetch(name, WEIGHTS) if isinstance(source, str) else source / WEIGHTS
+    path = hub_file(name, WEIGHTS) if isinstance(source, str) else source / WEIGHTS
     network: Any = BACKBONES[name]()
     variables = _under_encoder(record.from_torch(read_weights(path, record.image_prefix)))
     if isinstance(source, Path):  # a pinned revision is known to fit, and the check takes a second
@@ -226,7 +226,7 @@ def downloaded(name: str, file: str = WEIGHTS) -> Path | None:
     return Path(found) if isinstance(found, str) else None
 
 
-def fetch(name: str, file: str) -> Path:
+def hub_file(name: str, file: str) -> Path:
     if found := downloaded(name, file):
         return found
     from huggingface_hub import hf_hub_download

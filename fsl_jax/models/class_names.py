@@ -9,7 +9,7 @@ import numpy as np
 
 from fsl_jax.distances import unit_length
 from fsl_jax.errors import InputError, require_extra
-from fsl_jax.models.backbones import WEIGHTS, fetch, read_weights
+from fsl_jax.models.backbones import WEIGHTS, hub_file, read_weights
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.naming import argument
 from fsl_jax.networks import siglip
@@ -63,4 +63,4 @@ def embed_texts(model: Encoder, texts: Sequence[str]) -> np.ndarray:
 
 def _file(model: Encoder, name: str) -> Path:
     local = Path(model.origin.get("folder", ""), name)
-    return local if "folder" in model.origin and local.is_file() else fetch(READS_NAMES, name)
+    return local if "folder" in model.origin and local.is_file() else hub_file(READS_NAMES, name)

@@ -13,13 +13,14 @@ import pytest
 
 from fsl_jax.cli import compilation_cache
 from fsl_jax.cli.main import guarded, main
-from fsl_jax.jobs import embedding
+from fsl_jax.data.images import reader
+from fsl_jax.jobs import embedder
 from tests.helpers import SKETCHES, write_glyphs
 
 
 @pytest.fixture
 def job(tmp_path, monkeypatch):
-    monkeypatch.setattr(embedding, "IMAGES_A_CHUNK", 2)
+    monkeypatch.setattr(embedder, "IMAGES_A_CHUNK", 2)
     queries = shutil.copytree(SKETCHES / "new", tmp_path / "new")
     flags = ["--format", "json", "--report", tmp_path / "r.html", "--model", "omniglot"]
     return list(map(str, ["predict", "--support", SKETCHES / "examples", queries, *flags]))
@@ -36,12 +37,12 @@ def job(tmp_path, monkeypatch):
     ],
 )
 def test_a_late_mishap(cli, job, tmp_path, monkeypatch, mishap, status, rows, flags):
-    def settled(source, real=embedding.settled):
+    def settled(source, real=reader.settled):
         if source.name.endswith("d.png"):
             mishap(source.path)
         return real(source)
 
-    monkeypatch.setattr(embedding, "settled", settled)
+    monkeypatch.setattr(reader, "settled", settled)
     found, out, _ = cli(*job, *flags, "--sort-into", tmp_path / "sorted")
     assert (found, [row["label"] for row in json.loads(out)]) == (
         status,

@@ -13,7 +13,8 @@ def test_matches_a_loop_over_the_queries(tiny_run, drawings):
     pixels = dataset.read(list(dataset.sizes)[:3], model.preprocessing).images
     images = ImageSet(pixels[:18], tuple("abcd"), np.array([8, 6, 1, 3]))
     features, labels, rows = model.embed(images.images), images.labels, []
-    scores = model.score(features[:, None], features)
+    one_way = model.score(features[:, None], features)
+    scores = one_way + one_way.T
     for query in np.flatnonzero(labels != 2):
         hits = [labels[n] == labels[query] for n in np.argsort(-scores[query]) if n != query]
         precisions = [np.mean(hits[: n + 1]) * hits[n] for n in range(sum(hits))]

@@ -61,7 +61,7 @@ def test_a_newer_format_says_to_upgrade(tiny_run, path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(model_file, "FORMAT_VERSION", model_file.FORMAT_VERSION + 1)
         save_model(load_model(tiny_run), path)
-    with pytest.raises(InputError, match=r"format version 4.*upgrade"):
+    with pytest.raises(InputError, match=r"format version 5.*upgrade"):
         load_model(path)
 
 

@@ -21,7 +21,7 @@ from fsl_jax.evaluation.verification import pair_trials, score_claims
 from fsl_jax.heads import Auto
 from fsl_jax.labelling import choose_model, measure
 from fsl_jax.models import class_names as names
-from fsl_jax.models.backbones import PRETRAINED, WEIGHTS, fetch
+from fsl_jax.models.backbones import PRETRAINED, WEIGHTS, hub_file
 from tests.helpers import assert_close, assert_identical
 
 pytestmark = [pytest.mark.usefixtures("optimised"), pytest.mark.slow]
@@ -65,7 +65,7 @@ def test_the_stored_calibration_fits_validation_classes(real_data, pretrained, n
 
 def test_a_local_folder_serves_as_the_name_does(real_data, tmp_path):
     for file in ("config.json", WEIGHTS):
-        shutil.copy(fetch("resnet18", file), tmp_path)
+        shutil.copy(hub_file("resnet18", file), tmp_path)
     assert_identical(load_model(tmp_path).variables, load_model("resnet18").variables)
 
 

@@ -24,6 +24,8 @@ def find_support(
     leaf_classes: bool = False,
 ) -> dict[str, list[ImageSource]]:
     """Of several folders and tables, a later one's label for a file corrects an earlier one's."""
+    if path := saved_classifier(support):
+        raise InputError(f"{path} is a saved classifier; open it with Classifier.load")
     if isinstance(support, Mapping):
         return {name: list(listed(images, reader)) for name, images in support.items()}
     if not (places := _places(support)):
