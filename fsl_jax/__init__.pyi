@@ -2,6 +2,7 @@ from . import (
     augment as augment,
     distances as distances,
     episodes as episodes,
+    errors as errors,
     evaluation as evaluation,
     heads as heads,
     kernels as kernels,
@@ -48,7 +49,7 @@ from .jobs.compare import (
     compare as compare,
     compare_pairs as compare_pairs,
 )
-from .jobs.embed import embed_images as embed_images
+from .jobs.embed_images import embed_images as embed_images
 from .jobs.inspector import Inspection as Inspection, Inspector as Inspector
 from .jobs.measure_classifier import measure as measure
 from .jobs.measure_inspector import measure_inspector as measure_inspector

@@ -27,11 +27,11 @@ class Calibration:
     threshold: float = 0.5
 
     def chance(self, scores: Any) -> Any:
-        exact = scores.astype(float) if isinstance(scores, np.ndarray) else scores
-        return special_for(scores).expit(self.slope * exact + self.offset)
+        exact = scores if isinstance(scores, jax.core.Tracer) else np.asarray(scores, float)
+        return scipy_special_for(exact).expit(self.slope * exact + self.offset)
 
 
-def special_for(array: Any) -> Any:
+def scipy_special_for(array: Any) -> Any:
     """`scipy.special`, or JAX's twin of it for an array that an export traces."""
     return jax.scipy.special if isinstance(array, jax.Array) else scipy.special
 

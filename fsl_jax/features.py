@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-VECTOR, LAYERS, MAPS, PIXELS, SKETCH = "vector", "layers", "maps", "pixels", "sketch"
+VECTOR, LAYERS, MAPS, PIXELS, BORDER = "vector", "layers", "maps", "pixels", "border"
 
 
 @jax.tree_util.register_dataclass
@@ -24,8 +24,8 @@ class Features:
         maps: Feature maps as (images, height, width, channels), the deepest last. An encoder
             gives them in float16.
         pixels: The prepared images themselves, for a head that adapts the encoder.
-        sketch: Each image at 24 by 24 pixels, as (images, 24, 24, 3). A classifier adds it to the
-            encoder's features.
+        border: (images, 4): the share of each image's border that has one colour, and that colour.
+            A classifier adds it to the encoder's features.
 
     >>> features = Features(vector=np.eye(3), layers=(np.ones((3, 2)),))
     >>> features.names, len(features[1:]), features.only(["vector"]).layers
@@ -36,7 +36,7 @@ class Features:
     layers: tuple[Any, ...] = ()
     maps: tuple[Any, ...] = ()
     pixels: Any = None
-    sketch: Any = None
+    border: Any = None
 
     def __len__(self) -> int:
         arrays = jax.tree.leaves(self)

@@ -121,13 +121,12 @@ class Reranked(Head):
     judging: Head
     ranking: Head
 
-    def fit(self, features: Features, labels: np.ndarray, way: int) -> tuple[Any, ...]:
-        heads = self.judging, self.ranking
-        return tuple(state_of(head, input_of(head, features), labels, way) for head in heads)
-
     def judge(self, state: Any, query: Features) -> Verdict:
         verdict = verdict_of(self.judging, state[0], input_of(self.judging, query))
         return verdict._replace(ranking=verdict_of(self.ranking, state[1], query.vector).scores)
+
+    def for_classes(self, classes: np.ndarray) -> Head:
+        return self.judging.for_classes(classes)
 
     @property
     def reads(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -167,12 +166,16 @@ def classifier_3(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Up to version 3, a classifier kept less of each example, and no note of a default rate."""
     head, count, rejection = stored["fitted"].head, len(stored["labels"]), stored["rejection"]
     trials = len(stored["fitted"].trials.rows)
-    was_lowest = rejection and 0.05 < rejection.rate == math.ceil(1000 / (trials + 1)) / 1000
+    default_rate = max(0.05, math.ceil(1000 / (trials + 1)) / 1000)
+    plain = head.plain_border if isinstance(head, Scenes) else 0.0
+    borders = np.tile(
+        np.array([plain, 255, 255, 255], np.float32), (count, 1)
+    )  # usually it is white
     return {
         **stored,
         "checksums": np.zeros((count, 4), np.int32),
-        "plain_borders": np.full(count, head.plain_border if isinstance(head, Scenes) else 0.0),
-        "asked_rate": rejection.rate if rejection and not was_lowest else None,
+        "features": dataclasses.replace(stored["features"], border=borders),
+        "asked_rate": rejection.rate if rejection and rejection.rate != default_rate else None,
     }
 
 

@@ -13,7 +13,7 @@ from fsl_jax.features import VECTOR, concatenated
 from fsl_jax.heads import Head
 from fsl_jax.jobs.classifier import Classifier, decisions, embed_queries
 from fsl_jax.jobs.decision import Decision
-from fsl_jax.jobs.embed import embed_images
+from fsl_jax.jobs.embed_images import embed_images
 from fsl_jax.jobs.embedder import objects
 from fsl_jax.jobs.model_choice import embedder_for
 from fsl_jax.models.encoder import Encoder, feature_shapes

@@ -74,10 +74,10 @@ def _of_pairs(options: argparse.Namespace) -> Any:
 
 
 def _call(job: Callable[..., Any], options: argparse.Namespace, images: list[Any]) -> Any:
-    from fsl_jax.cli.model_flags import judge_of
+    from fsl_jax.cli.model_flags import model_and_support
     from fsl_jax.cli.reading_flags import watching
 
-    model, support = judge_of(options, images)
+    model, support = model_and_support(options, images)
     given = {name: getattr(options, name) for name in ("threshold", "false_accepts", "cache")}
     with watching(options, len(images)) as reading:
         return job(model, support=support, **given, **reading)

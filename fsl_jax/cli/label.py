@@ -67,10 +67,10 @@ def run(options: argparse.Namespace) -> None:
 
 def _pile_of(options: argparse.Namespace, files: "list[ImageFile]", work: "Work") -> "Pile":
     from fsl_jax import Pile
-    from fsl_jax.cli.model_flags import judge_of
+    from fsl_jax.cli.model_flags import model_and_support
     from fsl_jax.cli.reading_flags import watching
 
-    model, support = judge_of(options, files)
+    model, support = model_and_support(options, files)
     work.model = printable(options.model)
     with watching(options, len(files)) as reading:
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fsl_jax import InputError, measure, measure_inspector, open_dataset, verify
-from fsl_jax.cli.model_flags import classifier_of, inspector_of, judge_of, model_of
+from fsl_jax.cli.model_flags import classifier_of, inspector_of, model_and_support, model_of
 from fsl_jax.cli.options import settle_rate
 from fsl_jax.cli.reading_flags import reader_of, watching
 from fsl_jax.data.images.opening import ImageFile, is_image
@@ -52,7 +52,7 @@ def on_queries(options: argparse.Namespace) -> None:
 
 def on_pairs(options: argparse.Namespace) -> None:
     pairs: Any = read_pairs(options.pairs)
-    model, support = judge_of(options, [pair.a for pair in pairs])
+    model, support = model_and_support(options, [pair.a for pair in pairs])
     given = _given(options, "false_accepts", "impostors", "cache")
     with watching(options, len({file.name for pair in pairs for file in pair[:2]})) as reading:
         result = verify(pairs, support or model, **given, **reading)
@@ -68,7 +68,9 @@ def on_defects(options: argparse.Namespace, good: list[ImageFile], tested: int) 
 
 
 def inspection_in(options: argparse.Namespace) -> tuple[list[ImageFile], int] | None:
-    """The good examples and the number of tests, if `--data` has `good` and all are of a kind."""
+    """The good examples and the number of tests, if this is an inspection: `--data` has a
+    folder `good`, and the examples lie in one folder.
+    """
     with warnings.catch_warnings(action="ignore"), suppress(InputError):  # they are read again
         if not (found := read_inspection_set(Path(options.data), reader_of(options))):
             return None

@@ -21,10 +21,11 @@ from fsl_jax.cut import Cut
 from fsl_jax.data.images.opening import ImageFile, Images
 from fsl_jax.data.sources.support import find_support, saved_classifier
 from fsl_jax.models.backbones import pending_download
+from fsl_jax.models.head_choice import AUTO
 from fsl_jax.reports import text
 from fsl_jax.reports.progress import say
 
-AUTO, FOR_INSPECTION = "auto", "dinov2-small"
+FOR_INSPECTION = "dinov2-small"
 REASONS = {"omniglot": "it suits these drawings best", "siglip-base": "it reads class names"}
 
 
@@ -59,7 +60,9 @@ def classifier_of(options: argparse.Namespace) -> Classifier:
     return classifier
 
 
-def judge_of(options: argparse.Namespace, images: Images) -> tuple[Encoder, Classifier | None]:
+def model_and_support(
+    options: argparse.Namespace, images: Images
+) -> tuple[Encoder, Classifier | None]:
     """The model of a job for which `--support` is optional, and the classifier if it is given."""
     classifier = classifier_of(options) if options.support else None
     return classifier.model if classifier else model_of(options, images), classifier

@@ -53,7 +53,12 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 def add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading images").add_argument
     add("--skip-unreadable", action="store_true", help="skip and count bad images")
-    add("--no-cache", dest="cache", action="store_false", help="keep and use no features on disk")
+    add(
+        "--no-cache",
+        dest="cache",
+        action="store_false",
+        help="neither use nor keep features on disk",
+    )
 
 
 def add_head(parser: argparse.ArgumentParser) -> None:

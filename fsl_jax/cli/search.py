@@ -33,14 +33,14 @@ def make_parser() -> Parser:
 
 def run(options: argparse.Namespace) -> None:
     from fsl_jax import search
-    from fsl_jax.cli.model_flags import judge_of
+    from fsl_jax.cli.model_flags import model_and_support
     from fsl_jax.cli.reading_flags import files_of, watching
 
     require_range("top_k", options.top_k, 1)
     shared.require_suffix("--report", options.report, ".html", ".htm")
     require_free(options.report, REPORT)
     queries, gallery = files_of(options, options.queries), files_of(options, options.gallery)
-    model, support = judge_of(options, gallery)
+    model, support = model_and_support(options, gallery)
     with watching(options, len(gallery)) as reading:
         given = {"top_k": options.top_k, "support": support, "cache": options.cache}
         found = search(queries, gallery, model, **given, **reading)

@@ -26,13 +26,13 @@ def make_parser() -> Parser:
 
 def run(options: argparse.Namespace) -> None:
     from fsl_jax import suggest
-    from fsl_jax.cli.model_flags import judge_of
+    from fsl_jax.cli.model_flags import model_and_support
     from fsl_jax.cli.reading_flags import files_of, watching
     from fsl_jax.settings import require_range
 
     require_range("count", options.count, 1)
     files = files_of(options, options.pool)
-    model, support = judge_of(options, files)
+    model, support = model_and_support(options, files)
     with watching(options, len(files)) as reading:
         paths = suggest(files, options.count, support, model=model, cache=options.cache, **reading)
     if options.format == "json":

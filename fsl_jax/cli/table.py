@@ -25,13 +25,13 @@ def make_parser() -> Parser:
 
 
 def run(options: argparse.Namespace) -> None:
-    from fsl_jax.evaluation.across_runs import RunResult, compare_results
-    from fsl_jax.reports.run_table import comparison_text
+    from fsl_jax.evaluation.across_runs import RunResult, side_by_side
+    from fsl_jax.reports.run_table import results_table
     from fsl_jax.training.run_folder import read_result
 
     named = {(name, p.resolve()): p for typed in options.runs for name, p in _results(typed)}
     entries = [RunResult(str(path), name, read_result(path)) for (name, _), path in named.items()]
-    print(comparison_text(compare_results(entries), options.format), end="")
+    print(results_table(side_by_side(entries), options.format), end="")
 
 
 def _results(typed: str) -> list[tuple[str | None, Path]]:

@@ -42,7 +42,7 @@ class Cell(NamedTuple):
     paired_ci95: float | None
 
 
-def compare_results(entries: Sequence[RunResult]) -> list[dict[Task, Cell]]:
+def side_by_side(entries: Sequence[RunResult]) -> list[dict[Task, Cell]]:
     """Entries with no name share a row if their training differs only in its seeds."""
     firsts: dict[Task, list[RunResult]] = {}
     rows = []

@@ -72,8 +72,8 @@ class Head:
     If it is `compiled`, both are pure functions that work under `jit` (with `way` static), `vmap`
     and, where the head is smooth, `grad`. Otherwise they take NumPy arrays of any shapes.
 
-    A classifier calibrates a head through `judge`, `fit_held_out` and `prior`. Their defaults
-    follow from `fit` and `score`.
+    A classifier calibrates a head through `judge`, `fit_held_out` and `prior`, whose defaults
+    follow from `fit` and `score`. A head that is told of its classes also defines `for_classes`.
 
     Attributes:
         reads: The names of the `Features` that it needs. A head that reads only `vector` is given
@@ -143,6 +143,10 @@ class Head:
         floor, gap = floor_and_gap(likeness)
         scale = Calibration(USUAL_SLOPE / gap, -USUAL_SLOPE * (floor / gap + USUAL_MIDDLE))
         return Prior(USUAL_TEMPERATURE / floor_and_gap(scores)[1], scale)
+
+    def for_classes(self, classes: np.ndarray) -> "Head":
+        """The head for only these of its classes. Most know of none until they are fitted."""
+        return self
 
 
 def input_of(head: Head, features: Features) -> Any:

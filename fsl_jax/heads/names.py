@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fsl_jax.calibration import Calibration, special_for
+from fsl_jax.calibration import Calibration, scipy_special_for
 from fsl_jax.heads.base import Head, HeldOut, Prior, Verdict
 from fsl_jax.heads.metric import unit
 
@@ -35,7 +35,7 @@ class ClassNames(Head):
 
     def chances(self, query: Any) -> Any:
         """Each class's chance by its name alone, of a NumPy or a JAX array."""
-        return special_for(query).softmax(self.temperature * self.score(None, query), axis=1)
+        return scipy_special_for(query).softmax(self.temperature * self.score(None, query), axis=1)
 
     def fit_held_out(self, features: Any, labels: Any, way: int, most: int) -> tuple[None, HeldOut]:
         """No example takes part, so none is held out."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from fsl_jax.batches import where_rows
-from fsl_jax.features import LAYERS, MAPS, SKETCH, VECTOR, Features, with_maps
+from fsl_jax.features import BORDER, LAYERS, VECTOR, Features, with_maps
 from fsl_jax.heads.auto.regression import squared_distances
 from fsl_jax.heads.base import Head, HeldOut, Prior, Verdict, input_of, verdict_of
 from fsl_jax.heads.fitted import Fitted, fit, fitted_and_held_out
@@ -47,12 +47,16 @@ class Scenes(Head):
         parts: The head for a scene. Only scenes need their maps computed.
     """
 
-    reads: ClassVar[tuple[str, ...]] = (VECTOR, LAYERS, MAPS, SKETCH)
     compiled: ClassVar[bool] = False
 
     whole: Head
     plain_border: float
     parts: Head = Parts()  # noqa: RUF009 (it is immutable)
+
+    @property
+    def reads(self) -> tuple[str, ...]:  # type: ignore[override]
+        """What either head reads, and what tells a scene."""
+        return (*self.whole.reads, *self.parts.reads, VECTOR, LAYERS, BORDER)
 
     def fit(self, features: Features, labels: np.ndarray, way: int) -> SceneState:
         """Both heads, each with its own calibration."""
@@ -64,8 +68,9 @@ class Scenes(Head):
 
     def judge(self, state: SceneState, query: Features) -> Verdict:
         """The verdict of the head that suits each query."""
-        scores, likeness, _ = verdict_of(self.whole, state.whole.state, input_of(self.whole, query))
-        usual, by_parts = Verdict(scores, likeness, scores), partial(_by_parts, state)
+        usual = verdict_of(self.whole, state.whole.state, input_of(self.whole, query))
+        usual = usual._replace(ranking=usual.scores) if usual.ranking is None else usual
+        by_parts = partial(_by_parts, state)
         return where_rows(self.are_scenes(state, query), by_parts, query, usual, SCENES_AT_ONCE)
 
     def fit_held_out(
@@ -83,15 +88,16 @@ class Scenes(Head):
         ), held_out
 
     def prior(self, state: SceneState, features: Features, labels: np.ndarray) -> Prior:
-        """That of `whole`."""
+        """The prior of the head for whole pictures."""
         return self.whole.prior(state.whole.state, input_of(self.whole, features), labels)
 
+    def for_classes(self, classes: np.ndarray) -> Head:
+        """That of `whole`, since it is asked about examples, and none of them is a scene."""
+        return self.whole.for_classes(classes)
+
     def are_scenes(self, state: SceneState, query: Features) -> Any:
-        """Whether each query is far from most examples. A few corrections then bring none near."""
-        borders = _borders(query.sketch)
-        corners = borders[:, :2, :: borders.shape[2] - 1].reshape(len(borders), 4, 1, 1, -1)
-        alike = abs(borders[:, None] - corners).max(axis=4) <= SHADES
-        plain = alike.astype(np.float32).mean(axis=(2, 3)).max(axis=1) >= BUSY * self.plain_border
+        """Whether each query is far from most examples. A few scenes among those change nothing."""
+        plain = query.border[:, 0] >= BUSY * self.plain_border
         limits = state.busy_limit + (state.plain_limit - state.busy_limit) * plain.astype(
             np.float32
         )
@@ -99,17 +105,27 @@ class Scenes(Head):
         return (distances > limits[:, None]).astype(np.float32).mean(axis=1) > 0.5
 
 
-def plain_borders(sketches: np.ndarray) -> np.ndarray:
-    """The share of each sketch's border that shows the ground, which is their usual corner."""
-    borders = _borders(sketches)
-    ground = np.median(borders[:, :2, [0, -1]], axis=(0, 1, 2))
-    return (np.abs(borders - ground).max(axis=3) <= SHADES).mean(axis=(1, 2))
+def borders_of(sketches: Any) -> Any:
+    """The feature `border` of tiny pictures: the corner's colour that most of the border has."""
+    xp, small = sketches.__array_namespace__(), sketches.astype(np.float32)
+    sides = xp.stack([small[:, 0], small[:, -1], small[:, :, 0], small[:, :, -1]], axis=1)
+    corners = sides[:, :2, :: sides.shape[2] - 1].reshape(len(sides), 4, 3)
+    alike = _are_alike(sides[:, None], corners[:, :, None, None])
+    shares = alike.astype(np.float32).mean(axis=(2, 3))
+    best = (shares.argmax(axis=1)[:, None] == np.arange(4)[None]).astype(np.float32)
+    return xp.concat(
+        [shares.max(axis=1)[:, None], (best[:, :, None] * corners).sum(axis=1)], axis=1
+    )
 
 
-def _borders(sketches: Any) -> Any:
-    """(images, 4, places, channels): the top, bottom, left and right."""
-    sides = sketches[:, 0], sketches[:, -1], sketches[:, :, 0], sketches[:, :, -1]
-    return sketches.__array_namespace__().stack(sides, axis=1).astype(np.float32)
+def plain_border_of(examples: Features) -> float:
+    """The share of an example's border that usually shows the examples' common ground."""
+    shares, colours = examples.border[:, 0], examples.border[:, 1:]
+    return float(np.median(shares * _are_alike(colours, np.median(colours, axis=0))))
+
+
+def _are_alike(colours: Any, others: Any) -> Any:
+    return abs(colours - others).max(axis=-1) <= SHADES
 
 
 def _by_parts(state: SceneState, scenes: Features) -> Verdict:

@@ -75,7 +75,7 @@ def check_examples(examples: Examples, trials: HeldOutAnswers) -> Check:
     if len(classes) == 1:  # with nothing to choose from, no answer can be wrong
         trials = HeldOutAnswers(*(part[:0] for part in trials))
     rows, predicted, best, own = trials[:4]
-    truth, paths = examples.labels[rows], examples.images.names
+    truth, paths = examples.labels[rows], examples.images.paths
     suspects = [
         {
             "path": paths[rows[n]],

@@ -16,7 +16,7 @@ from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.support import Support, find_support
 from fsl_jax.errors import InputError
 from fsl_jax.features import MAPS, concatenated
-from fsl_jax.heads import Auto, Head, Verdict
+from fsl_jax.heads import Head, Verdict
 from fsl_jax.heads.fitted import Fitted, fit
 from fsl_jax.jobs.check import Check, check_examples
 from fsl_jax.jobs.classifier_file import read_classifier, write_classifier
@@ -140,12 +140,14 @@ class Classifier:
         """The features that it takes of every image. `Scenes` reads maps of only some."""
         return {*USUAL, *self.head.reads, *set(self.fitted.head.reads) - {MAPS}}
 
-    def with_examples(self, support: Support, *, skip_unreadable: bool = False) -> "Classifier":
+    def with_examples(
+        self, support: Support, *, skip_unreadable: bool = False, progress: Progress = unwatched
+    ) -> "Classifier":
         """A classifier with more examples, given as to `from_examples`, of old or new classes.
 
         An example that it has already takes its new label.
         """
-        reader = Reader(skip_unreadable)
+        reader = Reader(skip_unreadable, progress)
         images = find_support(support, reader, self.name_features is not None)
         return extended(self, Examples.read(self.embedder.through(reader), images, self.reads))
 
@@ -160,16 +162,12 @@ class Classifier:
 
     def without_examples(self, images: Images) -> "Classifier":
         """A classifier without these examples, each named by its path or given again."""
-        known = self.examples.images
-        gone = np.zeros(len(known), bool)
+        left = self.examples
         for source in listed(images):
-            name = getattr(source, "name", "<image>")
-            if not (matches := (known.names == name) & (not name.startswith("<"))).any():
-                matches = known.copies_in(self.embedder.whole([source]))
-            if not matches.any():
-                raise InputError(f"{name} is not among the examples")
-            gone |= matches
-        return _refitted(self, self.head, self.examples[~gone], self.name_features)
+            if not self.examples.rows_named(self.embedder, source).any():
+                raise InputError(f"{getattr(source, 'name', '<image>')} is not among the examples")
+            left = left[~left.rows_named(self.embedder, source)]
+        return _refitted(self, self.head, left, self.name_features)
 
     def with_head(self, head: str | Head = "auto", *, use_names: bool = False) -> "Classifier":
         """A classifier with the same examples, and `head` and `use_names` as in `from_examples`."""
@@ -184,9 +182,8 @@ class Classifier:
         By default it is 0.05, or the lowest rate that the examples allow, as they change too.
         """
         rejection = rejection_at(self.fitted, self.examples, rate)
-        head = self.head if isinstance(self.head, Auto) else self.fitted.head
         examples = self.examples.with_features(self.embedder, self.head.reads)
-        admitted = strangers_admitted(head, examples, self.name_features, rejection.likeness)
+        admitted = strangers_admitted(self.fitted.head, examples, rejection.likeness)
         rejection = rejection._replace(strangers_admitted=admitted)
         return dataclasses.replace(self, rejection=rejection, asked_rate=rate)
 
@@ -245,7 +242,7 @@ class Classifier:
             with closing(chunks):
                 for queries, decision in decided:
                     predictions = predictions_of(decision, outcomes, top_k, reject_below)
-                    yield from zip(queries.names, explain(queries, predictions), strict=True)
+                    yield from zip(queries.paths, explain(queries, predictions), strict=True)
 
         return answers()  # a bad request is refused at once, and not at the first answer
 
@@ -264,9 +261,9 @@ class Classifier:
 def embed_queries(
     classifier: Classifier, sources: Iterable[ImageSource], reader: Reader
 ) -> Generator[Embedded, None, None]:
-    """What the fitted head reads of only some queries costs nothing while they are embedded."""
-    in_passing = set(classifier.fitted.head.reads) - classifier.reads
-    return classifier.embedder.through(reader).chunks(sources, classifier.reads, in_passing)
+    """The queries, in chunks. New images keep their maps too, in case they are scenes."""
+    uncached = set(classifier.fitted.head.reads) - classifier.reads
+    return classifier.embedder.through(reader).chunks(sources, classifier.reads, uncached)
 
 
 def decisions(
@@ -280,7 +277,7 @@ def decisions(
     if reject_unknown is not None:
         rejection = rejection_at(fitted, examples, reject_unknown)
     together = is_transductive(classifier.head, transductive)
-    cut = rejection.likeness if rejection else -np.inf
+    threshold = rejection.likeness if rejection else -np.inf
 
     def decided(queries: Embedded) -> tuple[Embedded, Decision]:
         features = classifier.embedder.with_pending_maps(queries)
@@ -289,7 +286,7 @@ def decisions(
             known = examples.features, examples.labels, examples.distinct
             verdict = fitted.taught(verdict, features, *known)
         answered = examples.answers_for(queries.digests)
-        return queries, decide(verdict, answered, examples.outcomes, fitted.scale, cut)
+        return queries, decide(verdict, answered, examples.outcomes, fitted.scale, threshold)
 
     return map(decided, _pooled(classifier, chunks) if together else chunks)
 
@@ -306,6 +303,12 @@ def _pooled(classifier: Classifier, chunks: Iterable[Embedded]) -> Iterator[Embe
         yield concatenated(pool)
     if failure:
         raise failure
+
+
+def caching_only_if(classifier: Classifier, allowed: bool) -> Classifier:
+    """For a job that is given a classifier: either of the two can turn the cache off."""
+    embedder = Embedder(classifier.model, allowed and classifier.embedder.cache)
+    return dataclasses.replace(classifier, embedder=embedder)
 
 
 def classifier_from(

@@ -10,7 +10,7 @@ import numpy as np
 from fsl_jax import migrations
 from fsl_jax.calibration import Calibration
 from fsl_jax.errors import InputError
-from fsl_jax.features import PIXELS, SKETCH, Features
+from fsl_jax.features import PIXELS, Features
 from fsl_jax.heads import HEADS, Auto, linear, nearest, parts, transductive
 from fsl_jax.heads.auto.head import Candidate, Mixture
 from fsl_jax.heads.auto.regression import Solution
@@ -65,11 +65,10 @@ def write_classifier(model: Encoder, fields: Mapping[str, Any], path: PathLike) 
     examples, arrays = fields["examples"], dict[str, np.ndarray]()
     stored = {name: fields[name] for name in FIELDS} | {
         "labels": examples.labels,
-        "features": examples.features.only(set(examples.features.names) - {PIXELS, SKETCH}),
+        "features": examples.features.only(set(examples.features.names) - {PIXELS}),
         "digests": examples.images.digests,
         "checksums": examples.images.checksums,
         "pictures": examples.first_copies,
-        "plain_borders": examples.plain_borders,
     }
     extra = {name: _as_json(value, arrays) for name, value in stored.items()}
     write_model(model, path, CLASSIFIER, arrays, {"classes": examples.outcomes, **extra})
@@ -96,10 +95,9 @@ def read_classifier(path: PathLike, method: Own) -> tuple[Encoder, dict[str, Any
         stored = migrations.classifier_3(as_3)
     images = without_images(stored["features"], stored["digests"], stored["checksums"])
     if "paths" in stored:  # version 2 held them, and sketches
-        features = dataclasses.replace(images.features, sketch=stored["sketches"])
-        images = dataclasses.replace(images, names=objects(stored["paths"]), features=features)
-    saved = 1 + stored["pictures"], stored["plain_borders"]
-    examples = Examples(tuple(stored["classes"]), stored["labels"], images, *saved)
+        paths, sketches = objects(stored["paths"]), stored["sketches"]
+        images = dataclasses.replace(images, paths=paths, sketches=sketches)
+    examples = Examples(tuple(stored["classes"]), stored["labels"], images, 1 + stored["pictures"])
     return model, {name: stored[name] for name in FIELDS} | {"examples": examples}
 
 

@@ -86,8 +86,8 @@ def compare(
     if positions[0] or len(points) < 2:
         raise InputError(f"{name_of(images[0], 0)}, or every one of its references, cannot be read")
     similarity, count = comparer.similarity, len(points) - 1
-    cut = _threshold(similarity, threshold, false_accepts, count)
-    return _comparison(similarity.scores(similarity.against(points), count).item(), cut)
+    least = _threshold(similarity, threshold, false_accepts, count)
+    return _comparison(similarity.scores(similarity.against(points), count).item(), least)
 
 
 def compare_pairs(
@@ -113,9 +113,9 @@ def compare_pairs(
     if not (images := list(by_digest.values())):
         return []
     comparer = Comparer.of(images, model, support, cache, reader)
-    cut = _threshold(comparer.similarity, threshold, false_accepts)
+    least = _threshold(comparer.similarity, threshold, false_accepts)
     scores = comparer.similarity.scores(comparer.of_pairs(images, places.reshape(-1, 2)))
-    return [None if np.isnan(score) else _comparison(score, cut) for score in scores.tolist()]
+    return [None if np.isnan(score) else _comparison(score, least) for score in scores.tolist()]
 
 
 def _threshold(
@@ -129,5 +129,5 @@ def _threshold(
     return given
 
 
-def _comparison(score: float, cut: float | None) -> Comparison:
-    return Comparison(None if cut is None else score >= cut, score, cut)
+def _comparison(score: float, least: float | None) -> Comparison:
+    return Comparison(None if least is None else score >= least, score, least)

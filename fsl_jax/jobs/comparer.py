@@ -18,7 +18,7 @@ from fsl_jax.data.images.reader import Complaints, Reader
 from fsl_jax.data.sources.support import Support, find_support
 from fsl_jax.errors import InputError
 from fsl_jax.features import VECTOR, concatenated
-from fsl_jax.jobs.classifier import Classifier
+from fsl_jax.jobs.classifier import Classifier, caching_only_if
 from fsl_jax.jobs.embedder import USUAL, Embedder
 from fsl_jax.jobs.examples import Examples
 from fsl_jax.jobs.model_choice import embedder_for
@@ -44,7 +44,7 @@ class Comparer(NamedTuple):
     ) -> "Comparer":
         """From the arguments of `compare`. `auto` chooses the model by the `images`."""
         if isinstance(support, Classifier):
-            embedder, examples = Embedder(support.model, cache), support.examples
+            embedder, examples = caching_only_if(support, cache).embedder, support.examples
         elif support is not None:
             classes = find_support(support, reader)
             embedder = embedder_for(model, classes, cache)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fsl_jax.calibration import Calibration, special_for
+from fsl_jax.calibration import Calibration, scipy_special_for
 from fsl_jax.heads import Verdict
 from fsl_jax.jobs.prediction import NONE, Prediction, prediction_of
 
@@ -31,9 +31,9 @@ class Decision(NamedTuple):
 
 
 def decide(
-    verdict: Verdict, answered: Any, outcomes: Sequence[str], scale: Calibration, cut: float
+    verdict: Verdict, answered: Any, outcomes: Sequence[str], scale: Calibration, threshold: float
 ) -> Decision:
-    """The decision on a calibrated `verdict`. A query whose likeness is under `cut` is a stranger.
+    """The decision on a calibrated `verdict`. A likeness under `threshold` is a stranger's.
 
     `answered` is (queries, outcomes), and true where the query is itself an example of the outcome.
     The user's own label then stands, whatever the head says.
@@ -42,7 +42,7 @@ def decide(
     xp, is_class = logits.__array_namespace__(), np.array(outcomes) != NONE
     is_example = answered.astype(logits.dtype).max(axis=1) > 0
     ranking = xp.where(answered, np.inf, ranking)
-    chances = special_for(logits).softmax(logits, axis=1)
+    chances = scipy_special_for(logits).softmax(logits, axis=1)
     chances = xp.where(is_example[:, None], answered.astype(logits.dtype), chances)
     scores = xp.where(answered, 1.0, scale.chance(likeness))
 
@@ -52,7 +52,7 @@ def decide(
 
     everything, none = np.ones(len(outcomes), bool), float(is_class.sum())
     label = at_best(np.where(is_class, is_class.cumsum() - 1, none)[None], everything)
-    label = xp.where(is_example | (likeness.max(axis=1) >= cut), label, none).astype(np.int32)
+    label = xp.where(is_example | (likeness.max(axis=1) >= threshold), label, none).astype(np.int32)
     confidence = at_best(chances, everything) * (1.0 if len(outcomes) > 1 else np.nan)
     return Decision(label, confidence, at_best(scores, is_class), ranking, chances, scores)
 

@@ -16,7 +16,8 @@ from fsl_jax.data.images.drawings import SAMPLED, warn_unless_drawings
 from fsl_jax.data.images.opening import ImageFile, ImageSource, content_digest, readable
 from fsl_jax.data.images.reader import STRICT, Faults, Grouping, Picture, Reader
 from fsl_jax.errors import InputError
-from fsl_jax.features import LAYERS, MAPS, SKETCH, VECTOR, Features, PendingMaps, bytes_of
+from fsl_jax.features import BORDER, LAYERS, MAPS, VECTOR, Features, PendingMaps, bytes_of
+from fsl_jax.heads.scenes import borders_of
 from fsl_jax.jobs import copies
 from fsl_jax.jobs.feature_cache import FeatureCache
 from fsl_jax.models.encoder import Encoder, feature_shapes
@@ -32,6 +33,7 @@ HEADER = [
     ("digest", np.int64),
     ("checksum", np.int32, copies.CHECKSUMS),
     ("sketch", np.uint8, copies.SKETCH_SHAPE),
+    ("border", np.float32, 4),
 ]
 
 
@@ -42,34 +44,36 @@ class Embedded:
 
     Attributes:
         positions: Their places in the input.
-        names: Their paths, where they have one.
+        paths: Their paths, or for an image in memory a name such as `<image 3>`.
         sources: What reads each again, or None for the examples of a saved classifier.
-        features: Those that were asked for, and the sketch.
+        features: Those that were asked for, and the border.
+        sketches: Tiny copies of the images, by which one is known in another size or format.
         digests: What recognises the same pixels again.
         checksums: What does so in an exported file.
     """
 
     positions: np.ndarray
-    names: np.ndarray
+    paths: np.ndarray
     sources: np.ndarray
     features: Features
+    sketches: np.ndarray
     digests: np.ndarray
     checksums: np.ndarray
 
     def __len__(self) -> int:
-        return len(self.names)
+        return len(self.paths)
 
     def __getitem__(self, rows: Any) -> "Embedded":
         return jax.tree.map(lambda array: array[rows], self)
 
     def only(self, names: Collection[str]) -> "Embedded":
-        """With these features and the sketch, and no others."""
-        return dataclasses.replace(self, features=self.features.only({*names, SKETCH}))
+        """With these features and the border, and no others."""
+        return dataclasses.replace(self, features=self.features.only({*names, BORDER}))
 
     def copies_in(self, other: "Embedded") -> np.ndarray:
         """Which of these images show a picture that `other` holds."""
         found = np.isin(self.digests, other.digests) & (self.digests != copies.NO_DIGEST)
-        found[copies.alike(self.features.sketch, other.features.sketch)[:, 0]] = True
+        found[copies.alike(self.sketches, other.sketches)[:, 0]] = True
         return found
 
 
@@ -88,15 +92,15 @@ class Embedder:
         self,
         sources: Iterable[ImageSource],
         names: Collection[str] = USUAL,
-        in_passing: Collection[str] = (),
+        uncached: Collection[str] = (),
         most: int | None = None,
     ) -> Generator[Embedded, None, None]:
         """The named features of the images, in order, and of up to `most` at a time.
 
-        The features `in_passing` are never cached, so only a chunk of new images has them.
+        The features named `uncached` are not stored, so only a chunk of new images has them.
         """
         model, most, first_few = self.model, most or IMAGES_A_CHUNK, list[ImageSource]()
-        records = _Records(self, set(names) - {SKETCH})
+        records = _Records(self, set(names) - {BORDER})
         most_new = max(1, PIXELS_A_DEVICE // math.prod(model.preprocessing.shape[:2]))
         most_new = min(most, most_new * len(model.devices) * batch_factor())
         most = min(most, max(most_new, BYTES_A_CHUNK // self._bytes_each(names)))
@@ -106,7 +110,7 @@ class Embedder:
         with closing(records.store), closing(groups):
             for pictures in groups:
                 first_few += [each.source for each in pictures[: SAMPLED - len(first_few)]]
-                yield records.embedded(pictures, in_passing)
+                yield records.embedded(pictures, uncached)
         if model.preprocessing.colour == "ink":
             warn_unless_drawings(readable(first_few))
 
@@ -168,9 +172,9 @@ class _Records:
             self._keys[position] = key
         return None
 
-    def embedded(self, pictures: list[Picture], in_passing: Collection[str]) -> Embedded:
+    def embedded(self, pictures: list[Picture], uncached: Collection[str]) -> Embedded:
         new = [picture for picture in pictures if picture.pixels is not None]
-        computed = self._compute(new, in_passing) if new else Features()
+        computed = self._compute(new, uncached) if new else Features()
         content = b"".join(self._contents.pop(picture.position) for picture in pictures)
         layout, structure = self._layout(*np.frombuffer(content, HEADER, 1)["shape"][0].tolist())
         records = np.frombuffer(content, layout)
@@ -180,20 +184,22 @@ class _Records:
             np.array([picture.position for picture in pictures]),
             objects([picture.name for picture in pictures]),
             objects([picture.source for picture in pictures]),
-            dataclasses.replace(features, sketch=records["sketch"].copy()),
+            dataclasses.replace(features, border=records["border"].copy()),
+            records["sketch"].copy(),
             records["digest"].copy(),
             records["checksum"].copy(),
         )
 
-    def _compute(self, pictures: list[Picture], in_passing: Collection[str]) -> Features:
+    def _compute(self, pictures: list[Picture], uncached: Collection[str]) -> Features:
         pixels = np.stack([picture.pixels for picture in pictures])
-        features = self._model.features(pixels, [*self._names, *in_passing])
+        features = self._model.features(pixels, [*self._names, *uncached])
         records = np.zeros(len(pixels), self._layout(*pixels.shape[1:])[0])
         records["shape"], records["faults"] = pixels.shape[1:], [each.faults for each in pictures]
         blank = [each.faults.blank for each in pictures]
         records["digest"] = np.where(blank, copies.NO_DIGEST, list(map(copies.digest, pixels)))
         records["checksum"] = copies.checksums_of(pixels)
         records["sketch"] = copies.sketches_of(pixels)
+        records["border"] = borders_of(records["sketch"])
         for number, rows in enumerate(jax.tree.leaves(features.only(self._names))):
             records[str(number)] = rows
         contents = {p.position: row.tobytes() for p, row in zip(pictures, records, strict=True)}

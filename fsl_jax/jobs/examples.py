@@ -16,7 +16,6 @@ from fsl_jax.data.images.opening import ImageSource
 from fsl_jax.errors import InputError
 from fsl_jax.features import LAYERS, Features, concatenated
 from fsl_jax.heads.base import evenly_by_class
-from fsl_jax.heads.scenes import plain_borders
 from fsl_jax.jobs import copies
 from fsl_jax.jobs.embedder import Embedded, Embedder, objects
 from fsl_jax.jobs.prediction import NONE
@@ -29,25 +28,21 @@ MOST_PAIRED = 400  # examples that a similarity is fitted to
 class Examples:
     """Labelled images. Each field but `outcomes` has a row for each, so rows can be selected.
 
-    A saved classifier holds no sketches, so it keeps what they showed.
-
     Attributes:
         outcomes: The classes, and `NONE` if it has examples.
         labels: Indices into `outcomes`.
-        saved_pictures: A number that saved copies of one picture share, or `NO_DIGEST`.
-        saved_borders: The `plain_borders` of a saved example, or NaN.
+        saved_pictures: A saved classifier has no sketches to find copies by, so copies among its
+            examples share a number here. Any other example has `NO_DIGEST`.
     """
 
     outcomes: tuple[str, ...] = field(metadata={"static": True})
     labels: np.ndarray
     images: Embedded
     saved_pictures: np.ndarray
-    saved_borders: np.ndarray
 
     @classmethod
     def of(cls, outcomes: Sequence[str], labels: np.ndarray, images: Embedded) -> "Examples":
-        unsaved = np.full(len(labels), copies.NO_DIGEST), np.full(len(labels), np.nan)
-        return cls(tuple(outcomes), labels, images, *unsaved)
+        return cls(tuple(outcomes), labels, images, np.full(len(labels), copies.NO_DIGEST))
 
     @classmethod
     def read(
@@ -57,7 +52,8 @@ class Examples:
         _require_distinct(list(images))
         labels = np.arange(len(images)).repeat([len(each) for each in images.values()])
         if not (sources := list(itertools.chain(*images.values()))):
-            nothing = without_images(Features(np.empty((0, 0))), labels, labels)
+            checksums = np.empty((0, copies.CHECKSUMS), np.int32)
+            nothing = without_images(Features(np.empty((0, 0))), labels, checksums)
             return cls.of(list(images), labels, nothing)
         found = embedder.whole(sources, names)
         return cls.of(list(images), labels[found.positions], found)
@@ -93,11 +89,22 @@ class Examples:
         return dataclasses.replace(self, images=found)
 
     def given_again_in(self, other: "Examples") -> np.ndarray:
-        """A file goes by its path, as with several `--support`s, and any other by its picture."""
-        paths = {os.path.abspath(name) for name in other.images.names}  # noqa: PTH100
-        by_path = np.array([os.path.abspath(name) in paths for name in self.images.names], bool)  # noqa: PTH100
-        nameless = np.array([name.startswith("<") for name in self.images.names], bool)
+        """Which examples `other` repeats: files by their paths, and others by their pixels."""
+        paths = {os.path.abspath(name) for name in other.images.paths}  # noqa: PTH100
+        by_path = np.array([os.path.abspath(name) in paths for name in self.images.paths], bool)  # noqa: PTH100
+        nameless = np.array([name.startswith("<") for name in self.images.paths], bool)
         return np.where(nameless, other.answers_for(self.images.digests).any(axis=1), by_path)
+
+    def rows_named(self, embedder: Embedder, source: ImageSource) -> np.ndarray:
+        """Which examples are this image: by its path if they know it, and else by its picture."""
+        path = getattr(source, "name", "<image>")
+        is_file = not path.startswith("<")
+        if is_file and (by_path := self.images.paths == path).any():
+            return by_path
+        found = self.images.copies_in(embedder.whole([source]))
+        if is_file and not self[found].have_images and len(set(self.labels[found])) == 1:
+            return found & (found.cumsum() == 1)  # one file was one of these saved copies
+        return found
 
     def updated_by(self, new: "Examples", replaced: np.ndarray) -> "Examples":
         """With `new` in place of the `replaced` rows. A class that both have keeps its place."""
@@ -110,7 +117,7 @@ class Examples:
         pictures = np.array([saved.get(d, copies.NO_DIGEST) for d in new.images.digests], int)
         kept = dataclasses.replace(self[~replaced], outcomes=outcomes)
         images = new.images.only(kept.features.names) if len(kept) else new.images
-        added = Examples(outcomes, labels, images, pictures, new.saved_borders)
+        added = Examples(outcomes, labels, images, pictures)
         return concatenated([part for part in (kept, added) if len(part)] or [kept])
 
     def without_outcomes(self, labels: Sequence[int]) -> "Examples":
@@ -135,7 +142,7 @@ class Examples:
     @cached_property
     def first_copies(self) -> np.ndarray:
         """For each example, the row of the first that shows the same picture."""
-        return copies.first_copies(self.features.sketch, self.images.digests, self.saved_pictures)
+        return copies.first_copies(self.images.sketches, self.images.digests, self.saved_pictures)
 
     @cached_property
     def distinct(self) -> np.ndarray:
@@ -143,14 +150,6 @@ class Examples:
         order = np.argsort(self.images.digests, kind="stable")
         pairs = np.stack([self.labels, self.first_copies], axis=1)[order]
         return order[np.sort(np.unique(pairs, axis=0, return_index=True)[1])]
-
-    @cached_property
-    def plain_borders(self) -> np.ndarray:
-        """The share of each example's border that shows the examples' common ground."""
-        shares = self.saved_borders.copy()
-        if (seen := np.isnan(shares)).any():
-            shares[seen] = plain_borders(self.features.sketch[seen])
-        return shares
 
     @cached_property
     def _label_by_digest(self) -> dict[int, int]:
@@ -165,8 +164,7 @@ def without_images(features: Features, digests: np.ndarray, checksums: np.ndarra
     numbers = np.arange(len(digests))
     names, sources = objects([f"<example {n}>" for n in numbers]), objects([None] * len(numbers))
     blanks = np.zeros((len(numbers), *copies.SKETCH_SHAPE), np.uint8)
-    features = dataclasses.replace(features, sketch=blanks)
-    return Embedded(numbers, names, sources, features, digests, checksums)
+    return Embedded(numbers, names, sources, features, blanks, digests, checksums)
 
 
 def _require_distinct(classes: Sequence[str]) -> None:

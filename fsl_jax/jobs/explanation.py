@@ -35,7 +35,7 @@ def explainer(
     if not similarity.learned:  # a learned one would gain only a threshold
         with suppress(InputError):  # too few examples to teach anything
             similarity = Similarity.fitted_to(embedder.model, *examples.for_pairs())
-    points, paths = similarity.points(examples.features), examples.images.names
+    points, paths = similarity.points(examples.features), examples.images.paths
 
     def explained(query: Embedded, answer: Prediction, raw: np.ndarray) -> Prediction:
         label = examples.outcomes.index(answer.top[0][0])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from scipy.special import softmax
 
 from fsl_jax.data.images.opening import open_image
-from fsl_jax.errors import InputError, require_extra
+from fsl_jax.errors import FewShotWarning, InputError, require_extra
 from fsl_jax.evaluation.statistics import Z95
 from fsl_jax.features import Features, concatenated
 from fsl_jax.heads.base import (
@@ -22,6 +23,7 @@ from fsl_jax.heads.base import (
     verdict_of,
 )
 from fsl_jax.heads.fitted import Fitted
+from fsl_jax.heads.scenes import borders_of
 from fsl_jax.jobs import copies
 from fsl_jax.jobs.decision import decide
 from fsl_jax.jobs.examples import Examples
@@ -38,6 +40,10 @@ from fsl_jax.system.outputs import ONNX, write_output
 OUTPUTS = ("label", "confidence", "score")
 MOST_LOST = 0.005  # of the accuracy, to int8
 MOST_CHECKED, FOLDS = 200, 5
+NO_CHECKSUMS = (
+    "an earlier release saved these examples, so the ONNX file cannot recognise them, and labels "
+    "them like any other image; for it to keep your own labels, make the classifier from the images"
+)
 
 
 def write_onnx(
@@ -50,16 +56,20 @@ def write_onnx(
 ) -> float | None:
     """With `int8`, the accuracy that this costs."""
     _require_exportable(model, fitted, examples, int8)
+    if not examples.images.checksums.any(axis=1).all():
+        warnings.warn(NO_CHECKSUMS, FewShotWarning, 3)
     checked = fitted.head.reads if int8 else ()
     shapes, structure = jax.tree.flatten(feature_shapes(model, checked))
 
-    cut = rejection.likeness if rejection else -np.inf
+    threshold = rejection.likeness if rejection else -np.inf
 
     def everything(pixels: Any) -> list[jax.Array]:
         features = model.features(pixels, fitted.head.reads)
-        features = dataclasses.replace(features, sketch=copies.sketches_of(pixels))
+        features = _with_border(features, pixels)
         answered = _answered(pixels, examples)
-        decision = decide(fitted.verdict(features), answered, examples.outcomes, fitted.scale, cut)
+        decision = decide(
+            fitted.verdict(features), answered, examples.outcomes, fitted.scale, threshold
+        )
         return [*decision[: len(OUTPUTS)], *jax.tree.leaves(features.only(checked))]
 
     inner, lost = [f"feature{number}" for number in range(len(shapes))], None
@@ -71,7 +81,7 @@ def write_onnx(
         def features_of(source: Any) -> Features:
             pixels = model.preprocessing.apply(open_image(source))[None]
             found = jax.tree.unflatten(structure, session.run(inner, {onnx_graphs.INPUT: pixels}))
-            return dataclasses.replace(found, sketch=copies.sketches_of(pixels))
+            return _with_border(found, pixels)
 
         lost = _checked_loss(fitted, examples[examples.distinct], features_of)
     graph = onnx_graphs.for_batches(graph, OUTPUTS)
@@ -128,6 +138,10 @@ def _checked_loss(
             "these examples, so nothing is written; export without it"
         )
     return lost
+
+
+def _with_border(features: Features, pixels: Any) -> Features:
+    return dataclasses.replace(features, border=borders_of(copies.sketches_of(pixels)))
 
 
 def _answered(pixels: jax.Array, examples: Examples) -> jax.Array:

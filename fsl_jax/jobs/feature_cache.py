@@ -19,7 +19,7 @@ from fsl_jax.methods.description import OWN
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.system.files import cache_home, cache_limit, digest_of
 
-VERSION = 3  # raise it when reading, preprocessing or a network's features change
+VERSION = 4  # raise it when reading, preprocessing, a network's features or their record change
 
 
 class FeatureCache:
@@ -52,7 +52,7 @@ class FeatureCache:
                     for digest, content in entries.items():
                         key = f"{self._prefix}{digest}"
                         self._opened().set(key, _checksum(key, content) + content)
-                self._opened().cull()  # to the limit: one map outweighs many vectors
+                self._opened().cull()  # evicts until the cache is within its limit
 
     def close(self) -> None:
         if self._store is not None:

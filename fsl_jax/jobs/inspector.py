@@ -125,7 +125,7 @@ class Inspector:
         rng, examples, pictures = np.random.default_rng(0), [], []
         for number, image in enumerate(empty._embedded(sources, reader)):
             maps = image.features.maps
-            pictures.append((image.features.sketch, image.digests))
+            pictures.append((image.sketches, image.digests))
             share = [
                 rng.permutation(_rows(each))[: MOST_PATCHES // len(sources) + 1] for each in maps
             ]
@@ -184,12 +184,12 @@ class Inspector:
         self, images: Images, *, skip_unreadable: bool = False, progress: Progress = unwatched
     ) -> Iterator[Inspection]:
         """As `inspect`, but each as soon as it is ready."""
-        cut, reader = self.threshold, Reader(skip_unreadable, progress)
+        threshold, reader = self.threshold, Reader(skip_unreadable, progress)
         for image in self._embedded(listed(images, reader), reader):
             heat = self._heat(image.features.maps, [np.ones(len(rows), bool) for rows in self.bank])
             anomaly = self._anomaly(heat)
             yield Inspection(
-                str(image.names), anomaly, None if cut is None else anomaly > cut, heat
+                str(image.paths), anomaly, None if threshold is None else anomaly > threshold, heat
             )
 
     def _embedded(self, sources: Iterable[ImageSource], reader: Reader) -> Iterator[Embedded]:

@@ -65,7 +65,7 @@ def measure(
 
     def without_examples(chunk: Embedded) -> Embedded:
         copied = chunk.copies_in(examples.images)
-        left_out.extend(chunk.names[copied])
+        left_out.extend(chunk.paths[copied])
         return chunk[~copied]
 
     chunks = filter(len, map(without_examples, embed_queries(classifier, files, reader)))

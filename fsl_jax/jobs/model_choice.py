@@ -29,7 +29,7 @@ TRIED_CLASSES, TRIED_SHOTS = 12, 5
 GOOD_ENOUGH = 0.85  # of the examples labelled right by the others, to need no second opinion
 CLEAR_LEAD = 3  # more examples right, and a tenth of them
 
-Trying = Callable[[Encoder], Embedder]  # gives what a candidate model is tried through
+MakeEmbedder = Callable[[Encoder], Embedder]  # gives what a candidate model is tried through
 
 
 def choose_model(
@@ -49,39 +49,42 @@ def choose_model(
     sample = list(readable(sources[:: max(1, len(sources) // LOOKED_AT)][:LOOKED_AT]))
     if not sample:
         return FOR_DRAWINGS  # reading them in earnest will say why, with no download
-    trying = partial(Embedder, cache=cache, reader=Reader(skip_unreadable=True))
+    make_embedder = partial(Embedder, cache=cache, reader=Reader(skip_unreadable=True))
     if np.mean([looks_like_drawing(image) for image in sample]) > SHARE_OF_DRAWINGS:
-        return _better_on(classes, FOR_DRAWINGS, FOR_PHOTOS, trying)
+        return _better_on(classes, FOR_DRAWINGS, FOR_PHOTOS, make_embedder)
     if np.mean([is_on_plain_ground(image) for image in sample]) > 1 - SHARE_OF_DRAWINGS:
-        return _better_on(classes, FOR_PHOTOS, FOR_DRAWINGS, trying)
+        return _better_on(classes, FOR_PHOTOS, FOR_DRAWINGS, make_embedder)
     return FOR_PHOTOS
 
 
 def _better_on(
-    classes: Mapping[str, Sequence[ImageSource]], likely: str, other: str, trying: Trying
+    classes: Mapping[str, Sequence[ImageSource]],
+    likely: str,
+    other: str,
+    make_embedder: MakeEmbedder,
 ) -> str:
     several = [(name, group[:TRIED_SHOTS]) for name, group in classes.items() if len(group) > 1]
     tried = dict(several[:: max(1, len(several) // TRIED_CLASSES)][:TRIED_CLASSES])
     if len(tried) < 2:
         return likely
     with suppress(InputError):  # a model that cannot be downloaded cannot win
-        right = _held_out_right(likely, tried, trying)
+        right = _held_out_right(likely, tried, make_embedder)
         lead = max(CLEAR_LEAD, len(right) / 10)
         if np.sum(~right) >= lead and right.mean() < GOOD_ENOUGH:
             return (
                 other
-                if _held_out_right(other, tried, trying).sum() >= right.sum() + lead
+                if _held_out_right(other, tried, make_embedder).sum() >= right.sum() + lead
                 else likely
             )
     return likely
 
 
 def _held_out_right(
-    name: str, classes: Mapping[str, Sequence[ImageSource]], trying: Trying
+    name: str, classes: Mapping[str, Sequence[ImageSource]], make_embedder: MakeEmbedder
 ) -> np.ndarray:
     model = load_model(name)
     with catch_warnings(action="ignore", category=FewShotWarning):  # the real reading tells them
-        examples = Examples.read(trying(model), classes, USUAL)
+        examples = Examples.read(make_embedder(model), classes, USUAL)
     features, labels, way = examples.features, examples.labels, len(classes)
     if len(np.unique(labels)) < way:
         return np.empty(0, bool)

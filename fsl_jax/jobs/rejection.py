@@ -1,16 +1,14 @@
 """The cut under which an image is a stranger."""
 
-import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 
 from fsl_jax.cut import USUAL_RATE, Cut, require_rate
 from fsl_jax.errors import InputError
-from fsl_jax.heads import Auto, Head
+from fsl_jax.heads import Head
 from fsl_jax.heads.base import evenly_by_class, input_of, state_of, verdict_of
 from fsl_jax.heads.fitted import Fitted
-from fsl_jax.heads.names import ClassNames
 from fsl_jax.jobs.examples import Examples
 from fsl_jax.jobs.prediction import NONE
 
@@ -54,24 +52,21 @@ def rejection_at(fitted: Fitted, examples: Examples, rate: float | None) -> Reje
     return Rejection(rate, float(fitted.scale.chance(least)), None, least)
 
 
-def strangers_admitted(
-    head: Head, examples: Examples, names: np.ndarray | None, cut: float
-) -> float | None:
+def strangers_admitted(head: Head, examples: Examples, threshold: float) -> float | None:
     """Each class in turn, or each group of many, plays the stranger to a fit on the others."""
     examples = examples[examples.distinct]
     present = np.unique(examples.labels)
     if len(present) < 2:
         return None
     groups = np.array_split(present, min(MOST_GROUPS, len(present)))
-    features, passed = input_of(head, examples.features), []
+    passed = []
     for group in groups[: max(1, MOST_REFITTED // len(examples))]:
         strange = np.isin(examples.labels, group)
         asked, kept = np.flatnonzero(strange), np.flatnonzero(~strange)
         asked = asked[evenly_by_class(examples.labels[asked], MOST_STRANGERS)]
         left, labels = np.unique(examples.labels[kept], return_inverse=True)
-        smaller = head
-        if isinstance(head, Auto) and names is not None:
-            smaller = dataclasses.replace(head, names=ClassNames(names[left]))
+        smaller = head.for_classes(left)
+        features = input_of(smaller, examples.features)
         state = state_of(smaller, features[kept], labels, len(left))
-        passed.append(verdict_of(smaller, state, features[asked]).likeness.max(axis=1) >= cut)
+        passed.append(verdict_of(smaller, state, features[asked]).likeness.max(axis=1) >= threshold)
     return float(np.concatenate(passed).mean())

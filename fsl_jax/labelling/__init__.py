@@ -2,7 +2,7 @@
 
 from fsl_jax.jobs.check import Check
 from fsl_jax.jobs.compare import compare_pairs
-from fsl_jax.jobs.embed import embed_images
+from fsl_jax.jobs.embed_images import embed_images
 from fsl_jax.jobs.measure_classifier import measure
 from fsl_jax.jobs.measure_inspector import measure_inspector
 from fsl_jax.jobs.measure_pairs import verify

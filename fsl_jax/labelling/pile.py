@@ -1,6 +1,5 @@
 """The labelling loop: a pool, the user's answers, and the model's guesses for the rest."""
 
-import dataclasses
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -15,7 +14,7 @@ from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.labels import MODEL, USER
 from fsl_jax.errors import FewShotWarning, InputError, some_of
-from fsl_jax.jobs.classifier import Classifier
+from fsl_jax.jobs.classifier import Classifier, caching_only_if
 from fsl_jax.jobs.embedder import USUAL
 from fsl_jax.jobs.model_choice import embedder_for
 from fsl_jax.jobs.prediction import NONE
@@ -81,9 +80,9 @@ class Pile:
             file.take_in()  # a bad table is refused before the pool is embedded
             reader = Reader(skip_unreadable, progress)
             files = list({_path_of(file, f): f for f in listed(pool, reader)}.values())
-            embedder = embedder_for(classifier.model if classifier else model, files, cache)
+            classifier = classifier and caching_only_if(classifier, cache)
+            embedder = classifier.embedder if classifier else embedder_for(model, files, cache)
             self.model, self._embedder, self._patient = embedder.model, embedder, patient
-            classifier = classifier and dataclasses.replace(classifier, embedder=embedder)
             head = classifier.head if classifier else choose_head(self.model, AUTO)
             self._reads = {*USUAL, *head.reads}
             found = embedder.through(reader).whole(files, self._reads)

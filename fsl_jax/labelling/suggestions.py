@@ -7,7 +7,7 @@ from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.features import Features
 from fsl_jax.heads.metric import Metric, gains_of, parts_of, views_of
-from fsl_jax.jobs.classifier import Classifier, decisions
+from fsl_jax.jobs.classifier import Classifier, caching_only_if, decisions
 from fsl_jax.jobs.embedder import USUAL, Embedded
 from fsl_jax.jobs.model_choice import embedder_for
 from fsl_jax.models.encoder import Encoder
@@ -44,9 +44,10 @@ def suggest(
     require_range("count", count, 1)
     reader = Reader(skip_unreadable, progress)
     sources = list(listed(pool, reader))
-    embedder = embedder_for(classifier.model if classifier else model, sources, cache)
+    classifier = classifier and caching_only_if(classifier, cache)
+    embedder = classifier.embedder if classifier else embedder_for(model, sources, cache)
     found = embedder.through(reader).whole(sources, classifier.reads if classifier else USUAL)
-    return found.names[most_useful(found, count, classifier)].tolist()
+    return found.paths[most_useful(found, count, classifier)].tolist()
 
 
 def most_useful(pool: Embedded, count: int, classifier: Classifier | None) -> list[int]:

@@ -61,8 +61,8 @@ def head_name(head: Head) -> str:
 
 
 def is_transductive(head: Head, asked: bool) -> bool:
-    """Whether queries affect one another. Any head of `BY_NAME` is used just as it is."""
-    if asked and type(head) in BY_NAME.values() and not head.transductive:
+    """Whether queries affect one another. It refuses to ask that of a named inductive head."""
+    if asked and isinstance(head, (*BY_NAME.values(),)) and not head.transductive:
         able = ", ".join([AUTO, *(name for name, kind in HEADS.items() if kind.transductive)])
         raise InputError(
             f"the head {head_name(head)} is inductive; with {argument('transductive', True)}, "

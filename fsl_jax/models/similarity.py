@@ -51,8 +51,8 @@ class Similarity:
         same = labels[first] == labels[second]
         if min(same.sum(), (~same).sum()) < FEWEST_PAIRS:
             raise InputError(
-                f"a threshold takes {FEWEST_PAIRS} pairs within classes and as many across them, "
-                f"and the support set has {same.sum()} and {(~same).sum()}; "
+                f'to show what "the same" means, a support set takes {FEWEST_PAIRS} pairs within '
+                f"classes and as many across them, and it has {same.sum()} and {(~same).sum()}; "
                 "2 classes of 3 images would do"
             )
         if not isinstance(model, Model):
@@ -101,7 +101,7 @@ class Similarity:
         raw = self.of_pairs(points, pairs).reshape(len(points), -1)
         if self.thresholds and (usual := self.thresholds.usual_distance):
             return against_references(raw[:1], raw[1:], usual)
-        return raw[:1].mean(axis=1)  # nothing is known but of pairs
+        return raw[:1].mean(axis=1)  # no threshold was fitted for several references
 
     def scores(self, raw: np.ndarray, references: int = 1) -> np.ndarray:
         """Raw scores as chances of "the same class"; or as cosines, moved to lie from 0 to 1."""

@@ -1,4 +1,4 @@
-"""What a model's similarity means: from where on two images show the same class."""
+"""The score from which two images count as the same class."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ ENOUGH_REFERENCES = 5  # with more, the scores hardly change
 
 
 class MatchRule(NamedTuple):
-    """A calibration of raw similarities, and those that held-out `impostors` reached."""
+    """The calibration of a similarity, and the raw scores of held-out impostors."""
 
     calibration: Calibration
     impostors: Cut = Cut(np.empty(0))

@@ -15,7 +15,7 @@ LATEX |= {"±": r"$\pm$", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\t
 LATEX |= {"[": "{[}", "*": "{*}"} | {letter: "\\" + letter for letter in "&%$#_{}"}
 
 
-def comparison_text(rows: Sequence[TableRow], style: str) -> str:
+def results_table(rows: Sequence[TableRow], style: str) -> str:
     """The accuracies, and then any differences as a second table. A CSV has a line a cell."""
     if style == "csv":
         return _csv(rows)

@@ -9,7 +9,7 @@ from fsl_jax import Features
 from fsl_jax.features import PendingMaps
 from fsl_jax.heads import Auto, Head, Mean, Parts, Ridge, Verdict
 from fsl_jax.heads.fitted import fit, fitted_and_held_out
-from fsl_jax.heads.scenes import Scenes
+from fsl_jax.heads.scenes import Scenes, borders_of
 from tests.helpers import assert_close, clusters, noise
 
 
@@ -42,7 +42,7 @@ def test_the_sum_of_two_heads_logits_is_a_head_like_any_other():
 def test_scenes_answer_by_parts_and_only_they_get_maps():
     vectors, labels, _ = clusters((3, 3, 3), spread=0.1)
     white = np.full((9, 24, 24, 3), 255, np.uint8)
-    examples = Features(vectors, maps=(noise(9, 3, 3, 8),), sketch=white)
+    examples = Features(vectors, maps=(noise(9, 3, 3, 8),), border=borders_of(white))
     maps, asked = noise(2, 3, 3, 8, seed=1), []
 
     def compute(rows):
@@ -52,7 +52,7 @@ def test_scenes_answer_by_parts_and_only_they_get_maps():
     busy = np.random.default_rng(0).integers(0, 256, (24, 24, 3), np.uint8)
     far = np.stack([vectors[0], -vectors.sum(axis=0)])
     queries = Features(
-        far, maps=PendingMaps(np.arange(2), compute), sketch=np.stack([white[0], busy])
+        far, maps=PendingMaps(np.arange(2), compute), border=borders_of(np.stack([white[0], busy]))
     )
     found = fit(Scenes(Mean(), 1.0), examples, labels, 3).verdict(queries).scores
     whole = fit(Mean(), examples, labels, 3).verdict(queries).scores

@@ -1,4 +1,5 @@
 import io
+import shutil
 
 import numpy as np
 import pytest
@@ -105,6 +106,20 @@ def test_a_loaded_classifier_that_is_edited_answers_as_a_fresh_one(
     assert [(p.label, p.confidence, p.score) for p in found] == [
         pytest.approx((p.label, p.confidence, p.score), abs=1e-6) for p in expected
     ]
+
+
+def test_a_loaded_classifier_loses_one_copy_for_each_file_that_is_named(
+    classifier, photos, tmp_path
+):
+    original, support = photos / "examples" / "a" / "0.png", files(photos, "ab", 3)
+    support["a"].append(copy := shutil.copy(original, tmp_path))
+    fresh = Classifier.from_examples(support, classifier.model)
+    fresh.save(tmp_path / "saved.safetensors")
+    loaded = Classifier.load(tmp_path / "saved.safetensors")
+    for named, left in [([copy], 6), ([copy, original], 5), ([texture(0, 0)], 5)]:
+        edited = [each.without_examples(named) for each in (loaded, fresh)]
+        assert [each.check().examples for each in edited] == [left, left]
+        assert answers(edited[0], photos) == answers(edited[1], photos)
 
 
 def test_the_default_rate_follows_the_examples_and_a_stated_one_holds(classifier, tmp_path):

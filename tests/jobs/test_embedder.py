@@ -112,6 +112,15 @@ def test_a_pile_with_no_cache_writes_none_for_the_maps_of_cut_outs(files, model,
     assert not feature_folder().exists()
 
 
+def test_a_classifier_with_no_cache_keeps_none_in_the_jobs_that_it_is_given_to(files, model):
+    support = {name: [texture(kind, n) for n in range(3)] for kind, name in enumerate("ab")}
+    classifier = Classifier.from_examples(support, model, cache=False)
+    fsl_jax.suggest(files, 2, classifier)
+    fsl_jax.search(files[0], files, support=classifier)
+    fsl_jax.Pile(files, files[0].parent / "labels.csv", classifier).close()
+    assert not feature_folder().exists()
+
+
 def test_auto_is_the_photo_model_for_an_inspector(files, backbone, monkeypatch):
     monkeypatch.setattr("fsl_jax.jobs.inspector.FOR_PHOTOS", str(backbone))
     found, expected = (Inspector.from_examples(files, name) for name in ("auto", backbone))

@@ -8,7 +8,14 @@ import pytest
 from PIL import Image
 
 from experiments.scenes import in_scene, on_white, painted
-from fsl_jax import Classifier, InputError, OnnxClassifier, Preprocessing, load_model
+from fsl_jax import (
+    Classifier,
+    FewShotWarning,
+    InputError,
+    OnnxClassifier,
+    Preprocessing,
+    load_model,
+)
 from fsl_jax.jobs import export
 from fsl_jax.jobs.classifier import classifier_from
 from tests.helpers import ROOT, SKETCHES, finish, noise, python_blocks, start, unit, write_textures
@@ -55,6 +62,16 @@ def test_an_example_and_a_correction_keep_their_labels_after_saving_too(backbone
     found = OnnxClassifier(tmp_path / "a.onnx").predict(queries)
     assert [(each.label, each.confidence) for each in found[:2]] == [("b", 1), ("c", 1)]
     assert found[2].confidence < 1
+
+
+@needs_onnx
+@pytest.mark.slow
+def test_an_earlier_releases_classifier_exports_and_says_what_it_lacks(tmp_path):
+    classifier = Classifier.load(
+        ROOT / "tests" / "samples" / "version-3" / "classifier.safetensors"
+    )
+    with pytest.warns(FewShotWarning, match="cannot recognise them"):
+        assert_exports(classifier, sorted(SKETCHES.glob("new/*")), tmp_path / "a.onnx")
 
 
 @needs_onnx

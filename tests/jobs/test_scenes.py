@@ -5,12 +5,19 @@ import zipfile
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from experiments.scenes import in_scene, on_white, painted
-from fsl_jax import Classifier
+from fsl_jax import Classifier, FewShotWarning
 from fsl_jax.heads import Auto
+from fsl_jax.heads.scenes import Scenes
 from fsl_jax.labelling import measure
 from tests.helpers import SKETCHES, texture
+
+
+def cut_out(number, colour):
+    (page := Image.new("RGB", (48, 48), colour)).paste(texture(number, 0, (24, 24)), (12, 12))
+    return page
 
 
 def test_parts_is_a_head_like_any_other_on_a_trained_models_maps(cli, tmp_path):
@@ -27,6 +34,30 @@ def test_parts_is_a_head_like_any_other_on_a_trained_models_maps(cli, tmp_path):
 
 def test_examples_that_share_their_backgrounds_keep_to_whole_pictures(photos, backbone):
     assert type(Classifier.from_examples(photos / "examples", backbone).fitted.head) is Auto
+
+
+@pytest.mark.parametrize(
+    ("ground", "count", "stays"), [("white", 2, True), ("black", 1, True), ("black", 2, False)]
+)
+def test_cut_outs_that_are_loaded_and_joined_by_others_answer_as_fresh_ones(
+    backbone, tmp_path, ground, count, stays
+):
+    fresh = Classifier.from_examples({str(n): cut_out(n, "white") for n in range(2)}, backbone)
+    fresh.save(tmp_path / "saved.safetensors")
+    more = {str(n): cut_out(n, ground) for n in range(2, 2 + count)}
+    edited = [
+        c.with_examples(more) for c in (Classifier.load(tmp_path / "saved.safetensors"), fresh)
+    ]
+    assert [isinstance(each.fitted.head, Scenes) for each in edited] == [stays] * 2
+    assert edited[0].predict(texture(1, 5)) == edited[1].predict(texture(1, 5))
+
+
+def test_a_loaded_classifier_says_when_it_lacks_the_maps_for_scenes(backbone, tmp_path):
+    support = {"a": cut_out(0, "white"), "b": cut_out(1, "white")}
+    support["busy"] = [texture(2, number) for number in range(4)]
+    Classifier.from_examples(support, backbone).save(tmp_path / "saved.safetensors")
+    with pytest.warns(FewShotWarning, match="cannot find them in scenes"):
+        Classifier.load(tmp_path / "saved.safetensors").without_class("busy")
 
 
 @pytest.mark.slow

@@ -61,7 +61,7 @@ class Picture(NamedTuple):
 class Grouping(NamedTuple):
     """A group of pictures ends at `most` of them, or once `most_decoded` have pixels.
 
-    `cached` is asked before an image is decoded. If it knows the image's faults, it spares that.
+    `cached` gives the faults of an image that is in a cache, and that image is then not decoded.
     """
 
     most: int = 1

@@ -1,7 +1,7 @@
 """The head itself: which layers and which penalty it regresses with."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -152,6 +152,11 @@ class Auto(Head):
         """What did best on photos, and the mean of the candidates' weights of the parts."""
         weights = np.sum([each.share * each.factors for each in state.candidates], axis=0)
         return Prior(self.temperature, self.scale, part_weights=weights, shortfall=SHORTFALL)
+
+    def for_classes(self, classes: np.ndarray) -> "Auto":
+        """With only their names."""
+        names = self.names and replace(self.names, names=self.names.names[classes])
+        return replace(self, names=names)
 
     def _size_bias(self, counts: np.ndarray) -> np.ndarray:
         """A class with more examples draws more answers, which says nothing about the queries."""

@@ -10,7 +10,7 @@ from fsl_jax.models.encoder import Encoder
 from fsl_jax.system.files import PathLike
 
 
-class Embedding(tuple[np.ndarray, list[str]]):
+class FeaturesAndPaths(tuple[np.ndarray, list[str]]):
     """The features and the paths. Give its `model` to the next call, to get rows that compare."""
 
     model: Encoder
@@ -23,7 +23,7 @@ def embed_images(
     skip_unreadable: bool = False,
     cache: bool = True,
     progress: Progress = unwatched,
-) -> Embedding:
+) -> FeaturesAndPaths:
     """What `fsl-jax embed` writes: a row of the model's features for each image, and its path.
 
     Args:
@@ -38,6 +38,6 @@ def embed_images(
     sources = list(listed(images, reader))
     embedder = embedder_for(model, sources, cache)
     found = embedder.through(reader).whole(sources)
-    result = Embedding((found.features.vector.reshape(len(found), -1), found.names.tolist()))
+    result = FeaturesAndPaths((found.features.vector.reshape(len(found), -1), found.paths.tolist()))
     result.model = embedder.model
     return result
