@@ -162,12 +162,10 @@ class Classifier:
 
     def without_examples(self, images: Images) -> "Classifier":
         """A classifier without these examples, each named by its path or given again."""
-        left = self.examples
+        gone = np.zeros(len(self.examples), bool)
         for source in listed(images):
-            if not self.examples.rows_named(self.embedder, source).any():
-                raise InputError(f"{getattr(source, 'name', '<image>')} is not among the examples")
-            left = left[~left.rows_named(self.embedder, source)]
-        return _refitted(self, self.head, left, self.name_features)
+            gone |= self.examples.rows_of_image(self.embedder, source, gone)
+        return _refitted(self, self.head, self.examples[~gone], self.name_features)
 
     def with_head(self, head: str | Head = "auto", *, use_names: bool = False) -> "Classifier":
         """A classifier with the same examples, and `head` and `use_names` as in `from_examples`."""
@@ -179,7 +177,7 @@ class Classifier:
         """A classifier that answers None for strangers, when it is saved or exported too.
 
         It loses `rate` of the known classes' images, on average. That takes 1 / rate − 1 examples.
-        By default it is 0.05, or the lowest rate that the examples allow, as they change too.
+        By default it is 0.05, or the lowest rate that the examples allow, and it follows any edits.
         """
         rejection = rejection_at(self.fitted, self.examples, rate)
         examples = self.examples.with_features(self.embedder, self.head.reads)

@@ -95,15 +95,19 @@ class Examples:
         nameless = np.array([name.startswith("<") for name in self.images.paths], bool)
         return np.where(nameless, other.answers_for(self.images.digests).any(axis=1), by_path)
 
-    def rows_named(self, embedder: Embedder, source: ImageSource) -> np.ndarray:
+    def rows_of_image(
+        self, embedder: Embedder, source: ImageSource, taken: np.ndarray
+    ) -> np.ndarray:
         """Which examples are this image: by its path if they know it, and else by its picture."""
         path = getattr(source, "name", "<image>")
         is_file = not path.startswith("<")
         if is_file and (by_path := self.images.paths == path).any():
             return by_path
-        found = self.images.copies_in(embedder.whole([source]))
+        if not (found := self.images.copies_in(embedder.whole([source]))).any():
+            raise InputError(f"{path} is not among the examples")
         if is_file and not self[found].have_images and len(set(self.labels[found])) == 1:
-            return found & (found.cumsum() == 1)  # one file was one of these saved copies
+            # The file was one of these saved copies, so it stands for one that is not `taken`.
+            return found & ((found & ~taken).cumsum() == 1)
         return found
 
     def updated_by(self, new: "Examples", replaced: np.ndarray) -> "Examples":

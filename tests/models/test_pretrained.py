@@ -21,7 +21,7 @@ from fsl_jax.evaluation.verification import pair_trials, score_claims
 from fsl_jax.heads import Auto
 from fsl_jax.labelling import choose_model, measure
 from fsl_jax.models import class_names as names
-from fsl_jax.models.backbones import PRETRAINED, WEIGHTS, hub_file
+from fsl_jax.models.backbones import COSINE_GAIN, PRETRAINED, WEIGHTS, hub_file
 from tests.helpers import assert_close, assert_identical
 
 pytestmark = [pytest.mark.usefixtures("optimised"), pytest.mark.slow]
@@ -58,6 +58,7 @@ def test_the_stored_calibration_fits_validation_classes(real_data, pretrained, n
     model = pretrained(name)
     trials = pair_trials(score_claims(model, cifar(real_data, "val", model, 4), {}))
     scores, same = balanced(trials.genuine, trials.random)
+    scores *= COSINE_GAIN  # the calibration is of the backbone's own score
     refitted = fit_calibration(scores, same)
     assert np.abs(refitted.chance(scores) - model.calibration.chance(scores)).mean() < 0.09
     assert refitted.threshold == pytest.approx(model.calibration.threshold, abs=0.15)

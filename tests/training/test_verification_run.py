@@ -66,7 +66,7 @@ def test_a_run_tells_forgeries_of_new_writers(cli, refusal, tmp_path, monkeypatc
     assert dict(search(query, "new", run, top_k=20)[0][1])[other] == pytest.approx(
         loose.score, 1e-3
     )
-    assert "too few impostors" in refusal(
+    assert "takes 9,999 impostors" in refusal(
         "compare", query, other, "--model", run, "--false-accepts", 1e-4
     )
 
