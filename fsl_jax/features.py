@@ -24,7 +24,7 @@ class Features:
         maps: Feature maps as (images, height, width, channels), the deepest last. An encoder
             gives them in float16.
         pixels: The prepared images themselves, for a head that adapts the encoder.
-        border: (images, 4): the share of each image's border that has one colour, and that colour.
+        border: The colours at 24 places along each of an image's four edges, as (images, 4, 24, 3).
             A classifier adds it to the encoder's features.
 
     >>> features = Features(vector=np.eye(3), layers=(np.ones((3, 2)),))

@@ -167,16 +167,22 @@ def classifier_3(stored: Mapping[str, Any]) -> dict[str, Any]:
     head, count, rejection = stored["fitted"].head, len(stored["labels"]), stored["rejection"]
     trials = len(stored["fitted"].trials.rows)
     default_rate = max(0.05, math.ceil(1000 / (trials + 1)) / 1000)
-    plain = head.plain_border if isinstance(head, Scenes) else 0.0
-    borders = np.tile(
-        np.array([plain, 255, 255, 255], np.float32), (count, 1)
-    )  # usually it is white
     return {
         **stored,
         "checksums": np.zeros((count, 4), np.int32),
-        "features": dataclasses.replace(stored["features"], border=borders),
+        "features": dataclasses.replace(
+            stored["features"], border=np.tile(_border_3(head), (count, 1, 1, 1))
+        ),
         "asked_rate": rejection.rate if rejection and rejection.rate != default_rate else None,
     }
+
+
+def _border_3(head: Head) -> np.ndarray:
+    """No border was kept. This one is as plain as they were: white, from the corners inwards."""
+    plain = head.plain_border if isinstance(head, Scenes) else 0.0
+    from_corner = np.minimum(np.arange(24), np.arange(24)[::-1])
+    edge = np.where(from_corner < max(1, round(12 * plain)), 255, 0)
+    return np.tile(edge[:, None], (4, 1, 3)).astype(np.float32)
 
 
 def classifier_2(

@@ -97,7 +97,9 @@ class Scenes(Head):
 
     def are_scenes(self, state: SceneState, query: Features) -> Any:
         """Whether each query is far from most examples. A few scenes among those change nothing."""
-        plain = query.border[:, 0] >= BUSY * self.plain_border
+        borders = query.border
+        by_corner = _plain_shares(borders[:, None], _corners(borders)[:, :, None, None])
+        plain = by_corner.max(axis=1) >= BUSY * self.plain_border
         limits = state.busy_limit + (state.plain_limit - state.busy_limit) * plain.astype(
             np.float32
         )
@@ -106,26 +108,23 @@ class Scenes(Head):
 
 
 def borders_of(sketches: Any) -> Any:
-    """The feature `border` of tiny pictures: the corner's colour that most of the border has."""
-    xp, small = sketches.__array_namespace__(), sketches.astype(np.float32)
-    sides = xp.stack([small[:, 0], small[:, -1], small[:, :, 0], small[:, :, -1]], axis=1)
-    corners = sides[:, :2, :: sides.shape[2] - 1].reshape(len(sides), 4, 3)
-    alike = _are_alike(sides[:, None], corners[:, :, None, None])
-    shares = alike.astype(np.float32).mean(axis=(2, 3))
-    best = (shares.argmax(axis=1)[:, None] == np.arange(4)[None]).astype(np.float32)
-    return xp.concat(
-        [shares.max(axis=1)[:, None], (best[:, :, None] * corners).sum(axis=1)], axis=1
-    )
+    """The feature `border` of tiny pictures: their top, bottom, left and right."""
+    sides = sketches[:, 0], sketches[:, -1], sketches[:, :, 0], sketches[:, :, -1]
+    return sketches.__array_namespace__().stack(sides, axis=1).astype(np.float32)
 
 
 def plain_border_of(examples: Features) -> float:
-    """The share of an example's border that usually shows the examples' common ground."""
-    shares, colours = examples.border[:, 0], examples.border[:, 1:]
-    return float(np.median(shares * _are_alike(colours, np.median(colours, axis=0))))
+    """The share of an example's border that usually shows the ground, their usual corner colour."""
+    ground = np.median(_corners(examples.border), axis=(0, 1))
+    return float(np.median(_plain_shares(examples.border, ground)))
 
 
-def _are_alike(colours: Any, others: Any) -> Any:
-    return abs(colours - others).max(axis=-1) <= SHADES
+def _corners(borders: Any) -> Any:
+    return borders[:, :2, :: borders.shape[2] - 1].reshape(len(borders), 4, -1)
+
+
+def _plain_shares(borders: Any, ground: Any) -> Any:
+    return (abs(borders - ground).max(axis=-1) <= SHADES).astype(np.float32).mean(axis=(-2, -1))
 
 
 def _by_parts(state: SceneState, scenes: Features) -> Verdict:

@@ -33,7 +33,6 @@ HEADER = [
     ("digest", np.int64),
     ("checksum", np.int32, copies.CHECKSUMS),
     ("sketch", np.uint8, copies.SKETCH_SHAPE),
-    ("border", np.float32, 4),
 ]
 
 
@@ -184,7 +183,7 @@ class _Records:
             np.array([picture.position for picture in pictures]),
             objects([picture.name for picture in pictures]),
             objects([picture.source for picture in pictures]),
-            dataclasses.replace(features, border=records["border"].copy()),
+            dataclasses.replace(features, border=borders_of(records["sketch"])),
             records["sketch"].copy(),
             records["digest"].copy(),
             records["checksum"].copy(),
@@ -199,7 +198,6 @@ class _Records:
         records["digest"] = np.where(blank, copies.NO_DIGEST, list(map(copies.digest, pixels)))
         records["checksum"] = copies.checksums_of(pixels)
         records["sketch"] = copies.sketches_of(pixels)
-        records["border"] = borders_of(records["sketch"])
         for number, rows in enumerate(jax.tree.leaves(features.only(self._names))):
             records[str(number)] = rows
         contents = {p.position: row.tobytes() for p, row in zip(pictures, records, strict=True)}

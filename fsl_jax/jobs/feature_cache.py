@@ -19,7 +19,7 @@ from fsl_jax.methods.description import OWN
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.system.files import cache_home, cache_limit, digest_of
 
-VERSION = 4  # raise it when reading, preprocessing, a network's features or their record change
+VERSION = 3  # raise it when reading, preprocessing, a network's features or their record change
 
 
 class FeatureCache:
