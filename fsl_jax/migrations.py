@@ -178,11 +178,13 @@ def classifier_3(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _border_3(head: Head) -> np.ndarray:
-    """No border was kept. This one is as plain as they were: white, from the corners inwards."""
+    """No border was kept. This one is as plain as they were: white on black, corners first."""
     plain = head.plain_border if isinstance(head, Scenes) else 0.0
-    from_corner = np.minimum(np.arange(24), np.arange(24)[::-1])
-    edge = np.where(from_corner < max(1, round(12 * plain)), 255, 0)
-    return np.tile(edge[:, None], (4, 1, 3)).astype(np.float32)
+    corners = [0, 23, 24, 47]  # of the 4 × 24 places, in a row
+    order = [*corners, *(place for place in range(96) if place not in corners)]
+    border = np.zeros((96, 3), np.float32)
+    border[order[: max(len(corners), round(96 * plain))]] = 255
+    return border.reshape(4, 24, 3)
 
 
 def classifier_2(
