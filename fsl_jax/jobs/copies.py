@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 SKETCH_SHAPE, CHECKSUMS, PRIME = (24, 24, 3), 4, 32749
+FILTER = Image.Resampling.BILINEAR
 NO_DIGEST = 0  # of a blank, which is a copy of nothing
 # Of the sketches' own contrast. Photos saved again lie under it, unless they are tiny. The
 # closest distinct photos of the measured sets differ by twice as much.
@@ -22,6 +23,9 @@ ROWS_AT_ONCE = 512
 
 def sketches_of(pixels: Any) -> Any:
     """A tiny colour picture of each prepared image. It takes NumPy arrays, and traced ones."""
+    if isinstance(pixels, np.ndarray):  # NumPy's products would leave threads spinning beside JAX's
+        images = (Image.fromarray(each if each.shape[2] == 3 else each[:, :, 0]) for each in pixels)
+        return np.stack([each.resize(SKETCH_SHAPE[:2], FILTER).convert("RGB") for each in images])
     xp, planes = pixels.__array_namespace__(), pixels.astype(np.float32).transpose(0, 3, 1, 2)
     rows, columns = map(_reduction, pixels.shape[1:3])
     small = ((planes @ columns).swapaxes(2, 3) @ rows).transpose(0, 3, 2, 1)
@@ -83,11 +87,10 @@ def first_copies(sketches: np.ndarray, *keys: np.ndarray) -> np.ndarray:
     return firsts
 
 
-@cache
 def _reduction(side: int) -> np.ndarray:
     """The matrix that resizes rows of `side` pixels to a sketch's."""
     identity = Image.fromarray(np.eye(side, dtype=np.float32))
-    return np.asarray(identity.resize((SKETCH_SHAPE[0], side), Image.Resampling.BILINEAR))
+    return np.asarray(identity.resize((SKETCH_SHAPE[0], side), FILTER))
 
 
 @cache
