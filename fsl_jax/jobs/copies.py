@@ -25,7 +25,7 @@ def sketches_of(pixels: Any) -> Any:
     """A tiny colour picture of each prepared image. It takes NumPy arrays, and traced ones."""
     if isinstance(pixels, np.ndarray):  # NumPy's products would leave threads spinning beside JAX's
         images = (Image.fromarray(each if each.shape[2] == 3 else each[:, :, 0]) for each in pixels)
-        return np.stack([each.resize(SKETCH_SHAPE[:2], FILTER).convert("RGB") for each in images])
+        return np.array([each.resize(SKETCH_SHAPE[:2], FILTER).convert("RGB") for each in images])
     xp, planes = pixels.__array_namespace__(), pixels.astype(np.float32).transpose(0, 3, 1, 2)
     rows, columns = map(_reduction, pixels.shape[1:3])
     small = ((planes @ columns).swapaxes(2, 3) @ rows).transpose(0, 3, 2, 1)
