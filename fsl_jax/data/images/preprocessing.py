@@ -25,15 +25,14 @@ class Preprocessing:
             from shadows and ruled lines, and centred and scaled by the spread of its ink.
             `strokes` is for handwriting. It also thins each stroke to its centre line, so that the
             pen's colour and width are lost.
-        framing: How a photo takes the input's shape: `crop` the ends of its longer side, `pad` the
-            shorter one, or `stretch` it. `auto` crops, but stretches a long photo so that all of it
-            is seen.
+        framing: How a photo takes the input's shape: `stretch` it, `pad` its shorter side, or `crop`
+            the ends of its longer one. `auto` crops, but stretches a very long photo.
         width: For an input that is not square.
     """
 
     size: int = setting(28, "side of the network's input, in pixels", least=8, most=1024)
     colour: str = setting("ink", "ink is for line drawings", choices=COLOURS)
-    framing: str = setting("auto", "how a photo becomes square", choices=FRAMINGS)
+    framing: str = setting("stretch", "how a photo becomes square", choices=FRAMINGS)
     width: int | None = setting(None, "if it is not the size", least=8, most=2048)
 
     def __post_init__(self) -> None:

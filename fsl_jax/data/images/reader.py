@@ -128,7 +128,7 @@ class Complaints:
     def __exit__(self, *exception: object) -> None:
         for kind, message in MESSAGES.items():
             if names := self._names[kind]:
-                message = message.format(len(names), framing=argument("framing", "auto"))
+                message = message.format(len(names), framing=argument("framing", "stretch"))
                 warnings.warn(f"{message}: {some_of(names)}", FewShotWarning, 3)
 
 
