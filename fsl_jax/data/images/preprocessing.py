@@ -25,8 +25,8 @@ class Preprocessing:
             from shadows and ruled lines, and centred and scaled by the spread of its ink.
             `strokes` is for handwriting. It also thins each stroke to its centre line, so that the
             pen's colour and width are lost.
-        framing: How a photo takes the input's shape: `stretch` it, `pad` its shorter side, or `crop`
-            the ends of its longer one. `auto` crops, but stretches a very long photo.
+        framing: How a photo takes the input's shape: `stretch` it, `pad` its shorter side, or
+            `crop` the ends of its longer one. `auto` crops, but stretches a very long photo.
         width: For an input that is not square.
     """
 
