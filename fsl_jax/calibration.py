@@ -19,7 +19,8 @@ MOST_SCORES = 10**6  # that a temperature is fitted on
 class Calibration:
     """sigmoid(slope·score + offset) estimates the chance of "same" when both are equally likely.
 
-    `threshold` is the chance that best told the validation pairs apart.
+    `threshold` is the chance that best told the validation pairs apart. With a slope of 0, a score
+    says nothing, and the chance is NaN.
     """
 
     slope: float = 1.0
@@ -28,7 +29,10 @@ class Calibration:
 
     def chance(self, scores: Any) -> Any:
         exact = scores if isinstance(scores, jax.core.Tracer) else np.asarray(scores, float)
-        return scipy_special_for(exact).expit(self.slope * exact + self.offset)
+        return scipy_special_for(exact).expit((self.slope or np.nan) * exact + self.offset)
+
+
+NO_CHANCE = Calibration(slope=0.0)
 
 
 def scipy_special_for(array: Any) -> Any:

@@ -61,7 +61,7 @@ UNSTORED_SETTINGS_2: dict[str, dict[str, Any]] = {
 }
 REFINEMENT_2 = Refinement(1500, 4, 3, 6, 0.5, 0.02, 0.1, 0.5, 4.0, 10.0, 2.0)
 MOST_FITTED_2 = 2000
-SHORTFALL_3, BUSY_3 = 0.75, 0.5
+BUSY_3 = 0.5
 
 
 def model_file(
@@ -125,9 +125,6 @@ class Reranked(Head):
         verdict = verdict_of(self.judging, state[0], input_of(self.judging, query))
         return verdict._replace(ranking=verdict_of(self.ranking, state[1], query.vector).scores)
 
-    def for_classes(self, classes: np.ndarray) -> Head:
-        return self.judging.for_classes(classes)
-
     @property
     def reads(self) -> tuple[str, ...]:  # type: ignore[override]
         return (*self.judging.reads, LAYERS)
@@ -139,7 +136,6 @@ class Reranked(Head):
 
 def fitted_3(head: Any, state: Any, scenes: Mapping[str, Any] | None = None, **rest: Any) -> Fitted:
     """Version 3 kept scenes beside the head, and asked the head itself for its parts' weights."""
-    shortfall = SHORTFALL_3 if isinstance(head, Auto) else 0.0
     judging, judged, weights = head, state, None
     if isinstance(head, Mapping):  # from version 2, and saved again
         judging, judged = head["judging"], state[0]
@@ -148,7 +144,7 @@ def fitted_3(head: Any, state: Any, scenes: Mapping[str, Any] | None = None, **r
         )
     if isinstance(judging, Auto):
         weights = judging.prior(judged, Features(), np.empty(0)).part_weights
-    whole = Fitted(head, state, **rest, part_weights=weights, shortfall=shortfall)
+    whole = Fitted(head, state, **rest, part_weights=weights)
     if not scenes:
         return whole
     parts, limits = scenes["fitted"], (scenes["busy_limit"], scenes["plain_limit"])
@@ -173,6 +169,8 @@ def classifier_3(stored: Mapping[str, Any]) -> dict[str, Any]:
         "features": dataclasses.replace(
             stored["features"], border=np.tile(_border_3(head), (count, 1, 1, 1))
         ),
+        # The figure for strangers was an estimate from the classes themselves.
+        "rejection": rejection and rejection._replace(strangers_admitted=None),
         "asked_rate": rejection.rate if rejection and rejection.rate != default_rate else None,
     }
 
@@ -221,9 +219,7 @@ def classifier_2(
     if ranking:
         head = Reranked(judging, ranking)
         state = state, state_of(ranking, features.vector, labels, way)
-    fitted = dataclasses.replace(
-        fitted, head=head, state=state, refinement=REFINEMENT_2, shortfall=0.0
-    )
+    fitted = dataclasses.replace(fitted, head=head, state=state, refinement=REFINEMENT_2)
     limits: dict[str, Any] = {
         "most_compared": Auto.most_compared,
         "most_anchors": Auto.most_anchors,

@@ -54,15 +54,12 @@ class Prior(NamedTuple):
         settled: Whether the scale rests on more evidence than a support set can give.
         part_weights: How much each of the layers, and then the vector, says of what is alike.
             Transductive refinement measures by it. By default the vector alone counts.
-        shortfall: A held-out example has one classmate fewer than a query has. This is what its
-            likeness lacks for that, in standard deviations, times the examples a class.
     """
 
     temperature: float
     scale: Calibration
     settled: bool = False
     part_weights: np.ndarray | None = None
-    shortfall: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -73,7 +70,7 @@ class Head:
     and, where the head is smooth, `grad`. Otherwise they take NumPy arrays of any shapes.
 
     A classifier calibrates a head through `judge`, `fit_held_out` and `prior`, whose defaults
-    follow from `fit` and `score`. A head that is told of its classes also defines `for_classes`.
+    follow from `fit` and `score`.
 
     Attributes:
         reads: The names of the `Features` that it needs. A head that reads only `vector` is given
@@ -143,10 +140,6 @@ class Head:
         floor, gap = floor_and_gap(likeness)
         scale = Calibration(USUAL_SLOPE / gap, -USUAL_SLOPE * (floor / gap + USUAL_MIDDLE))
         return Prior(USUAL_TEMPERATURE / floor_and_gap(scores)[1], scale)
-
-    def for_classes(self, classes: np.ndarray) -> "Head":
-        """The head for only these of its classes. Most know of none until they are fitted."""
-        return self
 
 
 def input_of(head: Head, features: Features) -> Any:

@@ -91,10 +91,6 @@ class Scenes(Head):
         """The prior of the head for whole pictures."""
         return self.whole.prior(state.whole.state, input_of(self.whole, features), labels)
 
-    def for_classes(self, classes: np.ndarray) -> Head:
-        """That of `whole`, since it is asked about examples, and none of them is a scene."""
-        return self.whole.for_classes(classes)
-
     def are_scenes(self, state: SceneState, query: Features) -> Any:
         """Whether each query is far from most examples. A few scenes among those change nothing."""
         borders = query.border

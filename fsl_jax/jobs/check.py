@@ -21,14 +21,15 @@ class Check:
 
     Attributes:
         examples: Their number.
-        tested: How many could be left out: those whose class has another, not counting copies.
+        tested: How many could be left out: those whose class has another that is no copy.
         accuracy: The share of those that the others label right, or None if there are none.
         ci95: The half-width of its exact 95% interval, to the farther end.
         interval: The two ends.
         confused: The commonest mistakes, as `true`, `predicted` and `count`.
         suspects: Examples that are probably mislabelled, worst first, as `path`, `label`,
             `suggested` and `confidence`.
-        duplicates: Repeats of an earlier example, as `path`, `label`, `same_as`, `same_as_label`.
+        duplicates: Examples that look like an earlier one, as `path`, `label`, `same_as` and
+            `same_as_label`. Unless their pixels are equal, both count.
         untested: The classes with fewer than two different examples.
     """
 
@@ -45,9 +46,7 @@ class Check:
     def worst(self) -> str | None:
         """The gravest fault of the examples, in a line."""
         if clashes := [d for d in self.duplicates if d["label"] != d["same_as_label"]]:
-            return (
-                f"{clashes[0]['path']} and {clashes[0]['same_as']} are one picture in two classes"
-            )
+            return "{path} and {same_as} look the same, but are in two classes".format(**clashes[0])
         if self.accuracy is not None and self.accuracy < POOR_ACCURACY:
             return f"only {self.accuracy:.0%} of the examples are labelled right by the others"
         if self.suspects:
@@ -96,7 +95,8 @@ def check_examples(examples: Examples, trials: HeldOutAnswers) -> Check:
         for row, first in enumerate(examples.first_copies)
         if first != row
     ]
-    counts = np.bincount(examples.labels[examples.distinct], minlength=len(classes))
+    different = examples.distinct[np.unique(examples.groups)]
+    counts = np.bincount(examples.labels[different], minlength=len(classes))
     untested = [name for name, count in zip(classes, counts, strict=True) if count < 2]
     if not len(rows):
         return Check(len(examples), 0, None, None, None, [], [], duplicates, untested)

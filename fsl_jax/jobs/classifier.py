@@ -17,7 +17,7 @@ from fsl_jax.data.sources.support import Support, find_support
 from fsl_jax.errors import InputError
 from fsl_jax.features import MAPS, concatenated
 from fsl_jax.heads import Head, Verdict
-from fsl_jax.heads.fitted import Fitted, fit
+from fsl_jax.heads.fitted import Fitted
 from fsl_jax.jobs.check import Check, check_examples
 from fsl_jax.jobs.classifier_file import read_classifier, write_classifier
 from fsl_jax.jobs.decision import Decision, decide, predictions_of
@@ -28,7 +28,7 @@ from fsl_jax.jobs.export import write_onnx
 from fsl_jax.jobs.fitting import fit_examples
 from fsl_jax.jobs.model_choice import embedder_for
 from fsl_jax.jobs.prediction import NONE, Prediction
-from fsl_jax.jobs.rejection import Rejection, rejection_at, strangers_admitted
+from fsl_jax.jobs.rejection import Rejection, rejection_at
 from fsl_jax.models.class_names import embed_names
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.file import Own
@@ -176,13 +176,10 @@ class Classifier:
     def with_rejection(self, rate: float | None = None) -> "Classifier":
         """A classifier that answers None for strangers, when it is saved or exported too.
 
-        It loses `rate` of the known classes' images, on average. That takes 1 / rate − 1 examples.
-        By default it is 0.05, or the lowest rate that the examples allow, and it follows any edits.
+        It loses at most `rate` of the known classes' images, on average, which takes 1 / rate − 1
+        examples. By default it is 0.05, or the lowest that the examples allow, after any edit.
         """
         rejection = rejection_at(self.fitted, self.examples, rate)
-        examples = self.examples.with_features(self.embedder, self.head.reads)
-        admitted = strangers_admitted(self.fitted.head, examples, rejection.likeness)
-        rejection = rejection._replace(strangers_admitted=admitted)
         return dataclasses.replace(self, rejection=rejection, asked_rate=rate)
 
     def predict(
@@ -251,8 +248,7 @@ class Classifier:
         """
         fitted, examples = self.fitted, self.examples
         if thorough and not fitted.tried_all and examples.has(fitted.head.reads):
-            given = examples.features, examples.labels, len(examples.outcomes), examples.distinct
-            fitted = fit(fitted.head, *given, most_trials=len(examples))
+            fitted = examples.fitted_by(fitted.head, most_trials=len(examples))
         return check_examples(examples, fitted.trials)
 
 

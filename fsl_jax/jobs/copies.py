@@ -1,4 +1,8 @@
-"""Finding the same picture again, even in another format, size or quality."""
+"""Recognising an image again: by equal pixels, or as a near copy in another format or size.
+
+Only equal pixels make one image. A near copy cannot be told from another shot by a fixed camera, so
+it always stays and counts.
+"""
 
 import hashlib
 from functools import cache
@@ -18,6 +22,7 @@ LARGEST_SHARE = 0.25
 # Saving again changes a picture all over. A difference in one spot, such as a scratch, is real.
 ROUNDING, SPOT_FACTOR = 1.5, 2.5
 CANDIDATES = 6  # for each sketch, so that the work is linear
+MOST_COPIES = 3  # more images of one look are shots of a fixed scene, as the queries will be
 ROWS_AT_ONCE = 512
 
 
@@ -48,7 +53,7 @@ def digest(pixels: np.ndarray) -> int:
 
 
 def alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(pairs, 2): indices of sketches in `first` and in `second` that show one picture."""
+    """(pairs, 2): indices of sketches in `first` and in `second` that look like one picture."""
     from scipy.spatial import KDTree  # slow to import
 
     pairs = [np.empty((0, 2), int)]
@@ -69,22 +74,35 @@ def alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.concatenate(pairs)
 
 
-def first_copies(sketches: np.ndarray, *keys: np.ndarray) -> np.ndarray:
-    """For each image, the index of the first that shows the same picture.
+def first_copies(sketches: np.ndarray, digests: np.ndarray, *keys: np.ndarray) -> np.ndarray:
+    """For each image, the index of the first that it is a copy or a near copy of.
 
-    Images that share one of the `keys`, such as a digest, are known to. `NO_DIGEST` says nothing.
+    Images that share a digest, or one of the `keys`, are known to be. `NO_DIGEST` says nothing.
     """
-    firsts = np.arange(len(sketches))
-    for key in keys:
-        known = np.flatnonzero(key != NO_DIGEST)
-        _, earliest, places = np.unique(key[known], return_index=True, return_inverse=True)
-        firsts[known] = np.minimum(firsts[known], known[earliest][places])
-    once = np.flatnonzero(firsts == np.arange(len(firsts)))
-    one, other = once[alike(*[sketches[once]] * 2)].T
-    np.minimum.at(firsts, np.maximum(one, other), np.minimum(one, other))
-    while (firsts != firsts[firsts]).any():
-        firsts = firsts[firsts]
-    return firsts
+    from scipy.sparse import coo_array, csgraph  # slow to import
+
+    count, links = len(sketches), []
+    for key in (digests, *keys):
+        _, earliest, places = np.unique(key, return_index=True, return_inverse=True)
+        links.append(np.stack([np.arange(count), earliest[places]], axis=1)[key != NO_DIGEST])
+    once = np.argsort(digests, kind="stable")  # so that the order of the listing changes nothing
+    once = once[(np.diff(digests[once], prepend=NO_DIGEST) != 0) | (digests[once] == NO_DIGEST)]
+    one, other = np.concatenate([*links, once[alike(sketches[once], sketches[once])]]).T
+    graph = coo_array((np.ones(len(one)), (one, other)), (count, count))
+    pictures = csgraph.connected_components(graph, directed=False)[1]
+    return np.unique(pictures, return_index=True)[1][pictures]
+
+
+def held_out_together(pictures: np.ndarray) -> np.ndarray:
+    """Groups of images that must not judge one another, each numbered by its first.
+
+    `pictures` has one number for near copies.
+
+    >>> held_out_together(np.array([7, 5, 7, 2, 2, 2, 2])).tolist()
+    [0, 1, 0, 3, 4, 5, 6]
+    """
+    _, firsts, places, sizes = np.unique(pictures, True, True, True)
+    return np.where(sizes[places] <= MOST_COPIES, firsts[places], np.arange(len(pictures)))
 
 
 def _reduction(side: int) -> np.ndarray:

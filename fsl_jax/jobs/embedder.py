@@ -70,9 +70,10 @@ class Embedded:
         return dataclasses.replace(self, features=self.features.only({*names, BORDER}))
 
     def copies_in(self, other: "Embedded") -> np.ndarray:
-        """Which of these images show a picture that `other` holds."""
-        found = np.isin(self.digests, other.digests) & (self.digests != copies.NO_DIGEST)
-        found[copies.alike(self.sketches, other.sketches)[:, 0]] = True
+        """Which of these images `other` holds. The oldest saved ones have only their sketches."""
+        unknown = other.digests == copies.NO_DIGEST
+        found = np.isin(self.digests, other.digests[~unknown])
+        found[copies.alike(self.sketches, other.sketches[unknown])[:, 0]] = True
         return found
 
 

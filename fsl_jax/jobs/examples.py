@@ -15,7 +15,8 @@ from fsl_jax.data.dataset import canonical
 from fsl_jax.data.images.opening import ImageSource
 from fsl_jax.errors import InputError
 from fsl_jax.features import LAYERS, Features, concatenated
-from fsl_jax.heads.base import evenly_by_class
+from fsl_jax.heads.base import Head, evenly_by_class
+from fsl_jax.heads.fitted import Fitted, fit
 from fsl_jax.jobs import copies
 from fsl_jax.jobs.embedder import Embedded, Embedder, objects
 from fsl_jax.jobs.prediction import NONE
@@ -143,17 +144,30 @@ class Examples:
         rows = rows[evenly_by_class(self.labels[rows], MOST_PAIRED)]
         return self.features[rows], self.labels[rows]
 
+    def fitted_by(self, head: Head, most_trials: int | None = None) -> Fitted:
+        """The head, fitted and calibrated on these examples."""
+        way, rows = len(self.outcomes), self.distinct
+        return fit(head, self.features, self.labels, way, rows, most_trials, self.groups)
+
     @cached_property
     def first_copies(self) -> np.ndarray:
-        """For each example, the row of the first that shows the same picture."""
+        """For each example, the row of the first that looks like the same picture."""
         return copies.first_copies(self.images.sketches, self.images.digests, self.saved_pictures)
 
     @cached_property
     def distinct(self) -> np.ndarray:
-        """A row for each picture of each class, in an order that the listing does not affect."""
+        """The rows, in an order that the listing does not affect. Equal pixels count once."""
         order = np.argsort(self.images.digests, kind="stable")
-        pairs = np.stack([self.labels, self.first_copies], axis=1)[order]
+        digests = self.images.digests[order]
+        pictures = np.where(digests == copies.NO_DIGEST, -1 - order, digests)
+        pairs = np.stack([self.labels[order], pictures], axis=1)
         return order[np.sort(np.unique(pairs, axis=0, return_index=True)[1])]
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """For each row in `distinct`, a number that it shares with those held out beside it."""
+        pictures = self.first_copies[self.distinct]
+        return copies.held_out_together(pictures * len(self.outcomes) + self.labels[self.distinct])
 
     @cached_property
     def _label_by_digest(self) -> dict[int, int]:

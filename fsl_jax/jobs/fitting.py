@@ -7,7 +7,7 @@ import numpy as np
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.features import MAPS
 from fsl_jax.heads import Auto, Head
-from fsl_jax.heads.fitted import Fitted, fit
+from fsl_jax.heads.fitted import Fitted
 from fsl_jax.heads.scenes import Scenes, plain_border_of
 from fsl_jax.jobs.embedder import Embedder
 from fsl_jax.jobs.examples import Examples
@@ -37,7 +37,7 @@ def fit_examples(
         else:
             warnings.warn(NO_MAPS, FewShotWarning, 4)
     examples = examples.with_features(embedder, head.reads)
-    return fit(head, examples.features, examples.labels, len(counts), examples.distinct), examples
+    return examples.fitted_by(head), examples
 
 
 def _are_cut_outs(examples: Examples) -> bool:

@@ -22,6 +22,7 @@ from fsl_jax.errors import InputError
 from fsl_jax.features import MAPS
 from fsl_jax.jobs import copies
 from fsl_jax.jobs.embedder import Embedded, Embedder
+from fsl_jax.jobs.good_examples import good_examples
 from fsl_jax.jobs.model_choice import FOR_PHOTOS, embedder_for
 from fsl_jax.models.backbones import Backbone
 from fsl_jax.models.encoder import Encoder
@@ -34,8 +35,7 @@ from fsl_jax.system.outputs import INSPECTOR
 ENLARGEMENT = 2.0  # of a backbone's usual side: a small defect needs more pixels than a label
 LONGEST_OCTAVES = 4  # proportions are rounded to octaves, since each shape takes a compilation
 ODDEST = 3  # patches, whose mean is an image's anomaly
-MOST_PATCHES = 32_768  # in each layer's bank; of more, an even sample is kept
-MOST_HELD_OUT = 200
+MOST_HELD_OUT = 200  # examples, unless the rate takes more
 BANK_BLOCK = 4096
 
 
@@ -83,6 +83,7 @@ class Inspector:
     Attributes:
         held_out: The anomaly of each good example, judged by the others alone.
         false_alarms: The share of good images that may be flagged, on average.
+        digests: What recognises the examples. An inspector of an earlier release has none.
     """
 
     embedder: Embedder = field(repr=False)
@@ -91,6 +92,7 @@ class Inspector:
     false_alarms: float = USUAL_RATE
     enlargement: float = ENLARGEMENT
     oddest: int = ODDEST
+    digests: np.ndarray = field(default_factory=lambda: np.empty(0, int), repr=False)
 
     def __post_init__(self) -> None:
         require_rate("false_alarms", self.false_alarms)
@@ -109,40 +111,30 @@ class Inspector:
         """Embed one or more good examples, and judge each by the others.
 
         Args:
-            good: Images, or folders or zips of them. A picture that is given twice counts once.
+            good: Images, or folders or zips of them. Images with equal pixels count once.
             model: An encoder that has feature maps, or its name. `auto` is `dinov2-small`.
             false_alarms: A verdict at this rate takes 1 / rate − 1 examples.
             skip_unreadable: Skip and count the files that cannot be read.
             cache: Keep the features of files on disk, and use those that are there.
             progress: Called with the number of examples that are embedded.
         """
-        embedder = embedder_for(FOR_PHOTOS if model == AUTO else model, (), cache)
-        empty, reader = (
-            cls(embedder, (), np.empty(0), false_alarms),
-            Reader(skip_unreadable, progress),
-        )
+        reader = Reader(skip_unreadable, progress)
         sources = list(listed(good, reader))
-        rng, examples, pictures = np.random.default_rng(0), [], []
-        for number, image in enumerate(empty._embedded(sources, reader)):
-            maps = image.features.maps
-            pictures.append((image.sketches, image.digests))
-            share = [
-                rng.permutation(_rows(each))[: MOST_PATCHES // len(sources) + 1] for each in maps
-            ]
-            is_tested = number % math.ceil(len(sources) / MOST_HELD_OUT) == 0
-            examples.append((share, maps if is_tested else None))
-        if not examples:
-            raise InputError("there is no good example to read")
-        firsts = copies.first_copies(*map(np.array, zip(*pictures, strict=True)))
-        examples = [examples[number] for number in np.unique(firsts)]
+        embedder = embedder_for(FOR_PHOTOS if model == AUTO else model, sources, cache)
+        empty = cls(embedder, (), np.empty(0), false_alarms)
+        most_judged = max(MOST_HELD_OUT, math.ceil(1 / false_alarms))
+        examples = good_examples(empty._embedded(sources, reader), len(sources), most_judged)
+        digests = np.array([each.digest for each in examples])
+        pictures = copies.first_copies(np.array([each.sketch for each in examples]), digests)
+        groups = copies.held_out_together(pictures)
 
-        layers = list(zip(*(share for share, _ in examples), strict=True))
-        owners = [np.arange(len(layer)).repeat(list(map(len, layer))) for layer in layers]
-        whole = dataclasses.replace(empty, bank=tuple(map(np.concatenate, layers)))
+        layers = list(zip(*(each.patches for each in examples), strict=True))
+        owners = [groups.repeat(list(map(len, layer))) for layer in layers]
+        whole = dataclasses.replace(empty, bank=tuple(map(np.concatenate, layers)), digests=digests)
         held_out = [
-            whole._anomaly(whole._heat(maps, [each != number for each in owners]))
-            for number, (_, maps) in enumerate(examples)
-            if maps and len(examples) > 1
+            whole._anomaly(whole._heat(example.maps, [each != group for each in owners]))
+            for example, group in zip(examples, groups, strict=True)
+            if example.maps and groups.any()
         ]
         return dataclasses.replace(whole, held_out=np.array(held_out))
 
@@ -153,14 +145,16 @@ class Inspector:
         if "bank" not in extra:
             raise InputError(f"{path} is not a saved inspector")
         bank = tuple(arrays[name] for name in extra["bank"])
-        return cls(Embedder(model, cache), bank, arrays["held_out"], **extra["settings"])
+        settings = extra["settings"] | {"digests": arrays.get("digests", np.empty(0, int))}
+        return cls(Embedder(model, cache), bank, arrays["held_out"], **settings)
 
     def save(self, path: PathLike) -> None:
         """Write one file with the model, the patches in random order, and the threshold."""
         bank = {f"bank/{number}": layer for number, layer in enumerate(self.bank)}
         settings = {name: getattr(self, name) for name in ("false_alarms", "enlargement", "oddest")}
         extra = {"bank": list(bank), "settings": settings}
-        write_model(self.model, path, INSPECTOR, bank | {"held_out": self.held_out}, extra)
+        arrays = bank | {"held_out": self.held_out, "digests": self.digests}
+        write_model(self.model, path, INSPECTOR, arrays, extra)
 
     def with_false_alarms(self, rate: float) -> "Inspector":
         """The same examples, at another rate."""
@@ -184,13 +178,8 @@ class Inspector:
         self, images: Images, *, skip_unreadable: bool = False, progress: Progress = unwatched
     ) -> Iterator[Inspection]:
         """As `inspect`, but each as soon as it is ready."""
-        threshold, reader = self.threshold, Reader(skip_unreadable, progress)
-        for image in self._embedded(listed(images, reader), reader):
-            heat = self._heat(image.features.maps, [np.ones(len(rows), bool) for rows in self.bank])
-            anomaly = self._anomaly(heat)
-            yield Inspection(
-                str(image.paths), anomaly, None if threshold is None else anomaly > threshold, heat
-            )
+        reader = Reader(skip_unreadable, progress)
+        return (found for _, found in inspections(self, listed(images, reader), reader))
 
     def _embedded(self, sources: Iterable[ImageSource], reader: Reader) -> Iterator[Embedded]:
         """One image at a time, since their shapes differ."""
@@ -225,8 +214,16 @@ class Inspector:
         return max(0.0, float(np.sort(heat, axis=None)[-self.oddest :].mean()))
 
 
-def _rows(maps: np.ndarray) -> np.ndarray:
-    return maps.reshape(-1, maps.shape[-1])
+def inspections(
+    inspector: Inspector, sources: Iterable[ImageSource], reader: Reader
+) -> Iterator[tuple[Embedded, Inspection]]:
+    """Each image that can be read, and what the inspector says of it."""
+    threshold, every_patch = inspector.threshold, [np.ones(len(b), bool) for b in inspector.bank]
+    for image in inspector._embedded(sources, reader):
+        heat = inspector._heat(image.features.maps, every_patch)
+        anomaly = inspector._anomaly(heat)
+        is_flagged = None if threshold is None else anomaly > threshold
+        yield image, Inspection(str(image.paths), anomaly, is_flagged, heat)
 
 
 def _in_blocks(rows: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from fsl_jax.errors import FewShotWarning, InputError, some_of
 from fsl_jax.evaluation.results import about_accuracy, about_model
 from fsl_jax.evaluation.statistics import Evaluation, half_width
 from fsl_jax.jobs.classifier import Classifier, decisions, embed_queries
+from fsl_jax.jobs.copies import alike
 from fsl_jax.jobs.decision import predictions_of
 from fsl_jax.jobs.embedder import Embedded
 from fsl_jax.jobs.prediction import NONE
@@ -32,7 +33,7 @@ def measure(
     skip_unreadable: bool = False,
     progress: Progress = unwatched,
 ) -> dict[str, Any]:
-    """What `fsl-jax evaluate --support` prints. Copies of the examples are left out and counted.
+    """What `fsl-jax evaluate --support` prints. Queries that are examples too are left out.
 
     Args:
         classifier: The classifier to measure.
@@ -61,23 +62,28 @@ def measure(
         )
     files = [file for images in queries.values() for file in images]
     labels = [number.get(canonical(name), STRANGER) for name in queries for _ in queries[name]]
-    left_out: list[str] = []
+    left_out, look_alike = list[str](), list[str]()
 
     def without_examples(chunk: Embedded) -> Embedded:
         copied = chunk.copies_in(examples.images)
         left_out.extend(chunk.paths[copied])
-        return chunk[~copied]
+        kept = chunk[~copied]
+        look_alike.extend(
+            kept.paths[np.unique(alike(kept.sketches, examples.images.sketches)[:, 0])]
+        )
+        return kept
 
     chunks = filter(len, map(without_examples, embed_queries(classifier, files, reader)))
     positions, answers = list[int](), []
     for chunk, decision in decisions(classifier, chunks, reject_unknown, transductive):
         positions += chunk.positions.tolist()
         answers += predictions_of(decision, examples.outcomes)
-    if left_out:
-        message = (
-            f"{len(left_out)} queries are left out, being examples too: {some_of(left_out, 3)}"
-        )
-        warnings.warn(message, FewShotWarning, 2)
+    for paths, message in [
+        (left_out, "are left out, being examples too"),
+        (look_alike, "look just like examples, and if they are copies the figures are too high"),
+    ]:
+        if paths:
+            warnings.warn(f"{len(paths)} queries {message}: {some_of(paths, 3)}", FewShotWarning, 2)
     truth = np.array(labels, int)[positions]
     if not (known := truth != STRANGER).any():
         raise InputError("no query of the support set's classes is left to measure")
@@ -106,11 +112,12 @@ def measure(
     if rate is not None:
         rejected = np.array([answer.label is None for answer in answers])
         scores, any_stranger = np.array([answer.score for answer in answers]), not known.all()
+        can_rank = any_stranger and None not in scores
         result["rejection"] = {
             "rate": rate,
             "known_rejected": float(rejected[known].mean()),
             "strangers": int(np.sum(~known)),
             "strangers_rejected": float(rejected[~known].mean()) if any_stranger else None,
-            "roc_auc": roc_auc(scores, known) if any_stranger else None,
+            "roc_auc": roc_auc(scores, known) if can_rank else None,
         }
     return result

@@ -14,11 +14,11 @@ from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.sources.inspection_sets import GOOD, read_inspection_set
 from fsl_jax.errors import FewShotWarning, InputError, some_of
 from fsl_jax.evaluation.results import about_model
-from fsl_jax.jobs.inspector import Inspection, Inspector
+from fsl_jax.jobs.inspector import Inspection, Inspector, inspections
 from fsl_jax.system.files import PathLike
 
 LEVELS, HIGHEST = 4096, 2.0  # pixels are counted by their oddness, so that memory stays small
-COPY = 1e-3  # an anomaly under this is an example's own
+OWN_ANOMALY = 1e-5  # under this lies an example of an earlier release, which kept no digests
 
 
 def measure_inspector(
@@ -42,9 +42,11 @@ def measure_inspector(
     kind_of = {file.name: (kind, file) for kind, files in found.kinds.items() for file in files}
     files, answers, copied = [file for _, file in kind_of.values()], [], []
     counts, unmasked = np.zeros((2, LEVELS)), []
-    for each in inspector.stream(files, skip_unreadable=skip_unreadable, progress=progress):
+    for image, each in inspections(inspector, files, Reader(skip_unreadable, progress)):
         kind, file = kind_of[each.path]
-        if each.anomaly < COPY:
+        if image.digests in inspector.digests or (
+            not len(inspector.digests) and each.anomaly < OWN_ANOMALY
+        ):
             copied.append(each.path)
             continue
         answers.append((kind, each.anomaly, each.anomalous))

@@ -28,13 +28,13 @@ def printable(text: str) -> str:
     )
 
 
-def chance(value: float, digits: int = 4) -> str:
-    """Rounding never makes a certainty.
+def chance(value: float | None, digits: int = 4) -> str:
+    """Rounding never makes a certainty, and an unknown chance is left blank.
 
     >>> chance(0.99999), chance(0.5, 2)
     ('0.9999', '0.50')
     """
-    return f"{min(value, 1 - 10**-digits):.{digits}f}"
+    return "" if value is None else f"{min(value, 1 - 10**-digits):.{digits}f}"
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
@@ -113,13 +113,14 @@ def caveats(result: Mapping[str, Any]) -> str:
 
 
 def rejection_line(rejection: Mapping[str, Any]) -> str:
+    cut = "" if rejection["score"] is None else f" under a score of {chance(rejection['score'])}"
     line = (
-        f"rejecting under a score of {chance(rejection['score'])}, which loses about "
-        f"{100 * rejection['rate']:.3g}% of known images"
+        f"rejecting{cut}, which on average loses at most {100 * rejection['rate']:.3g}% of images "
+        "like the examples"
     )
     if (admitted := rejection["strangers_admitted"]) is None:
         return line
-    return f"{line}; with each class left out in turn, {admitted:.0%} of strangers get through"
+    return f'{line}; {admitted:.0%} of your examples of "none of these" get through'
 
 
 def threshold_line(cut: "Cut", rate: float) -> str:

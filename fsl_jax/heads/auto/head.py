@@ -1,13 +1,14 @@
 """The head itself: which layers and which penalty it regresses with."""
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from fsl_jax.calibration import Calibration, fit_temperature
+from fsl_jax.errors import InputError
 from fsl_jax.features import LAYERS, VECTOR, Features
 from fsl_jax.heads.auto import regression
 from fsl_jax.heads.auto.regression import Solution, Solved, kernel_of, squared_distances
@@ -24,8 +25,6 @@ from fsl_jax.heads.metric import VIEWS, gains_of, parts_of, unit, views_of
 from fsl_jax.heads.names import ClassNames
 
 SHOTS_TO_CHOOSE_ON = 10  # of each class, where the examples are too many to try every candidate on
-# The most that keeps to the rate on validation classes of plankton, CIFAR-FS and signatures.
-SHORTFALL = 0.75
 
 
 class Candidate(NamedTuple):
@@ -120,7 +119,9 @@ class Auto(Head):
         self, features: Features, labels: np.ndarray, way: int, most: int
     ) -> tuple[Mixture, HeldOut]:
         """Every example is left out alone, in closed form."""
-        if len(present := np.flatnonzero(labels >= 0)) < len(labels):
+        if not len(present := np.flatnonzero(labels >= 0)):
+            raise InputError("the head auto needs an example whose label is not −1")
+        if len(present) < len(labels):
             state, held_out = self.fit_held_out(features[present], labels[present], way, most)
             return state, held_out._replace(rows=present[held_out.rows])
         counts, parts = np.bincount(labels, minlength=way), _unit_parts(features)
@@ -151,12 +152,7 @@ class Auto(Head):
     def prior(self, state: Mixture, features: Features, labels: np.ndarray) -> Prior:
         """What did best on photos, and the mean of the candidates' weights of the parts."""
         weights = np.sum([each.share * each.factors for each in state.candidates], axis=0)
-        return Prior(self.temperature, self.scale, part_weights=weights, shortfall=SHORTFALL)
-
-    def for_classes(self, classes: np.ndarray) -> "Auto":
-        """With only their names."""
-        names = self.names and replace(self.names, names=self.names.names[classes])
-        return replace(self, names=names)
+        return Prior(self.temperature, self.scale, part_weights=weights)
 
     def _size_bias(self, counts: np.ndarray) -> np.ndarray:
         """A class with more examples draws more answers, which says nothing about the queries."""
