@@ -29,25 +29,39 @@ def impostors_by_suffix(names: Collection[str], suffix: str) -> dict[str, str]:
     return {str(imitated): name for name, imitated in found.items()}
 
 
+def require_unrelated(names: Collection[str]) -> None:
+    """Impostors that passed for classes would spoil both training and its measures."""
+    if related := _related(names):
+        first, second = related[0]
+        raise InputError(f"{first} and {second} look related. {_advice(first, second)}")
+
+
 def require_together(splits: Mapping[str, Sequence[str]]) -> None:
     """A model that trains on one of two related classes has seen much of the other."""
     split_of = {name: split for split, names in splits.items() for name in names}
-    if not (related := _by_role(split_of) or _by_common_suffix(split_of)):
-        return
-    apart = [(a, b) for a, b in related if split_of[a] != split_of[b]]
-    first, second = (apart or related)[0]
-    advice = f"If {second} holds impostors of {first}, "
+    for first, second in (related := _related(split_of)):
+        if split_of[first] != split_of[second]:
+            raise InputError(
+                f"{first} and {second} look related, and would be in different splits "
+                f"({split_of[first]} and {split_of[second]}). {_advice(first, second)}"
+            )
+    for first, second in related[:1]:
+        message = f"{second} is taken as a class of its own. {_advice(first, second)}"
+        warnings.warn(message, FewShotWarning, 3)
+
+
+def _advice(first: str, second: str) -> str:
+    remedy = f"name it {first}_forg, and give {argument('impostors', '_forg')}"
     if second.startswith(first):
-        advice += f"give {argument('impostors', second.removeprefix(first))}"
-    else:
-        advice += f"name it {first}_forg, and give {argument('impostors', '_forg')}"
-    advice += f". If they are unrelated, give an empty {argument('impostors')}"
-    if apart:
-        raise InputError(
-            f"{first} and {second} look related, and would be in different splits "
-            f"({split_of[first]} and {split_of[second]}). {advice}"
-        )
-    warnings.warn(f"{second} is taken as a class of its own. {advice}", FewShotWarning, 3)
+        remedy = f"give {argument('impostors', second.removeprefix(first))}"
+    return (
+        f"If {second} holds impostors of {first}, {remedy}. "
+        f"If they are unrelated, give an empty {argument('impostors')}"
+    )
+
+
+def _related(names: Collection[str]) -> list[tuple[str, str]]:
+    return _by_role(names) or _by_common_suffix(names)
 
 
 def _by_role(names: Collection[str]) -> list[tuple[str, str]]:

@@ -10,7 +10,7 @@ from fsl_jax.data.builtin import cifar, glyphs, omniglot
 from fsl_jax.data.dataset import Dataset, of_classes
 from fsl_jax.data.images.opening import ImageSource
 from fsl_jax.data.images.reader import Reader
-from fsl_jax.data.impostors import impostors_by_suffix
+from fsl_jax.data.impostors import impostors_by_suffix, require_unrelated
 from fsl_jax.data.sources.labels import ALL, Labelled, by_class, checked
 from fsl_jax.data.sources.layouts import labels_at
 from fsl_jax.data.sources.pair_lists import classes_of_pairs, lists_pairs, read_pairs
@@ -54,6 +54,8 @@ def open_dataset(
         "impostors": impostors,
     }
     dataset = dataclasses.replace(dataset, opened_with=arguments)
+    if impostors is None and dataset.sources and not dataset.from_pairs:
+        require_unrelated(dataset.sizes)
     if impostors is None or dataset.from_pairs:
         return dataset
     return _with_impostors(dataset, impostors_by_suffix(dataset.sizes, impostors))

@@ -6,9 +6,9 @@ from functools import cache
 
 from fsl_jax.data.images.opening import ImageFile, UnreadableImageError, content_digest
 from fsl_jax.data.sources.locating import Locator
-from fsl_jax.data.sources.tables import Row
+from fsl_jax.data.sources.tables import FINGERPRINT, Row
 from fsl_jax.errors import InputError
-from fsl_jax.labelling.labels_file import FINGERPRINT, Change, LabelsFile, answer_in
+from fsl_jax.labelling.labels_file import Change, LabelsFile, answer_in
 
 DIGITS = 16
 
@@ -27,8 +27,8 @@ class Answers:
         self.paths = [file.path_to(each.name) for each in pool]
         self.numbers = {path: number for number, path in enumerate(self.paths)}
         self._lines: dict[int, list[int]] = {}
-        self._fingerprint, self._find = cache(self._fingerprint_of), cache(self._found_at)
-        self._locate, self._is_read = Locator(file.path), False
+        self._found: dict[str, int | None] = {}
+        self._fingerprint, self._is_read = cache(self._fingerprint_of), False
 
     def take_in(self) -> bool:
         """Whether the file had changed. The row of an image that has moved gets its new path."""
@@ -66,7 +66,8 @@ class Answers:
 
     def _read(self) -> list[int]:
         """It gives the answered images that were found by their fingerprint alone."""
-        numbers = {row.line: self._find(row.path) for row in self.file.rows}
+        locator = Locator(self.file.path, self.file.rows)
+        numbers = {row.line: self._number_at(row, locator) for row in self.file.rows}
         astray = [row for row in self.file.rows if not self._is_at(numbers[row.line], row)]
         moved = self._by_fingerprint(astray, numbers)
         claimed = set(moved.values())
@@ -103,13 +104,13 @@ class Answers:
         pairs = ((row.line, free.get(row.cells.get(FINGERPRINT, ""))) for row in astray)
         return {line: candidates.pop(0) for line, candidates in pairs if candidates}
 
-    def _found_at(self, path: str) -> int | None:
-        if path in self.numbers:
-            return self.numbers[path]
-        with suppress(InputError):  # it could be several files, so it names none
-            file = self._locate(Row(0, path, "", {}))
-            return self.number_of(file) if file.path is None or file.path.exists() else None
-        return None
+    def _number_at(self, row: Row, locator: Locator) -> int | None:
+        if row.path not in self.numbers and row.path not in self._found:
+            self._found[row.path] = None
+            with suppress(InputError):  # it could be several files, so it names none
+                if file := locator.find(row):
+                    self._found[row.path] = self.number_of(file)
+        return self.numbers.get(row.path, self._found.get(row.path))
 
     def _fingerprint_of(self, number: int) -> str:
         """The letter keeps a spreadsheet from reading it as a number."""

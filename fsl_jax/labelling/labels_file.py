@@ -14,13 +14,13 @@ from filelock import FileLock, Timeout
 from fsl_jax.data.dataset import canonical
 from fsl_jax.data.sources import tables
 from fsl_jax.data.sources.labels import MODEL, USER, Labelled, counts_as_example
-from fsl_jax.data.sources.tables import GUESS, LABELLED_BY, Row, Sheet
+from fsl_jax.data.sources.tables import FINGERPRINT, GUESS, LABELLED_BY, Row, Sheet
 from fsl_jax.errors import InputError
 from fsl_jax.naming import argument
 from fsl_jax.system.files import PathLike, reading, write_atomically, writing
 from fsl_jax.system.spreadsheets import as_text
 
-FINGERPRINT, CONFIDENCE = "fingerprint", "confidence"
+CONFIDENCE = "confidence"
 NEW_FILE = "path,label\n"
 
 

@@ -93,3 +93,8 @@ def test_a_list_of_pairs_gives_classes_and_impostors(signatures, tmp_path):
     }
     with pytest.raises(InputError, match="differ, but same pairs join them"):
         opened(*rows, ("000/0", "000/2", 0))
+
+
+def test_forgeries_are_not_measured_as_classes(refusal, signatures):
+    job = ["evaluate", "--data", signatures, "--way", 2, "--shot", 1, "--episodes", 2]
+    assert "give --impostors _forg" in refusal(*job)

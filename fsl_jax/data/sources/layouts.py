@@ -11,8 +11,8 @@ from fsl_jax.data.images.reader import STRICT, Reader
 from fsl_jax.data.sources import packed, tables
 from fsl_jax.data.sources.folders import SPLIT_FOLDERS, empty_classes, find_splits, folder_labels
 from fsl_jax.data.sources.labels import ALL, Labelled, counts_as_example, loosely
-from fsl_jax.data.sources.locating import Index, Locator
-from fsl_jax.data.sources.trees import Folder, Parts, base_name, read_tree
+from fsl_jax.data.sources.locating import Index, Locator, missing_file
+from fsl_jax.data.sources.trees import SORTING_RECORD, Folder, Parts, base_name, read_tree
 from fsl_jax.errors import FewShotWarning, InputError, some_of
 from fsl_jax.system.files import reading
 
@@ -37,14 +37,25 @@ def labels_at(place: Path, reader: Reader = STRICT, leaves: bool = False) -> Fou
     if suffix in tables.SUFFIXES or suffix in PACKED:
         return Found(_of_file(place))
     root = read_tree(place, reader)
-    if rows := _of_tables(root):
+    if rows := _of_tables(root, leaves):
         return Found(rows)
     has_classes = sum(bool(folder.images) for parts, folder in root.walk() if parts) > 1
     if not has_classes and (rows := _of_packed(root)):
         return Found(rows)
+    _refuse_guesses(root)
     splits = find_splits(root)
     rows = [row for split, top in splits.items() for row in folder_labels(top, split, leaves)]
     return Found(rows, [name for top in splits.values() for name in empty_classes(top)], splits)
+
+
+def _refuse_guesses(root: Folder) -> None:
+    for _, folder in root.walk():
+        if folder.holds_guesses:
+            raise InputError(
+                f"a model sorted the images in {folder.name}, so their folders are guesses, and "
+                "no labels. Once you have checked them all, remove any folder _rejected and the "
+                f"hidden file {SORTING_RECORD} there"
+            )
 
 
 def _of_file(path: Path) -> list[Labelled]:
@@ -53,12 +64,12 @@ def _of_file(path: Path) -> list[Labelled]:
         root = Folder(str(path))
         root.others.append(file)
         return _of_packed(root)
-    locate = Locator(path)
-    rows = [(row, _labelled(row, sheet.name)) for row in tables.rows_of(sheet)]
-    if not rows:
+    if not (rows := list(tables.rows_of(sheet))):
         raise InputError(f"{path} has no row with a label")
+    locate, labelled = Locator(path, rows), [_labelled(row, sheet.name) for row in rows]
     return [
-        each._replace(image=locate(row)) if counts_as_example(each) else each for row, each in rows
+        each._replace(image=locate(row)) if counts_as_example(each) else each
+        for row, each in zip(rows, labelled, strict=True)
     ]
 
 
@@ -75,7 +86,7 @@ def _labelled(row: tables.Row, table: str, split: str = ALL) -> Labelled:
     return Labelled(image, row.label, row.author, f"on line {row.line} of {table}", split)
 
 
-def _of_tables(root: Folder) -> list[Labelled]:
+def _of_tables(root: Folder, leaves: bool) -> list[Labelled]:
     """A table that labels the tree's images wins over the folders' names."""
     images = [
         ((*at, base_name(file)), file) for at, folder in root.walk() for file in folder.images
@@ -92,14 +103,28 @@ def _of_tables(root: Folder) -> list[Labelled]:
     names, unlisted = {loosely(row.label) for row in rows}, []
     with warnings.catch_warnings(action="ignore"):
         tops = find_splits(root).items()
-        by_folder = [row for split, top in tops for row in folder_labels(top, split)]
+        by_folder = [row for split, top in tops for row in folder_labels(top, split, leaves)]
     if names & {loosely(row.label) for row in by_folder}:  # the table corrects class folders
+        _refuse_guesses(root)
         unlisted = [row for row in by_folder if row.image.name not in listed]  # type: ignore[union-attr]
     known = {row.image.name for row in (*rows, *unlisted)}  # type: ignore[union-attr]
     if left := sorted(places.keys() - known):
+        _require_one_reading(rows, [r for r in by_folder if r.image.name in listed], left)  # type: ignore[union-attr]
         message = f"{len(left)} image(s) are in no table, so they are left out: {some_of(left, 3)}"
         warnings.warn(message, FewShotWarning, 3)
     return rows + unlisted
+
+
+def _require_one_reading(rows: list[Labelled], by_folder: list[Labelled], left: list[str]) -> None:
+    """A table of only some images, from several folders, may be about something else."""
+    folders = {(r.split, r.label) for r in by_folder if r.label.lower() not in SPLIT_FOLDERS}
+    if len(folders) > len({split for split, _ in folders}):
+        row = next(filter(counts_as_example, rows))
+        raise InputError(
+            f"the classes could be the folders, such as {min(folders)[1]}, or the labels such as "
+            f"{row.label} {row.place}, which has no row for {some_of(left, 3)}. Name the table "
+            "itself to use it, or move it away to use the folders"
+        )
 
 
 def _of_table(
@@ -113,15 +138,15 @@ def _of_table(
         rows = list(tables.rows_of(sheet))
     except tables.NoSuchColumnsError:
         return [] if is_text else _of_unnamed_column(table, at, index, places)
-    except InputError:
-        if is_text:  # notes, most likely
+    except InputError as error:
+        if is_text and not isinstance(error, tables.UnclosedQuoteError):  # notes, most likely
             return []
         raise
-    labelled, found = [], False
+    labelled, found, find = [], False, index.rule_for(rows, table.name, at)
     for row in rows:
-        image = index.find(row, table.name, at)
+        image = find(row)
         split = _split_of((*at, base_name(table)), places[image.name][:-1] if image else ())
-        missing = ImageFile.on_disk("/".join([root.name, *at, row.path]))  # reading it reports it
+        missing = missing_file(Path("/".join([root.name, *at, row.path])), row, table.name)
         labelled.append(_labelled(row, table.name, split)._replace(image=image or missing))
         found |= bool(image) and counts_as_example(labelled[-1])
     return labelled if found else []
@@ -137,7 +162,8 @@ def _of_unnamed_column(
         rows = list(tables.rows_of(sheet, values=(other,)))  # type: ignore[arg-type]
     except (ValueError, AttributeError):
         return []
-    found = [(index.find(row, table.name, at), row.label) for row in rows]
+    find = index.rule_for(rows, table.name, at)
+    found = [(find(row), row.label) for row in rows]
     pairs = [(places[image.name][:-1], label) for image, label in found if image]
     folders, values = ({pair[side] for pair in pairs} for side in (0, 1))
     if 1 < len(values) <= len(pairs) / 2 and len(set(pairs)) > min(len(folders), len(values)):

@@ -1,17 +1,21 @@
-"""From the path in a table's row to the one file that it means."""
+"""From the path in a table's row to the one file that it means.
+
+One rule finds all of a table's files, so that no namesake stands in for a missing one.
+"""
 
 import itertools
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache, cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, cached_property, partial
 from pathlib import Path, PureWindowsPath
+from typing import NoReturn
 from urllib.parse import unquote
 
 from fsl_jax.data.dataset import canonical
 from fsl_jax.data.images.opening import ImageFile, has_image_suffix
-from fsl_jax.data.sources.tables import Row
+from fsl_jax.data.sources.tables import FINGERPRINT, Row
 from fsl_jax.data.sources.trees import Parts, read_tree
 from fsl_jax.errors import InputError
 from fsl_jax.system.files import reading
@@ -19,6 +23,8 @@ from fsl_jax.system.files import reading
 MOST_SEARCHED = 200_000  # files under a table's folder, which may be a whole home folder
 # Label Studio serves a file under one of these, and numbers an upload.
 SERVED = re.compile(r".*/data/(upload/(\d+/)?([0-9a-f]{8}-)?|local-files/?\?d=(?=.))")
+
+Rule = Callable[[Row], ImageFile | None]
 
 
 def find_file() -> Callable[[Path], ImageFile]:
@@ -41,8 +47,17 @@ class Index:
             for name in {_loose(parts[-1]), _loose(parts[-1].rpartition(".")[0])}:
                 self._by_name[name].append((parts, file))
 
-    def find(self, row: Row, table: str, beside: Parts = ()) -> ImageFile | None:
-        """`beside` is the table's own folder. The closest kind of match decides."""
+    def rule_for(self, rows: Sequence[Row], table: str, beside: Parts = ()) -> Rule:
+        """The nearest that finds any: from the table's folder `beside`, below it, or anywhere."""
+        rules = [
+            partial(self.find, table=table, beside=beside, under=u) for u in (None, beside, ())
+        ]
+        return next((rule for rule in rules if any(map(rule, rows))), rules[0])
+
+    def find(
+        self, row: Row, table: str, beside: Parts = (), under: Parts | None = None
+    ) -> ImageFile | None:
+        """The path starts from the folder `beside`, or from any folder `under` that one."""
         served = SERVED.match(row.path)
         text = unquote(row.path[served.end() :]) if served else row.path
         path = PureWindowsPath(text)  # it takes either slash
@@ -57,12 +72,13 @@ class Index:
             shared = min(len(own), len(folders)) if is_whole else len(folders)
             return not shared or own[-shared:] == folders[-shared:]
 
-        for closeness in (
-            lambda parts: parts == (*beside, *given),
-            lambda parts: _all_loose(parts[:-1]) == (*_all_loose(beside), *folders),
-            lambda parts: parts[: len(beside)] == beside and fits(parts),
-            fits,
-        ):
+        whole = PureWindowsPath(os.path.normpath("/".join([*beside, *path.parts]))).parts
+        from_beside: list[Callable[[Parts], bool]] = [
+            lambda parts: parts == whole,
+            lambda parts: _all_loose(parts[:-1]) == _all_loose(whole[:-1]),
+        ]
+        from_below = [lambda parts: parts[: len(under or ())] == under and fits(parts)]
+        for closeness in from_beside if under is None else from_below:
             found = sorted((f for parts, f in files if closeness(parts)), key=lambda f: f.name)
             if len(found) > 1:
                 raise InputError(
@@ -75,22 +91,32 @@ class Index:
 
 
 class Locator:
-    """A row's image: beside the table, from the working folder, or else anywhere below."""
+    """A table's images: from its folder, or else from the working folder, or else anywhere below.
 
-    def __init__(self, table: Path) -> None:
+    Whole paths, and the rows that the labelling page wrote, each go by a rule of their own.
+    """
+
+    def __init__(self, table: Path, rows: Sequence[Row]) -> None:
         self._table, self._find = table, find_file()
+        self._rule_of = cache(lambda kind: self._rule_for([r for r in rows if _kind(r) == kind]))
 
     def __call__(self, row: Row) -> ImageFile:
-        """If there is none, reading the file that it gives says so."""
-        if file := self.exactly(row) or self._index.find(row, str(self._table)):
-            return file
-        return ImageFile.on_disk(self._table.parent / row.path.replace("\\", "/"))
+        place = self._table.parent / row.path.replace("\\", "/")
+        return self.find(row) or missing_file(place, row, str(self._table))
 
-    def exactly(self, row: Row) -> ImageFile | None:
+    def find(self, row: Row) -> ImageFile | None:
+        return self._rule_of(_kind(row))(row)
+
+    def _rule_for(self, rows: Sequence[Row]) -> Rule:
+        beside, working = (partial(self._exactly, start) for start in (self._table.parent, Path()))
+        if any(map(beside, rows)):
+            return lambda row: beside(row) or self._index.find(row, str(self._table))
+        return working if any(map(working, rows)) else self._index.rule_for(rows, str(self._table))
+
+    def _exactly(self, start: Path, row: Row) -> ImageFile | None:
         spellings = dict.fromkeys([row.path, row.path.replace("\\", "/")])
-        places = [folder / text for folder in (self._table.parent, Path()) for text in spellings]
         with reading(f"{row.path}, on line {row.line} of {self._table}"):
-            files = map(self._find, places)
+            files = (self._find(start / text) for text in spellings)
             return next(
                 (f for f in files if f.path is None or (f.path.exists() and not f.path.is_dir())),
                 None,
@@ -109,10 +135,23 @@ class Locator:
         )
 
 
+def missing_file(place: Path, row: Row, table: str) -> ImageFile:
+    """Reading it names the row, and skipping unreadable files skips it."""
+
+    def fail() -> NoReturn:
+        raise FileNotFoundError(f"line {row.line} of {table} names it, but there is no such file")
+
+    return ImageFile(str(place), fail, place)
+
+
+def _kind(row: Row) -> tuple[bool, bool]:
+    return bool(row.cells.get(FINGERPRINT)), bool(PureWindowsPath(row.path).anchor)
+
+
 def _loose(name: str) -> str:
     """A spreadsheet drops the zeros in front of an id."""
-    return name.lstrip("0") if name.isdecimal() else canonical(name).casefold()
+    return name.lstrip("0") if name.isdecimal() else canonical(name).casefold().strip()
 
 
 def _all_loose(parts: Parts) -> Parts:
-    return tuple(canonical(part).casefold() for part in parts)
+    return tuple(canonical(part).casefold().strip() for part in parts)

@@ -44,14 +44,9 @@ class Pair(NamedTuple):
 
 def read_pairs(table: Path, *, answered: bool = True) -> list[Pair]:
     """Unless they are to be `answered`, a column `same` is not read."""
-    locate, known, pairs = Locator(table), dict[str, ImageFile](), []
-
-    def file(row: Row, path: str) -> ImageFile:
-        if path not in known:
-            known[path] = locate(row._replace(path=path))
-        return known[path]
-
-    for row in read_rows(table, tuple(SIDES), VERDICTS if answered else tuple(SIDES.values())):
+    rows = read_rows(table, tuple(SIDES), VERDICTS if answered else tuple(SIDES.values()))
+    sides, verdicts = list[Row](), list[bool | None]()
+    for row in rows:
         second = next(other for side, other in SIDES.items() if side in row.cells)
         if not row.cells.get(second):
             raise InputError(f"line {row.line} of {table} needs a second image, under {second}")
@@ -59,11 +54,14 @@ def read_pairs(table: Path, *, answered: bool = True) -> list[Pair]:
             raise InputError(
                 f"line {row.line} of {table} needs 1 or 0 under same, not {row.label or 'nothing'}"
             )
-        same = ANSWERS[row.label.lower()] if answered else None
-        pairs.append(Pair(file(row, row.path), file(row, row.cells[second]), same))
-    if not pairs:
+        verdicts.append(ANSWERS[row.label.lower()] if answered else None)
+        sides += [row, row._replace(path=row.cells[second])]
+    if not rows:
         raise InputError(f"{table} lists no pair")
-    return pairs
+    locate = Locator(table, sides)
+    known = {path: locate(row) for path, row in {r.path: r for r in reversed(sides)}.items()}
+    files = [known[row.path] for row in sides]
+    return list(map(Pair, files[::2], files[1::2], verdicts))
 
 
 def lists_pairs(path: Path) -> bool:

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,12 +32,20 @@ PATHS = (
     "id",
 )
 LABELS = ("label", "class", "classname", "category", "choice", "labels", "target", "species")
-LABELLED_BY, GUESS = "labelledby", "guess"
+LABELLED_BY, GUESS, FINGERPRINT = "labelledby", "guess", "fingerprint"
 ROWS_ABOVE_THE_HEADER = 30
+LINE_BREAK = re.compile(r"\r\n?|\n")
 
 
 class NoSuchColumnsError(InputError):
     """The table may be a sound one of something else."""
+
+
+class UnclosedQuoteError(InputError):
+    """The rows after it would pass for a part of one cell."""
+
+    def __init__(self, table: str, line: int) -> None:
+        super().__init__(f"line {line} of {table} opens a double quote that is not closed there")
 
 
 class Row(NamedTuple):
@@ -93,13 +101,15 @@ def parse_sheet(
 ) -> Sheet:
     if not text.strip():
         raise NoSuchColumnsError(f"{name} is empty")
+    if name.lower().endswith(".jsonl"):
+        return of_objects(name, list(_objects(name, text)))
     try:
-        if name.lower().endswith(".jsonl"):
-            return of_objects(name, [json.loads(line or "{}") for line in text.strip().split("\n")])
         separator, first, headings = _layout(name, text, keys, values)
-        return Sheet(name, separator, list(_records(text, separator)), first, headings)
-    except (csv.Error, json.JSONDecodeError) as error:
-        raise InputError(f"cannot read {name}: {error}") from error
+    except NoSuchColumnsError:
+        if not name.lower().endswith(".txt"):  # which may be prose
+            list(_records(name, text, ","))  # a quote may have swallowed the header
+        raise
+    return Sheet(name, separator, list(_records(name, text, separator)), first, headings)
 
 
 def of_objects(name: str, objects: Sequence[Any]) -> Sheet:
@@ -142,6 +152,8 @@ def rows_of(
             )
         named = dict(zip(headings, map(unescaped, cells), strict=False))
         value = named.get(label, "") if label else _hot_column(sheet, path, line, cells)
+        if breaks := len(LINE_BREAK.findall(value)):  # two stray quotes have closed each other
+            raise UnclosedQuoteError(sheet.name, line - breaks)
         if named.get(path):
             yield Row(line, named[path], value, named)
         elif value:
@@ -187,7 +199,7 @@ def _layout(
     starts = [
         (separator, number, list(map(heading, cells)), cells)
         for separator in (*SEPARATORS, " ")
-        for number, (_, cells) in enumerate(_records(text[: 2**16], separator))
+        for number, cells in enumerate(_reader(io.StringIO(text[: 2**16], newline=""), separator))
         if number < ROWS_ABOVE_THE_HEADER
     ]
     headers = [start for start in starts if set(start[2]) & set(keys) and len(start[2]) > 1]
@@ -214,9 +226,30 @@ def _no_header(table: str, keys: Sequence[str], values: Sequence[str]) -> NoSuch
     )
 
 
-def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    return ((reader.line_num, cells) for cells in reader)
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _records(table: str, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Only a record of several lines is read strictly, since that forbids a space after a quote."""
+    lines = [*io.StringIO(text, newline=""), ""]  # a quote on the last line runs over too
+    reader, done = _reader(lines, separator), 0
+    try:
+        while done < len(lines) - 1:
+            cells = next(reader)
+            if reader.line_num > done + 1:
+                next(_reader(lines[done : reader.line_num], separator, strict=True))
+            yield (done := reader.line_num), cells
+    except csv.Error as error:
+        raise UnclosedQuoteError(table, done + 1) from error
+
+
+def _objects(table: str, text: str) -> Iterator[Any]:
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            yield json.loads(line.strip() or "{}")
+        except json.JSONDecodeError as error:
+            raise InputError(f"line {number} of {table} is not JSON: {error.msg}") from error
 
 
 def _first_of_list(starts: list[tuple[str, int, list[str], list[str]]], separator: str) -> int:

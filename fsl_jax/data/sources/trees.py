@@ -25,6 +25,7 @@ MAX_MEMBER_BYTES = 2 * 2**30
 PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 LITTER = ("__MACOSX", "__pycache__", "@eaDir", "lost+found", "System Volume Information")
 HIDDEN_LITTER = (".ipynb_checkpoints", ".git", ".Trash", ".thumb", ".@__thumb", ".AppleDouble")
+SORTING_RECORD = ".fsl-jax-sorted"  # in a folder that a `Sorter` has filled
 # Pictures that Pillow cannot read. Of a camera's RAW file it would read the thumbnail.
 UNSUPPORTED = {
     *(".jxl", ".svg", ".svgz", ".hif", ".exr", ".hdr", ".dcm", ".xcf", ".3fr", ".arw", ".cr2"),
@@ -49,6 +50,7 @@ class Folder:
         self.folders: dict[str, Folder] = {}
         self.passed_over: list[str] = []
         self.others: list[ImageFile] = []  # tables and the like
+        self.holds_guesses = False
 
     def descend(self, parts: Iterable[str]) -> "Folder":
         folder = self
@@ -154,6 +156,7 @@ def _disk_tree(path: Path, above: frozenset[Path], complaints: Complaints) -> Fo
     except OSError as error:
         complaints.unreadable(UnreadableImageError(f"cannot read {path}: {error.strerror}"))
         return folder
+    folder.holds_guesses = SORTING_RECORD in names
     for name in names:
         place = path / name
         if name.startswith("."):
@@ -184,6 +187,8 @@ def _zip_tree(path: Path) -> Folder:
     for member in archive.infolist():
         # Some Windows tools separate with backslashes.
         *parents, name = member.filename.replace("\\", "/").removeprefix("./").split("/")
+        if name == SORTING_RECORD:
+            root.descend(filter(None, parents)).holds_guesses = True
         if name.startswith(".") or any(map(_is_litter, [*parents, name])):
             continue
         parents = [part for part in parents if part]

@@ -1,9 +1,13 @@
+import json
 import shutil
 
 import pytest
 
-from fsl_jax import FewShotWarning, InputError
+from fsl_jax import FewShotWarning, InputError, open_dataset
+from fsl_jax.data.images.opening import open_image
+from fsl_jax.data.sources.pair_lists import read_pairs
 from fsl_jax.data.sources.support import find_support
+from fsl_jax.labelling.labels_file import LabelsFile
 from tests.helpers import write_glyphs
 
 CLEAN = {"Na": ["a/0.png"], "café, 猫": ["a/1.png", "b/0.png"]}
@@ -129,3 +133,76 @@ def test_pairs_of_path_and_label_are_a_support_set(tmp_path):
     files = sorted(write_glyphs(tmp_path, "ab", 1).glob("*/*"))
     found = find_support([(files[0], "y"), (str(files[1]), "x")])
     assert {name: each.path for name, (each,) in found.items()} == {"x": files[1], "y": files[0]}
+
+
+@pytest.mark.parametrize("named", ["labels.csv", ""])
+def test_no_namesake_below_stands_in_for_a_missing_file(refusal, cli, tmp_path, monkeypatch, named):
+    data = write_glyphs(tmp_path / "data", [".", "old"], 3)
+    (data / "labels.csv").write_text("path,label\n0.png,x\n1.png,y\n2.png,y\n")
+    (data / "1.png").unlink()
+    monkeypatch.chdir(data / "old")  # nor does one in the working folder
+    job = ["check", "--support", data / named, "--json"]
+    assert f"line 3 of {data / 'labels.csv'} names it" in refusal(*job)
+    assert json.loads(cli(*job, "--skip-unreadable")[1])["examples"] == 2
+
+
+def test_one_rule_finds_both_sides_of_the_pairs(tmp_path):
+    write_glyphs(tmp_path, [".", "old"], 2)
+    (tmp_path / "1.png").unlink()
+    (tmp_path / "pairs.csv").write_text("a,b,same\n0.png,1.png,1\n")
+    (pair,) = read_pairs(tmp_path / "pairs.csv")
+    with pytest.raises(InputError, match=r"line 2 of .*pairs\.csv names it"):
+        open_image(pair.b)
+
+
+def test_the_pages_rows_and_whole_paths_stand_beside_paths_from_the_working_folder(
+    read, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path / "b")
+    rows = f"a/0.png,x,h1\n1.png,y,\n{tmp_path}/a/1.png,z,\n"
+    expected = {"x": ["a/0.png"], "y": ["1.png"], "z": ["a/1.png"]}
+    assert read("path,label,fingerprint\n" + rows) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ('{}\na/0.png,1,"1\na/1.png,1,1\n', 2),
+        ('{}\na/0.png,1,1\na/1.png,1,"1', 3),
+        ('{}\na/0.png,1,"1\na/1.png,1,"1"\n', 2),
+        ('"{}\na/0.png,1,1\n', 1),
+        pytest.param('{}\n"' + "a/0.png,1,1\n" * 20_000, 2, id="long"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("header", "reader"),
+    [
+        ("path,label,note", find_support),
+        ("path,label,note", lambda table: find_support(table.parent)),
+        ("path,label,note", lambda table: LabelsFile(table).take_in()),
+        ("a,b,same", read_pairs),
+        ("class,split,note", lambda table: open_dataset("glyphs", splits=table)),
+    ],
+)
+def test_an_unclosed_quote_is_named_in_every_table(tmp_path, header, reader, text, line):
+    write_glyphs(tmp_path, "a", 2)
+    (tmp_path / "table.csv").write_text(text.format(header))
+    with pytest.raises(InputError, match=f"line {line} of .* opens a double quote"):
+        reader(tmp_path / "table.csv")
+
+
+def test_a_note_may_have_several_lines_and_a_label_may_not(read, tmp_path):
+    assert read('path,label,note\n"a/0.png" ,x\na/0.png,x,"one\ntwo"\n') == {"x": ["a/0.png"]}
+    with pytest.raises(InputError, match=r"line 2 .* double quote"):
+        read('path,label\na/0.png,"5\na/1.png,7"\n')
+    (tmp_path / "labels.CSV").rename(tmp_path / "labels.txt")
+    with pytest.raises(InputError, match=r"line 2 .* double quote"):
+        find_support(tmp_path)
+
+
+def test_a_table_of_some_images_with_other_labels_than_the_folders_is_refused(tmp_path):
+    write_glyphs(tmp_path, ["cat", "dog"], 2)
+    (tmp_path / "notes.csv").write_text("path,category\ncat/0.png,indoor\ndog/0.png,outdoor\n")
+    with pytest.raises(InputError, match=r"folders, such as cat, or the labels such as indoor"):
+        find_support(tmp_path)
+    assert list(find_support(tmp_path / "notes.csv")) == ["indoor", "outdoor"]
