@@ -11,6 +11,8 @@ from fsl_jax import Prediction
 from fsl_jax.reports import text
 from fsl_jax.system.spreadsheets import as_csv
 
+FIGURES = ("score", "confidence")
+
 
 class RowWriter:
     """`paths` and `classes` give a table its widths before any row is known."""
@@ -49,7 +51,8 @@ class RowWriter:
 
     def _lines(self, rows: list[list[str]]) -> str:
         if self._style == "csv":
-            return as_csv(map(text.printable, row) for row in rows)
+            names = [n for n, h in enumerate(self._header) if not h.startswith(FIGURES)]
+            return as_csv((map(text.printable, row) for row in rows), names)
         return "".join(text.table_line(row, self._widths) + "\n" for row in rows)
 
     def _entry(self, path: str, answer: Prediction) -> dict[str, object]:

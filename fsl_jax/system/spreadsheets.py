@@ -3,9 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 FORMULA = re.compile(r"'*[=+\-@]")
+FIGURE = re.compile(r"\d+\.\d+")
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 # All that reads as a value, apart from a plain whole number, which comes back as it was.
 VALUE = re.compile(
@@ -15,14 +16,18 @@ VALUE = re.compile(
 )
 
 
-def as_csv(rows: Iterable[Iterable[str]]) -> str:
-    """
+def as_csv(rows: Iterable[Iterable[str]], names: Container[int] = ()) -> str:
+    """Each cell is kept `as_text`, apart from a figure such as 0.50 outside the columns `names`.
+
     >>> as_csv([["=1+1", "a, b"]])
     '\\'=1+1,"a, b"\\n'
     """
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows(["'" + cell if FORMULA.match(cell) else cell for cell in row] for row in rows)
+    writer.writerows(
+        [c if n not in names and FIGURE.fullmatch(c) else as_text(c) for n, c in enumerate(row)]
+        for row in rows
+    )
     return text.getvalue()
 
 
