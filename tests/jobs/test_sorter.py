@@ -1,11 +1,13 @@
 import shutil
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from hypothesis import example, given, strategies as st
+from hypothesis import example, given, settings, strategies as st
 
 from fsl_jax import InputError
+from fsl_jax.jobs import sorter as sorting
 from fsl_jax.labelling import Sorter
 from tests.helpers import SKETCHES
 
@@ -93,3 +95,73 @@ def test_guesses_are_not_sorted_into_the_examples(refusal, tmp_path):
     job = ["predict", "--support", examples, SKETCHES / "new", "--sort-into"]
     for folder in (examples, examples / "moon" / "more"):
         assert "would become examples" in refusal(*job, folder)
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_sorted_folder_gives_no_labels_until_it_is_checked(cli, refusal, tmp_path, zipped):
+    folder = tmp_path / "sorted"
+    cli("predict", "--support", SKETCHES / "examples", SKETCHES / "new", "--sort-into", folder)
+    place = shutil.make_archive(folder, "zip", tmp_path, "sorted") if zipped else folder
+    assert "their folders are guesses" in refusal("predict", "--support", place, A)
+    assert "their folders are guesses" in refusal("evaluate", "--data", place)
+    (folder / ".fsl-jax-sorted").unlink()
+    assert cli("predict", "--support", folder, A)[0] == 0
+
+
+LABELS = ["moon", "star", "fish"]
+SORT = st.tuples(st.sampled_from(["copy", "link"]), st.integers(0, 9), st.sampled_from(LABELS))
+REMOVAL = st.tuples(st.just("remove"), st.integers(0, 2), st.none())
+
+
+@settings(max_examples=150)
+@given(st.lists(SORT | REMOVAL, max_size=10))
+@example([("copy", 0, "moon"), ("remove", 0, None), ("link", 2, "star")])
+@example([("copy", 0, "moon"), ("link", 0, "star"), ("remove", 0, None)])
+@example([("link", 0, "moon"), ("copy", 0, "moon"), ("remove", 0, None)])
+def test_no_sequence_of_sorts_loses_an_image_that_was_copied(steps):
+    with tempfile.TemporaryDirectory() as scratch:
+        root, copied = Path(scratch, "sorted"), set()
+        originals = [Path(scratch, str(number), "a.png") for number in range(3)]
+        for path, content in zip(originals, [b"twin", b"other", b"twin"], strict=True):
+            path.parent.mkdir()
+            path.write_bytes(content)
+        for act, number, label in steps:
+            files = [path for path in [*originals, *sorted(root.glob("*/*"))] if path.exists()]
+            if act == "remove":
+                originals[number].unlink(missing_ok=True)
+            elif files:
+                content = (file := files[number % len(files)]).read_bytes()
+                assert (
+                    Sorter(root, LABELS, link=act == "link").add(file, label).read_bytes()
+                    == content
+                )
+                copied |= {content} if act == "copy" else set()
+            assert copied <= {p.read_bytes() for p in root.glob("*/*") if not p.is_symlink()}
+
+
+def namesakes(folder, count):
+    for number in range(count):
+        (folder / str(number)).mkdir(parents=True)
+        (folder / str(number) / "0.png").write_text(str(number))
+    return sorted(folder.glob("*/0.png"))
+
+
+def test_sorts_at_once_overwrite_nothing(tmp_path):
+    files = namesakes(tmp_path / "pile", 80)
+
+    def sort(part):
+        sorter = Sorter(tmp_path / "sorted", ["a"])
+        return [sorter.add(file, "a") for file in files[part::4]]
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(sort, range(4)))
+    assert sorted(int(path.read_text()) for path in tmp_path.glob("sorted/a/*")) == [*range(80)]
+
+
+def test_files_of_one_name_are_not_read_again_for_each_other(tmp_path, monkeypatch):
+    files, reads, digest = namesakes(tmp_path / "pile", 40), [], sorting.content_digest
+    monkeypatch.setattr(sorting, "content_digest", lambda p: reads.append(p) or digest(p))
+    for _ in range(2):
+        sorter = Sorter(tmp_path / "sorted", ["a"])
+        assert len({sorter.add(file, "a") for file in files}) == 40
+    assert len(reads) <= 4 * 40 and len(sorted_files(tmp_path / "sorted")) == 40
