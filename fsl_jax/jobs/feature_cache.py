@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import diskcache
 import jax
@@ -20,13 +21,22 @@ from fsl_jax.models.encoder import Encoder
 from fsl_jax.system.files import cache_home, cache_limit, digest_of
 
 VERSION = 3  # raise it when reading, preprocessing, a network's features or their record change
+ENTRY_OVERHEAD = 4096  # bytes: its key, and the rest of its last page
+EMPTY_BYTES = 2**15  # of the database
+USABLE = 0.9  # of the limit. The rest is for the database's journal and the folders.
+
+
+class _RawBytes(diskcache.Disk):
+    """`diskcache` would unpickle any row that says it is a pickle."""
+
+    def fetch(self, mode: int, filename: str | None, value: Any, read: bool) -> bytes | None:
+        if mode == diskcache.core.MODE_BINARY and filename:
+            return super().fetch(mode, filename, value, read)
+        return value if isinstance(value, bytes) else None
 
 
 class FeatureCache:
-    """It is only a cache: whatever goes wrong with it, the features are computed again.
-
-    Keys are text and values are bytes, which `diskcache` stores as they are, with no pickle.
-    """
+    """It is only a cache: whatever goes wrong with it, the features are computed again."""
 
     def __init__(self, model: Encoder, names: Collection[str], enabled: bool = True) -> None:
         self._limit = cache_limit()
@@ -46,13 +56,19 @@ class FeatureCache:
         return None
 
     def put(self, entries: Mapping[str, bytes]) -> None:
+        """Room is made first, so that the cache never passes its limit."""
+        room, fitting = int(USABLE * self._limit), {}
+        for digest, content in entries.items():
+            if (size := len(content) + ENTRY_OVERHEAD) <= room - EMPTY_BYTES:
+                room, fitting[f"{self._prefix}{digest}"] = room - size, content
         if self.enabled and entries:
             with self._guarded():
-                with self._opened().transact():
-                    for digest, content in entries.items():
-                        key = f"{self._prefix}{digest}"
-                        self._opened().set(key, _checksum(key, content) + content)
-                self._opened().cull()  # evicts until the cache is within its limit
+                store = self._opened()
+                store.size_limit = room
+                store.cull()
+                with store.transact():
+                    for key, content in fitting.items():
+                        store.set(key, _checksum(key, content) + content)
 
     def close(self) -> None:
         if self._store is not None:
@@ -66,9 +82,12 @@ class FeatureCache:
                 outdated.unlink(missing_ok=True)
             self._store = diskcache.Cache(
                 feature_folder(),
-                size_limit=self._limit,
+                disk=_RawBytes,
                 eviction_policy="least-recently-used",
                 cull_limit=0,
+                sqlite_journal_mode="delete",  # a write-ahead log is unsafe on a network's disk
+                sqlite_mmap_size=0,  # and so is mapped memory
+                sqlite_synchronous=0,  # each read notes its time, and must not wait for the disk
             )
         return self._store
 

@@ -1,7 +1,9 @@
+import pickle
 import shutil
 import sqlite3
 from contextlib import closing
 
+import diskcache
 import numpy as np
 import pytest
 
@@ -85,3 +87,42 @@ def test_two_processes_share_it(embed, backbone, photos, tmp_path):
     assert count == 0
     for number in (0, 1):
         assert_close(np.load(tmp_path / f"{number}.npz")["features"], features)
+
+
+@pytest.mark.parametrize("size", [13_000, 300_000])
+def test_it_is_within_its_limit_at_its_peak(backbone, monkeypatch, size):
+    monkeypatch.setenv("FSL_JAX_CACHE_MB", "2")
+    store, sizes = cache.FeatureCache(load_model(backbone), []), []
+
+    def measure(_=None):
+        sizes.append(
+            sum(f.stat().st_size for f in cache.feature_folder().rglob("*") if f.is_file())
+        )
+
+    store.put({"first": b"0"})
+    store._opened()._con.set_trace_callback(measure)  # before each statement of SQL
+    for batch in range(8):
+        store.put({f"{batch} {number}": bytes(size) for number in range(40)})
+        measure()
+        assert store.get(f"{batch} 0") == bytes(size)
+    assert 1e6 < max(sizes) <= 2e6
+
+
+class Touches:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+def test_no_row_is_unpickled_and_an_earlier_caches_log_gives_way_to_a_journal(backbone, tmp_path):
+    diskcache.Cache(cache.feature_folder()).close()
+    store = cache.FeatureCache(load_model(backbone), [])
+    store.put({"a": b"features"})
+    with closing(sqlite3.connect(database())) as connection, connection:
+        planted = pickle.dumps(Touches(tmp_path / "ran"))
+        connection.execute("UPDATE Cache SET mode = 4, value = ?", [planted])
+        journal = connection.execute("PRAGMA journal_mode").fetchone()
+    assert store.get("a") is None and not (tmp_path / "ran").exists()
+    assert journal == ("delete",)
