@@ -1,6 +1,7 @@
 """Estimators for scikit-learn. Each of `X` is an image: a path, bytes, a PIL image or an array."""
 
 import tempfile
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,12 +23,22 @@ from fsl_jax.system.files import PathLike
 require_extra("sklearn", "sklearn", "fsl_jax.sklearn")
 
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin  # noqa: E402
-from sklearn.utils.validation import check_is_fitted  # noqa: E402
+from sklearn.utils import Tags  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, column_or_1d  # noqa: E402
 
 __all__ = ["FewShotClassifier", "ImageFeatures"]
 
 
-class FewShotClassifier(ClassifierMixin, BaseEstimator):
+class _OfImages(BaseEstimator):
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        takes = tags.input_tags
+        takes.one_d_array = takes.three_d_array = takes.string = True
+        takes.two_d_array = False  # rows of numbers are no images
+        return tags
+
+
+class FewShotClassifier(ClassifierMixin, _OfImages):
     """A `Classifier`, with labels of any type. The arguments are those of `from_examples`.
 
     Attributes:
@@ -42,7 +53,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Embed the examples, and fit the head."""
-        images, labels = _images(X), _rows(y)
+        images, labels = _images(X), _labels(y)
         if len(images) != len(labels):
             raise InputError(f"there are {len(images)} images and {len(labels)} labels")
         if any(label is None or label != label for label in labels):
@@ -89,7 +100,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
                 self.classifier_ = Classifier.load(path, method=method, cache=self.cache)
 
 
-class ImageFeatures(TransformerMixin, BaseEstimator):
+class ImageFeatures(TransformerMixin, _OfImages):
     """A row of features for each image, as `embed_images` gives it.
 
     Attributes:
@@ -114,6 +125,20 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         count = feature_shapes(self.model_, [VECTOR]).vector.size
         return objects([f"feature{number}" for number in range(count)])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+def _labels(y: Any) -> list[Any]:
+    """A list's labels skip NumPy, which would make mixed ones text, and look inside a tuple."""
+    if not hasattr(y, "shape") and isinstance(y, Iterable):
+        y = list(y)
+        if all(isinstance(label, Hashable) for label in y):
+            return y
+    return list(column_or_1d(y))
 
 
 def _rows(values: Any) -> list[Any]:

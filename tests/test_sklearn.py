@@ -8,6 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 
 from fsl_jax import Classifier, InputError, load_model
 from fsl_jax.sklearn import FewShotClassifier, ImageFeatures
@@ -63,3 +64,18 @@ def test_the_guides_example_labels_the_sketches(monkeypatch):
     monkeypatch.chdir(ROOT)
     exec(python_blocks("deploying.md")[1], names := {})
     assert names["scores"].mean() == 1
+
+
+@pytest.mark.parametrize("labels", [np.eye(2), [[1, 0], [0, 1]], list(np.eye(2)), None])
+def test_one_hot_labels_get_scikit_learns_own_message(data, labels):
+    with pytest.raises(ValueError, match="y should be a 1d array"):
+        FewShotClassifier().fit(data[0][:2], labels)
+
+
+def test_the_tags_say_what_goes_in_and_comes_out(data, backbone):
+    for estimator in (FewShotClassifier(), ImageFeatures()):
+        takes = get_tags(estimator).input_tags
+        assert takes.string and takes.three_d_array and not takes.two_d_array
+    features = ImageFeatures(backbone)
+    kept = get_tags(features).transformer_tags.preserves_dtype
+    assert kept == [features.fit_transform(data[0][:2]).dtype.name]
