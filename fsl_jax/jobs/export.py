@@ -27,14 +27,14 @@ from fsl_jax.heads.scenes import borders_of
 from fsl_jax.jobs import copies
 from fsl_jax.jobs.decision import decide
 from fsl_jax.jobs.examples import Examples
-from fsl_jax.jobs.onnx_classifier import FORMAT_VERSION
+from fsl_jax.jobs.onnx_classifier import BLANK_CHECKSUM, FORMAT_VERSION
 from fsl_jax.jobs.prediction import NONE
 from fsl_jax.jobs.rejection import Rejection
 from fsl_jax.models import onnx_graphs
 from fsl_jax.models.encoder import Encoder, feature_shapes
 from fsl_jax.naming import argument
 from fsl_jax.networks.vit import VisionTransformer
-from fsl_jax.system.files import PathLike
+from fsl_jax.system.files import PathLike, digest_of
 from fsl_jax.system.outputs import ONNX, write_output
 
 OUTPUTS = ("label", "confidence", "score")
@@ -90,10 +90,13 @@ def write_onnx(
         "format_version": FORMAT_VERSION,
         "classes": classes + [None] * (bool(rejection) or NONE in examples.outcomes),
         "preprocessing": dataclasses.asdict(model.preprocessing),
+        "sha256": BLANK_CHECKSUM,
     }
     for key, value in facts.items():
         graph.metadata_props.add(key=key, value=json.dumps(value))
-    write_output(path, ONNX, graph.SerializeToString())
+    content = graph.SerializeToString()
+    before, _, after = content.rpartition(BLANK_CHECKSUM.encode())
+    write_output(path, ONNX, before + digest_of([content]).encode() + after)
     return lost
 
 

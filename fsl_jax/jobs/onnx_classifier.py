@@ -11,9 +11,10 @@ from fsl_jax.data.sources.folders import listed
 from fsl_jax.errors import InputError, require_extra
 from fsl_jax.jobs.prediction import Prediction, prediction_of
 from fsl_jax.settings import require_range
-from fsl_jax.system.files import PathLike, reading
+from fsl_jax.system.files import PathLike, digest_of, reading
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+BLANK_CHECKSUM = "0" * 64  # a file's `sha256` is that of its bytes with this in its place
 
 
 class OnnxClassifier:
@@ -29,17 +30,23 @@ class OnnxClassifier:
         import onnxruntime
 
         with reading(path):
-            Path(path).stat()
+            content = Path(path).read_bytes()
         try:
-            self._session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(
+                content, providers=["CPUExecutionProvider"]
+            )
             stored = self._session.get_modelmeta().custom_metadata_map
             version, self._labels, preprocessing = (
                 json.loads(stored[key]) for key in ("format_version", "classes", "preprocessing")
             )
+            is_newer, checksum = version > FORMAT_VERSION, json.loads(stored.get("sha256", '""'))
+            is_sound = _has_checksum(content, checksum) if checksum else version < 3
         except Exception as error:  # its errors share no base class
             raise InputError(f"{path} is damaged, or is not an ONNX file from fsl-jax") from error
-        if version > FORMAT_VERSION:
+        if is_newer:
             raise InputError(f"{path} has format version {version}; upgrade fsl-jax")
+        if not is_sound:
+            raise InputError(f"{path} is damaged or was edited: its checksum is wrong")
         self.classes: tuple[str, ...] = tuple(name for name in self._labels if name is not None)
         self.preprocessing = Preprocessing(**preprocessing)
 
@@ -63,3 +70,8 @@ class OnnxClassifier:
             number, confidence, score = (output.item() for output in found)
             top = () if (label := self._labels[number]) is None else ((label, score),)
             yield picture.name, prediction_of(label, confidence, score, top, reject_below)
+
+
+def _has_checksum(content: bytes, checksum: str) -> bool:
+    before, _, after = content.rpartition(checksum.encode())
+    return digest_of([before, BLANK_CHECKSUM.encode(), after]) == checksum

@@ -12,6 +12,7 @@ import numpy as np
 from fsl_jax.errors import InputError
 from fsl_jax.kernels import use_plain
 from fsl_jax.system.files import digest_of
+from fsl_jax.system.outputs import MARK
 
 OPSET, IR_VERSION = 21, 10
 INPUT = "image"
@@ -59,7 +60,7 @@ class Builder:
 
         domains = sorted({node.domain for node in self.nodes} | {""})
         opsets = [helper.make_opsetid(domain, 1 if domain else OPSET) for domain in domains]
-        whole = helper.make_graph(self.nodes, "fsl-jax", inputs, outputs, self.constants)
+        whole = helper.make_graph(self.nodes, MARK, inputs, outputs, self.constants)
         return helper.make_model(whole, opset_imports=opsets, ir_version=IR_VERSION)
 
 
@@ -128,10 +129,14 @@ def for_batches(graph: Graph, outputs: Sequence[str]) -> Graph:
         return helper.make_tensor_value_info(name, tensor.elem_type, shape)
 
     built, axis = Builder(), np.array([1])
-    each = built.add("Unsqueeze", INPUT, axis)
+    # A scan of no images fails, so an empty batch gains a blank one, whose answer is cut off.
+    count = built.add("Shape", INPUT, end=1)
+    lacking = built.add("Max", built.add("Sub", np.array([1]), count), zero := np.array([0]))
+    padded = built.add("Pad", INPUT, built.add("Concat", zero, lacking, axis=0), "", zero)
+    each = built.add("Unsqueeze", padded, axis)
     stacked = built.add("Scan", each, outputs=len(outputs), body=body, num_scan_inputs=1)
     for values, name in zip(stacked, outputs, strict=True):
-        built.add("Squeeze", values, axis, outputs=[name])
+        built.add("Slice", built.add("Squeeze", values, axis), zero, count, outputs=[name])
     return built.graph([batched(body.input[0], INPUT)], list(map(batched, body.output, outputs)))
 
 

@@ -141,7 +141,7 @@ def test_what_cannot_be_exported_is_refused(refusal, tiny_run, tmp_path, monkeyp
 
 @needs_onnx
 @pytest.mark.slow
-@pytest.mark.parametrize("version", ["version-2", "version-3"])
+@pytest.mark.parametrize("version", ["version-2", "version-3", "version-4"])
 def test_predict_runs_each_releases_file_with_no_jax(version, refusal, tmp_path):
     samples = ROOT / "tests" / "samples" / version
     job = ["predict", "--support", samples / "classifier.onnx", SKETCHES / "new"]
@@ -193,3 +193,24 @@ def test_the_check_of_int8_refuses_features_that_cost_accuracy(backbone, photos)
     assert lost(0) == pytest.approx(0, abs=1e-6)
     with pytest.raises(InputError, match="points of accuracy"):
         lost(3)
+
+
+@needs_onnx
+@pytest.mark.slow
+def test_a_runs_file_holds_no_path_takes_no_images_and_shows_damage(tiny_run, tmp_path):
+    import onnxruntime
+
+    Classifier.from_examples(SKETCHES / "examples", tiny_run).export(path := tmp_path / "a.onnx")
+    content, classifier = path.read_bytes(), OnnxClassifier(path)
+    assert not any(str(place).encode() in content for place in (tiny_run.parent, ROOT, sys.prefix))
+    none = np.zeros((0, *classifier.preprocessing.shape), np.uint8)
+    found = onnxruntime.InferenceSession(path).run(None, {"image": none})
+    assert [each.shape for each in found] == [(0,)] * 3
+    assert classifier.predict([]) == classifier.predict(none) == []
+    (tmp_path / "bad.png").touch()
+    with pytest.warns(FewShotWarning):
+        assert not list(classifier.stream(tmp_path / "bad.png", skip_unreadable=True))
+    for place in np.linspace(0, len(content) - 1, 40, dtype=int):
+        path.write_bytes(content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :])
+        with pytest.raises(InputError, match="damaged"):
+            OnnxClassifier(path)
