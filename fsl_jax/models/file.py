@@ -4,7 +4,7 @@ import dataclasses
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from fsl_jax import migrations
 from fsl_jax.calibration import Calibration
 from fsl_jax.cut import Cut
+from fsl_jax.data.images.opening import has_image_suffix
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.errors import InputError
 from fsl_jax.methods import Method
@@ -29,6 +30,7 @@ from fsl_jax.models.backbones import (
 )
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.model import Model, fresh_shapes, joined, shaped_like
+from fsl_jax.models.seen_classes import SEEN_IMAGES
 from fsl_jax.models.thresholds import MatchRule, Thresholds
 from fsl_jax.networks import BACKBONES
 from fsl_jax.system import outputs
@@ -39,6 +41,7 @@ MODEL_FILE = "model.safetensors"
 BUNDLED = Path(__file__).parent / "weights"
 EXTRA = "extra/"
 SOURCE = "source"  # in the origin of a loaded model: where it was found. No file holds it.
+PATHS_IN_ORIGIN = ("command", "data", "folder")
 NAMES = [*sorted(path.stem for path in BUNDLED.glob("*.safetensors")), *PRETRAINED]
 
 Arrays = Mapping[str, np.ndarray]
@@ -123,6 +126,8 @@ def write_model(
         "origin": {key: value for key, value in model.origin.items() if key != SOURCE},
         "extra": extra,
     }
+    if kind != outputs.MODEL:
+        description |= _without_paths(description["origin"], model.seen_classes)
     if isinstance(model, Model) and model.thresholds:
         rules, usual_distance = model.thresholds
         calibrations = [dataclasses.asdict(rule.calibration) for rule in rules]
@@ -136,6 +141,20 @@ def write_model(
         "sha256": _digest(text, arrays),
     }
     outputs.write_output(path, kind, safetensors.numpy.save(arrays, header))
+
+
+def _without_paths(origin: Mapping[str, Any], seen_classes: Sequence[str]) -> dict[str, Any]:
+    """For a file that is made to be shared. A class from a table of pairs is named by a path."""
+
+    def short(name: str) -> str:
+        path = PureWindowsPath(name)  # it takes either slash
+        return path.name if path.anchor or has_image_suffix(name) else name
+
+    kept = {key: value for key, value in origin.items() if key not in PATHS_IN_ORIGIN}
+    kept[SEEN_IMAGES] = {}
+    for name, digests in origin.get(SEEN_IMAGES, {}).items():
+        kept[SEEN_IMAGES].setdefault(short(name), []).extend(digests)
+    return {"origin": kept, "seen_classes": list(dict.fromkeys(map(short, seen_classes)))}
 
 
 def read_model(path: PathLike, method: Own) -> tuple[Encoder, Arrays, dict[str, Any]]:
