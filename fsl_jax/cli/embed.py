@@ -2,12 +2,13 @@
 
 import argparse
 import io
+import zipfile
 from pathlib import Path
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.parser import Parser
 from fsl_jax.reports.text import printable
-from fsl_jax.system.outputs import FEATURES, require_free, write_output
+from fsl_jax.system.outputs import FEATURES, MARK, require_free, write_output
 
 
 def make_parser() -> Parser:
@@ -33,5 +34,7 @@ def run(options: argparse.Namespace) -> None:
     with watching(options, len(files)) as reading:
         features, paths = embed_images(files, model, cache=options.cache, **reading)
     np.savez(content := io.BytesIO(), features=features, paths=np.array(paths), model=options.model)
+    with zipfile.ZipFile(content, "a") as archive:
+        archive.comment = MARK.encode()
     write_output(options.out, FEATURES, content.getvalue())
     say(printable(f"{len(paths):,} rows of {features.shape[1]:,} features are in {options.out}"))

@@ -1,4 +1,4 @@
-"""The one way to write a file: whole or not at all, and keeping its mode and the links to it."""
+"""The one way to write a file: whole or not at all, keeping its mode, its owner and its links."""
 
 import hashlib
 import os
@@ -8,6 +8,7 @@ import uuid
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -52,28 +53,49 @@ def replacing_file(
     with writing(path):
         target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
-        old = target.stat() if target.exists() else None
-        draft = _new_draft(drafts or target.parent)
-        try:
-            draft.touch(PRIVATE if old else mode, exist_ok=False)
+        with draft_for(target, drafts or target.parent, mode) as draft:
             with draft.open("wb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            if old:
-                draft.chmod(stat.S_IMODE(old.st_mode))
+            if target.exists():
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
             draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
-def _new_draft(folder: Path) -> Path:
-    """The drafts that killed processes left there are cleared away first."""
+@contextmanager
+def draft_for(target: Path, folder: Path, mode: int = ORDINARY) -> Iterator[Path]:
+    """An empty file in `folder` that can take the place of `target`, with the same owner."""
+    old = target.stat() if target.is_file() else None
+    if old and old.st_nlink > 1:
+        raise InputError(
+            f"{target} has a hard link elsewhere, which saving would cut off, so it is kept; "
+            "choose another name, or put a plain copy in its place"
+        )
+    _clear_drafts(folder)
+    draft = folder / f"{DRAFTS}{os.getpid()}-{uuid.uuid4().hex}"
+    try:
+        draft.touch(PRIVATE if old else mode, exist_ok=False)
+        if old and (old.st_uid, old.st_gid) != (draft.stat().st_uid, draft.stat().st_gid):
+            try:
+                os.chown(draft, old.st_uid, old.st_gid)
+            except OSError as error:
+                raise InputError(
+                    f"{target} belongs to another user or group, which saving would change, so it "
+                    "is kept; choose another name"
+                ) from error
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@cache
+def _clear_drafts(folder: Path) -> None:
+    """Those that killed processes left. Once is enough, and a folder may be large."""
     for left in folder.glob(DRAFTS + "*"):
         with suppress(OSError, ValueError):
             if not psutil.pid_exists(int(left.name.removeprefix(DRAFTS).partition("-")[0])):
                 left.unlink()
-    return folder / f"{DRAFTS}{os.getpid()}-{uuid.uuid4().hex}"
 
 
 def from_anywhere(path: PathLike) -> str:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from fsl_jax.errors import InputError
-from fsl_jax.system.files import PathLike, write_atomically, writing
+from fsl_jax.system.files import PathLike, draft_for, write_atomically, writing
 
-MARK = "fsl-jax"  # in the metadata of our plots, pages and ONNX files
+MARK = "fsl-jax"  # in the metadata of our plots, pages, features and ONNX files
 ENDS = 2**20  # bytes at either end of a file, where its metadata lies
 
 
@@ -37,6 +37,8 @@ def require_free(path: PathLike | None, kind: str) -> None:
             )
         if not os.access(target, os.W_OK):
             raise InputError(f"{path} is read-only, so it is kept; choose another name")
+        with draft_for(target, folder):  # it refuses what a new file could not keep
+            pass
 
 
 def is_ours(path: Path, kind: str) -> bool:
@@ -61,7 +63,7 @@ def _stored_beside_model(path: Path) -> Any:
 
 def _holds_features(path: Path) -> bool:
     with zipfile.ZipFile(path) as archive:
-        return set(archive.namelist()) - {"model.npy"} == {"features.npy", "paths.npy"}
+        return archive.comment == MARK.encode()
 
 
 def _is_marked(*marks: str) -> Callable[[Path], bool]:
@@ -74,7 +76,7 @@ KINDS: dict[str, Callable[[Path], bool]] = {
     MODEL: lambda path: not _stored_beside_model(path),
     CLASSIFIER: lambda path: "classes" in _stored_beside_model(path),
     INSPECTOR: lambda path: "bank" in _stored_beside_model(path),
-    ONNX: _is_marked("\x0dpreprocessing\x12"),
+    ONNX: _is_marked(f"\x12\x07{MARK}"),  # the graph's name, after its field's number and length
     FEATURES: _holds_features,
     REPORT: _is_marked(*(f"<title>{MARK} {t}<" for t in ("predictions", "inspection", "search"))),
     PLOT: _is_marked(f"Software\0{MARK}", f"/Creator ({MARK})"),

@@ -1,10 +1,8 @@
 """The processor that this process may use."""
 
-import os
-
-import psutil
-
 
 def cores() -> int:
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+    """Fewer than the machine has, under an affinity mask or a container's quota."""
+    import joblib  # `fsl-jax --help` does not wait for it
+
+    return joblib.cpu_count()

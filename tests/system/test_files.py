@@ -1,7 +1,10 @@
 """Files are written whole, never over what is not ours, and keep their mode and their links."""
 
+import builtins
+import io
 import os
 import stat
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +12,9 @@ import pytest
 from fsl_jax import Classifier, InputError, load_model, save_model
 from fsl_jax.jobs.feature_cache import feature_folder
 from fsl_jax.system.files import write_atomically
-from tests.helpers import SKETCHES, count_embedded, start
+from fsl_jax.system.outputs import ONNX, is_ours
+from fsl_jax.system.processor import cores
+from tests.helpers import ROOT, SKETCHES, count_embedded, start
 
 SUPPORT = ["--support", SKETCHES / "examples"]
 COMMANDS = {
@@ -69,3 +74,62 @@ write_atomically({str(tmp_path / "a.png")!r}, b"half")
     assert draft.startswith(".")
     write_atomically(tmp_path / "b.png", b"whole")
     assert list(tmp_path.iterdir()) == [tmp_path / "b.png"]
+
+
+def test_a_folder_is_not_listed_for_each_write(tmp_path, monkeypatch):
+    listed, glob = [], Path.glob
+    monkeypatch.setattr(
+        Path, "glob", lambda path, pattern: listed.append(path) or glob(path, pattern)
+    )
+    for name in "abc":
+        write_atomically(tmp_path / name, b"")
+    assert len(listed) == 1
+
+
+def test_anothers_file_with_our_keys_is_kept(refusal, tmp_path):
+    np.savez(tmp_path / "a.npz", features=np.zeros((1, 2)), paths=["a"], model="theirs")
+    assert "so it is kept" in refusal(*COMMANDS["train.npz"], tmp_path / "a.npz")
+    samples = sorted(ROOT.glob("tests/samples/*/classifier.onnx"))
+    assert len(samples) > 2 and all(is_ours(sample, ONNX) for sample in samples)
+    (tmp_path / "a.onnx").write_bytes(samples[1].read_bytes().replace(b"fsl-jax", b"another"))
+    assert "so it is kept" in refusal(*COMMANDS["theirs.onnx"], tmp_path / "a.onnx")
+
+
+def test_a_file_with_a_hard_link_is_kept(cli, refusal, tmp_path, monkeypatch):
+    job = [*COMMANDS["train.npz"], path := tmp_path / "a.npz", "--no-cache"]
+    cli(*job)
+    (tmp_path / "b.npz").hardlink_to(path)
+    counts = count_embedded(monkeypatch)
+    assert "hard link" in refusal(*job) and not counts
+    with pytest.raises(InputError, match="hard link"):
+        write_atomically(path, b"new")
+    assert path.samefile(tmp_path / "b.npz")
+
+
+def test_a_file_keeps_its_owner_or_is_kept(tmp_path, monkeypatch):
+    def forbidden(*_):
+        raise PermissionError
+
+    (path := tmp_path / "a").touch()
+    own = path.stat()
+    groups = [group for group in os.getgroups() if group != own.st_gid]
+    if own.st_uid and not groups:
+        pytest.skip("this user cannot give a file away")
+    os.chown(path, *(owner := (own.st_uid, groups[0]) if own.st_uid else (1234, 1235)))
+    write_atomically(path, b"new")
+    assert (path.stat().st_uid, path.stat().st_gid) == owner
+    monkeypatch.setattr(os, "chown", forbidden)
+    with pytest.raises(InputError, match="another user or group"):
+        write_atomically(path, b"newer")
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"new"]
+
+
+def test_a_containers_quota_limits_the_cores(monkeypatch):
+    quota, exists, real = "/sys/fs/cgroup/cpu.max", os.path.exists, open
+    monkeypatch.setattr(os.path, "exists", lambda path: path == quota or exists(path))
+    monkeypatch.setattr(
+        builtins,
+        "open",
+        lambda path, *a, **k: io.StringIO("50000 100000") if path == quota else real(path, *a, **k),
+    )
+    assert cores() == 1
