@@ -1,16 +1,19 @@
 """Serving the page on loopback, from a thread."""
 
 import os
+import secrets
 import socket
 import sys
-import tempfile
 import threading
 import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+from werkzeug import Request, Response
 from werkzeug.serving import WSGIRequestHandler, make_server
+from werkzeug.utils import redirect
 
 from fsl_jax.errors import InputError
 from fsl_jax.naming import argument
@@ -19,6 +22,7 @@ from fsl_jax.web.app import make_app
 from fsl_jax.web.work import Work
 
 LOOPBACK = "127.0.0.1"
+CONNECTIONS, ESTABLISHED = Path("/proc/net/tcp"), "01"
 
 
 class _Quiet(WSGIRequestHandler):
@@ -30,30 +34,59 @@ class _Quiet(WSGIRequestHandler):
 def serving(work: Work, port: int = 0) -> Iterator[str]:
     """Gives the page's address. Port 0 is any free one."""
     require_range("port", port, 0, 65535)
+    with _listening(make_app(work), port) as site:
+        yield f"{site}/{work.secret}/"
+
+
+@contextmanager
+def _listening(app: Any, port: int) -> Iterator[str]:
     try:
         listener = socket.create_server((LOOPBACK, port))
     except OSError as error:
         cause = f"cannot listen on port {port}: {error.strerror}"
         raise InputError(f"{cause}; choose another {argument('port')}") from error
     with listener:
-        app, port = make_app(work), listener.getsockname()[1]
+        port = listener.getsockname()[1]
         server = make_server(LOOPBACK, port, app, True, 1, _Quiet, fd=listener.fileno())
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield f"http://{LOOPBACK}:{port}/{work.secret}/"
+            yield f"http://{LOOPBACK}:{port}"
         finally:
             server.shutdown()
 
 
 @contextmanager
 def shown_in_browser(address: str) -> Iterator[None]:
-    """Through a private file, since any user of the machine can read a browser's arguments."""
+    """Others can read a browser's arguments, so it gets a ticket: good once, and for this user.
+
+    A file that held the address would be out of sight for a browser in a Snap, or outside WSL.
+    """
+    ticket, unused = "/" + secrets.token_urlsafe(24), threading.Lock()
+
+    @Request.application
+    def door(request: Request) -> Response:
+        has_ticket = secrets.compare_digest(request.path.encode(), ticket.encode())
+        if has_ticket and _is_from_this_user(request) and unused.acquire(blocking=False):
+            return redirect(address)
+        return Response("Open the address that the command printed.", 403)
+
     has_screen = sys.platform in ("win32", "darwin") or {"DISPLAY", "WAYLAND_DISPLAY"} & {
         *os.environ
     }
-    with tempfile.TemporaryDirectory() as folder:
-        door = Path(folder, "fsl-jax.html")
-        door.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={address}">')
+    with _listening(door, 0) as site:
         if has_screen:  # otherwise Python would start a text browser, which cannot run the page
-            threading.Thread(target=webbrowser.open, args=[door.as_uri()], daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=[site + ticket], daemon=True).start()
         yield
+
+
+def _is_from_this_user(request: Request) -> bool:
+    """Linux lists each connection's owner. Root counts, since it relays for WSL's browser."""
+    if sys.platform != "linux":  # macOS and Windows keep the address out of others' sight
+        return True
+    connection = request.environ["werkzeug.socket"]
+    ends = [
+        f"{int.from_bytes(socket.inet_aton(host), sys.byteorder):08X}:{port:04X}"
+        for host, port in (connection.getpeername(), connection.getsockname())
+    ]
+    rows = map(str.split, CONNECTIONS.read_text().splitlines())
+    return any(row[1:4] == [*ends, ESTABLISHED] and int(row[7]) in (0, os.getuid()) for row in rows)

@@ -1,9 +1,14 @@
+import os
+import queue
 import socket
+from types import SimpleNamespace
 
 import pytest
+import requests
 
 from fsl_jax import InputError
 from fsl_jax.labelling import Pile
+from fsl_jax.web import server
 from fsl_jax.web.app import make_app
 from fsl_jax.web.server import serving
 from fsl_jax.web.work import Work
@@ -81,3 +86,23 @@ def test_embedding_shows_its_progress():
 def test_a_port_in_use_is_a_clear_error():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="port"):
         serving(Work(), taken.getsockname()[1]).__enter__()
+
+
+def test_the_browser_gets_a_ticket_that_works_once_and_for_no_other_user(monkeypatch):
+    def of_another_user():
+        rows = [line.split() for line in connections.read_text().splitlines()]
+        return "\n".join(" ".join([*row[:7], str(os.getuid() + 1), *row[8:]]) for row in rows)
+
+    opened, work, connections = queue.Queue(), Work(), server.CONNECTIONS
+    monkeypatch.setenv("DISPLAY", ":9")
+    monkeypatch.setattr("webbrowser.open", opened.put)
+    with serving(work) as address, server.shown_in_browser(address):
+        ticket = opened.get(timeout=60)
+        assert ticket.startswith("http://127.0.0.1:") and work.secret not in ticket
+        assert requests.get(ticket[:-1]).status_code == 403
+        with monkeypatch.context() as patch:
+            patch.setattr(server, "CONNECTIONS", SimpleNamespace(read_text=of_another_user))
+            assert requests.get(ticket).status_code == 403
+        reply = requests.get(ticket)
+        assert (reply.status_code, reply.url) == (200, address)
+        assert requests.get(ticket).status_code == 403
