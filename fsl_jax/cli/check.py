@@ -19,7 +19,7 @@ def make_parser() -> Parser:
         nargs="*",
         metavar="MODEL",
         help="check with these models too; with no name, with all four photo backbones, which are "
-        "1.3 GB to download. Without the flag, photos are checked with those already downloaded",
+        "1.3 GB to download",
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     shared.add_head(parser)
@@ -30,16 +30,11 @@ def make_parser() -> Parser:
 def run(options: argparse.Namespace) -> None:
     from fsl_jax.cli.model_flags import classifier_of
     from fsl_jax.data.sources.support import saved_classifier
-    from fsl_jax.models.backbones import pending_download
 
-    saved, chosen_by_us = saved_classifier(options.support), options.model == "auto"
-    if saved and options.compare is not None:
+    if saved_classifier(options.support) and options.compare is not None:
         make_parser().error("--compare needs the examples' images, which a saved classifier lacks")
     classifier = classifier_of(options)
-    others = options.compare or COMPARED
-    if options.compare is None:
-        for_photos = chosen_by_us and options.model in COMPARED and not saved
-        others = [name for name in COMPARED if for_photos and not pending_download(name)]
+    others = () if options.compare is None else options.compare or COMPARED
     checks = {options.model: classifier.check()}
     for name in others:
         if name not in checks:

@@ -44,12 +44,35 @@ class Cell(NamedTuple):
 
 def side_by_side(entries: Sequence[RunResult]) -> list[dict[Task, Cell]]:
     """Entries with no name share a row if their training differs only in its seeds."""
+    for entry in entries:
+        if not _is_result(entry.result):
+            raise InputError(f"{entry.path} is JSON of another shape than a result from fsl-jax")
     firsts: dict[Task, list[RunResult]] = {}
     rows = []
     for row in _grouped(entries, lambda entry: entry.name or _model_of(entry)).values():
         cells = _grouped(row, _task_of)
         rows.append({task: _cell(own, firsts.setdefault(task, own)) for task, own in cells.items()})
     return rows
+
+
+def _is_result(result: Mapping[str, Any]) -> bool:
+    """Older results lack the head and each episode's accuracy."""
+    kinds: dict[Any, tuple[str, ...]] = {
+        str: ("method", "backbone", "head", "data", "split"),
+        int: ("way", "shot", "query", "seed"),
+        bool: ("synthetic", "transductive"),
+        int | float: ("accuracy", "ci95"),
+        dict: ("per_class",),
+    }
+    match whole := {"head": "model", "episode_accuracies": [0], **result}:
+        case {
+            "training": {"seed": int() | str() | None, "settings": str() | None},
+            "episode_accuracies": [_, *_] as episodes,
+        }:
+            return all(isinstance(each, int | float) for each in episodes) and all(
+                isinstance(whole.get(name), kind) for kind, names in kinds.items() for name in names
+            )
+    return False
 
 
 def _cell(entries: list[RunResult], baseline: list[RunResult]) -> Cell:

@@ -40,6 +40,9 @@ def read_flags(path: Path) -> dict[str, Any]:
     named = {key.lower().replace("_", "-").lstrip("-"): value for key, value in values.items()}
     if len(named) < len(values):
         raise InputError(f"{path} gives one key twice, in two spellings")
+    for key, value in named.items():
+        if any("\0" in str(each) for each in (value if isinstance(value, list) else [value])):
+            raise InputError(f"in {path}, {key} holds a NUL character, which no flag can")
     return named
 
 
