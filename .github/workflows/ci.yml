@@ -11,10 +11,13 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          # The last is the default, and .ci/install-newest finds the other.
+          python-version: |
+            3.14
+            3.11
       - run: bash .ci/run
