@@ -97,7 +97,7 @@ class Locator:
     """
 
     def __init__(self, table: Path, rows: Sequence[Row]) -> None:
-        self._table, self._find = table, find_file()
+        self._table, self._find, self._index_of = table, find_file(), cache(_images_in)
         self._rule_of = cache(lambda kind: self._rule_for([r for r in rows if _kind(r) == kind]))
 
     def __call__(self, row: Row) -> ImageFile:
@@ -108,18 +108,19 @@ class Locator:
         return self._rule_of(_kind(row))(row)
 
     def _rule_for(self, rows: Sequence[Row]) -> Rule:
-        beside, working = (partial(self._exactly, start) for start in (self._table.parent, Path()))
-        if any(map(beside, rows)):
-            return lambda row: beside(row) or self._index.find(row, str(self._table))
-        return working if any(map(working, rows)) else self._index.rule_for(rows, str(self._table))
+        for start in (self._table.parent, Path()):
+            if any(map(rule := partial(self._starting_from, start), rows)):
+                return rule
+        return self._index.rule_for(rows, str(self._table))
 
-    def _exactly(self, start: Path, row: Row) -> ImageFile | None:
-        spellings = dict.fromkeys([row.path, row.path.replace("\\", "/")])
+    def _starting_from(self, start: Path, row: Row) -> ImageFile | None:
+        place = start / row.path.replace("\\", "/")
         with reading(f"{row.path}, on line {row.line} of {self._table}"):
-            files = (self._find(start / text) for text in spellings)
-            return next(
-                (f for f in files if f.path is None or (f.path.exists() and not f.path.is_dir())),
-                None,
+            for file in map(self._find, dict.fromkeys([start / row.path, place])):
+                if file.path is None or (file.path.exists() and not file.path.is_dir()):
+                    return file
+            return self._index_of(place.parent).find(
+                row._replace(path=place.name), str(self._table)
             )
 
     @cached_property
@@ -142,6 +143,19 @@ def missing_file(place: Path, row: Row, table: str) -> ImageFile:
         raise FileNotFoundError(f"line {row.line} of {table} names it, but there is no such file")
 
     return ImageFile(str(place), fail, place)
+
+
+def _images_in(folder: Path) -> Index:
+    files = (file for each in _folders_like(folder) for file in each.glob("*"))
+    return Index(((f.name,), ImageFile.on_disk(f)) for f in files if has_image_suffix(f.name))
+
+
+def _folders_like(folder: Path) -> list[Path]:
+    """Itself, or else those that differ from it only in case or in the form of accents."""
+    if folder.is_dir() or not folder.name:
+        return [folder]
+    inner = (each for above in _folders_like(folder.parent) for each in above.glob("*/"))
+    return [each for each in inner if _all_loose((each.name,)) == _all_loose((folder.name,))]
 
 
 def _kind(row: Row) -> tuple[bool, bool]:

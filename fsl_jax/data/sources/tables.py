@@ -45,7 +45,10 @@ class UnclosedQuoteError(InputError):
     """The rows after it would pass for a part of one cell."""
 
     def __init__(self, table: str, line: int) -> None:
-        super().__init__(f"line {line} of {table} opens a double quote that is not closed there")
+        super().__init__(
+            f"line {line} of {table} opens a double quote that does not close on that line, or "
+            "has a label with a line break"
+        )
 
 
 class Row(NamedTuple):
@@ -221,8 +224,9 @@ def _layout(
 
 
 def _no_header(table: str, keys: Sequence[str], values: Sequence[str]) -> NoSuchColumnsError:
+    one_hot = ", or else only 0 and 1 in each of its other columns" * (values == LABELS)
     return NoSuchColumnsError(
-        f"{table} needs a header with a column named {keys[0]} and one named {values[0]}"
+        f"{table} needs a header with a column named {keys[0]} and one named {values[0]}{one_hot}"
     )
 
 

@@ -50,6 +50,7 @@ def test_as_spreadsheets_save_it(read, text):
         ("path,label\na/0.png,\n", "no row with a label"),
         ("\n", "is empty"),
         ('path,label\na/0.png,"[0, 1]"\n', "is a list"),
+        ("filename,cat,dog\na/0.png,1,n/a\n", "only 0 and 1 in each"),
         ("filename,cat,dog\na/0.png,1,1\n", "gives both cat and dog"),
         ("path,label\n0,a\n", r"could be .*a/0.png or .*b/0.png"),
         ("path,label,score,confidence\na/0.png,a,0.9,0.9\n", "only a model's guess"),
@@ -206,3 +207,11 @@ def test_a_table_of_some_images_with_other_labels_than_the_folders_is_refused(tm
     with pytest.raises(InputError, match=r"folders, such as cat, or the labels such as indoor"):
         find_support(tmp_path)
     assert list(find_support(tmp_path / "notes.csv")) == ["indoor", "outdoor"]
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_accents_and_case_may_differ_wherever_paths_start(tmp_path, monkeypatch, whole):
+    monkeypatch.chdir(write_glyphs(tmp_path / "pile", ["hat", "café"], 1))
+    start = f"{tmp_path}/pile/" * whole
+    (tmp_path / "a.csv").write_text(f"path,label\n{start}hat/0.png,x\n{start}Cafe\u0301/0,y\n")
+    assert find_support(tmp_path / "a.csv")["y"][0].path.samefile("café/0.png")
