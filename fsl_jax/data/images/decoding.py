@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image, ImageCms, JpegImagePlugin
 
-from fsl_jax.data.images.tones import to_bytes
+from fsl_jax.data.images.tones import Deep
 
 MAX_PIXELS = 256_000_000  # phone cameras reach 200 million
 DRAFT_SIZE = (1024, 1024)  # a JPEG larger than this is decoded at a reduced scale
@@ -21,7 +21,6 @@ PNG_NOTES = (b"iCCP", b"iTXt", b"tEXt", b"zTXt")
 PNG_DEPTH, PNG_KIND = 24, 25  # places in the file
 # Keys of an image's `info`, where only a part of its file is read.
 MORE_PAGES, MORE_BANDS = "more pages", "more bands"
-ORIENTATION = 0x0112
 
 
 @cache
@@ -47,10 +46,24 @@ def identify(stream: IO[bytes]) -> Any:
     raise Image.UnidentifiedImageError
 
 
-def decode(stream: IO[bytes]) -> Image.Image:
+def is_tiff(stream: IO[bytes]) -> bool:
+    return _start_of(stream).startswith(TIFF_SIGNATURES)
+
+
+def is_deep(stream: IO[bytes]) -> bool:
+    """By the header only."""
+    if (start := _start_of(stream)).startswith(PNG_SIGNATURE):
+        return start[PNG_DEPTH] == 16
+    return not start.startswith(JPEG_SIGNATURE) and has_deep_mode(identify(stream))
+
+
+def has_deep_mode(image: Image.Image) -> bool:
+    return image.mode.startswith(("F", "I"))
+
+
+def decode(stream: IO[bytes]) -> Image.Image | Deep:
+    """Any format but TIFF."""
     start = _start_of(stream)
-    if start.startswith(TIFF_SIGNATURES) and (image := _unusual_tiff(stream)):
-        return image
     if not start.startswith(PNG_SIGNATURE):
         return _load(stream)
     try:
@@ -61,8 +74,10 @@ def decode(stream: IO[bytes]) -> Image.Image:
         from imagecodecs import png_decode
 
         stream.seek(0)
-        info, image = image.info, _from_bands(png_decode(stream.read()))
-        image.info = {key: value for key, value in info.items() if key != "transparency"}
+        bands, info = png_decode(stream.read()), image.info
+        info.pop("transparency", None)  # the decoder has made it a band
+        shades, alpha = np.split(bands, [3 if bands.shape[2] > 2 else 1], axis=2)
+        return Deep.of(shades, alpha, info)
     return image
 
 
@@ -108,68 +123,18 @@ def _start_of(stream: IO[bytes]) -> bytes:
     return start
 
 
-def _require_within_limit(width: int, height: int) -> None:
+def require_within_limit(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise ValueError(f"its {width}×{height} pixels are past the limit of {MAX_PIXELS:,}")
 
 
 def _load(stream: IO[bytes]) -> Image.Image:
     image = identify(stream)
-    _require_within_limit(*image.size)
+    require_within_limit(*image.size)
     image.draft(None, DRAFT_SIZE)
     image.load()
     image.info[MORE_PAGES] = getattr(image, "is_animated", False) and image.format != "PSD"
     return image
-
-
-def _unusual_tiff(stream: IO[bytes]) -> Image.Image | None:
-    """One with deep colour, more bands or more pixels than Pillow reads."""
-    import tifffile
-
-    with tifffile.TiffFile(stream, name="") as file:
-        page: Any = file.pages.first
-        kinds = tifffile.PHOTOMETRIC
-        _require_within_limit(page.imagewidth, page.imagelength)
-        colours = {kinds.RGB: 3, kinds.SEPARATED: 4, kinds.YCBCR: 3}.get(page.photometric, 1)
-        has_alpha = page.samplesperpixel == colours + 1 and any(page.extrasamples)
-        deep = page.samplesperpixel > 1 and page.bitspersample != 8
-        banded = page.samplesperpixel > colours + has_alpha
-        large = page.imagewidth * page.imagelength > (Image.MAX_IMAGE_PIXELS or MAX_PIXELS)
-        if not (deep or banded or large):
-            return None
-        values = page.asarray()
-        if "S" in page.axes:
-            values = np.moveaxis(values, page.axes.index("S"), -1)
-        values = values.reshape(page.imagelength, page.imagewidth, -1)
-        if page.photometric == kinds.PALETTE:
-            values = page.colormap.T[values[:, :, 0]]
-        if page.photometric == kinds.SEPARATED:
-            paper = np.invert(values[:, :, :4]) / np.float32(np.iinfo(values.dtype).max)
-            values, has_alpha = paper[:, :, :3] * paper[:, :, 3:], False
-        count = values.shape[2]
-        kept = count if has_alpha else 3 if count >= 3 else 1
-        image = _from_bands(values[:, :, :kept])
-        if page.photometric == kinds.MINISWHITE:
-            image = image.point(lambda value: 255 - value)
-        image.info = {MORE_PAGES: len(file.pages) > 1, MORE_BANDS: kept < count}
-        image.info["icc_profile"] = page.iccprofile
-        image.getexif()[ORIENTATION] = int(page.tags.valueof(ORIENTATION, 1))
-        return image
-
-
-def _from_bands(values: np.ndarray) -> Image.Image:
-    """Grey or colour, each with or without alpha, at any depth."""
-    colours = 3 if values.shape[2] > 2 else 1
-    shades, alpha = values[:, :, :colours], values[:, :, colours:]
-    if shades.dtype == np.uint16 and shades.max() >= 2**14:
-        shades = shades >> 8  # the full scale, as Pillow reads it
-    elif shades.dtype != np.uint8:
-        shades = to_bytes(shades.view(np.uint8) if shades.dtype == bool else shades)
-    bands = [shades.astype(np.uint8, copy=False)]
-    if alpha.size and np.ptp(alpha):
-        bands.append(np.rint(alpha * (255 / alpha.max())).astype(np.uint8))
-    pixels = np.dstack(bands)
-    return Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
 
 
 def _without_notes(stream: IO[bytes]) -> IO[bytes]:

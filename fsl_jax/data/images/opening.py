@@ -14,12 +14,13 @@ from typing import IO, Any
 import numpy as np
 from PIL import ExifTags, Image
 
-from fsl_jax.data.images import decoding
-from fsl_jax.data.images.tones import opaque, to_bytes
+from fsl_jax.data.images import decoding, tiff
+from fsl_jax.data.images.tones import Deep, Levels, alpha_bytes, opaque
 from fsl_jax.errors import InputError
 from fsl_jax.system.files import PathLike, digest_of
 
 HEIF_SUFFIXES = {".heic", ".heif"}
+PLAIN_MODES = {"1", "L", "LA", "RGB", "RGBA", "I;16", "I", "F"}  # an array's type tells them apart
 UPRIGHTING = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -92,19 +93,33 @@ def name_of(source: ImageSource, position: int) -> str:
     return source.name if isinstance(source, ImageFile) else f"<image {position}>"
 
 
-def open_image(source: ImageSource) -> Image.Image:
-    """An upright, opaque image in mode L or RGB. Arrays are uint8, uint16, or floats in [0, 1]."""
+def open_image(source: ImageSource, levels: Levels | None = None) -> Image.Image:
+    """An upright, opaque image in mode L or RGB. Arrays are uint8, uint16, or floats in [0, 1].
+
+    A deep image is black and white at `levels`. Without them, it gets a scale of its own.
+    """
     source = settled(source)
-    if isinstance(source, ImageFile):
-        with opened(source) as stream:
-            decoded = decoding.decode(stream)
-            unread = {
-                key: decoded.info.get(key) for key in (decoding.MORE_PAGES, decoding.MORE_BANDS)
-            }
-            image = _standardise(decoded)
-            image.info.update(unread)
-            return image
-    return _standardise(source if isinstance(source, Image.Image) else _from_array(source))
+    if not isinstance(source, ImageFile):
+        return _standardise(_of_memory(source), levels)
+    with opened(source) as stream:
+        decoded = _of_file(stream)
+        unread = {key: decoded.info.get(key) for key in (decoding.MORE_PAGES, decoding.MORE_BANDS)}
+        image = _standardise(decoded, levels)
+        image.info.update(unread)
+        return image
+
+
+def extremes_of(source: ImageSource) -> Levels | None:
+    """The least and greatest value of a deep image. No other image is decoded."""
+    source, found = settled(source), None
+    with suppress(InputError):  # reading it in earnest will say why
+        if isinstance(source, ImageFile):
+            with opened(source) as stream:
+                if (tiff if decoding.is_tiff(stream) else decoding).is_deep(stream):
+                    found = _of_file(stream)
+        elif isinstance(source, Image.Image) or source.dtype.kind in "iu":
+            found = _of_memory(source)
+    return found.extremes() if isinstance(found, Deep) else None
 
 
 def readable(sources: Iterable[ImageSource]) -> Iterator[Image.Image]:
@@ -119,6 +134,12 @@ def content_digest(source: ImageSource) -> str:
     if isinstance(source, ImageFile):
         with opened(source) as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+    if isinstance(source, Image.Image):
+        source.load()  # a TIFF turns itself here
+        notes = [*map(source.info.get, ("transparency", "icc_profile")), _turn_of(source)]
+        if source.mode not in PLAIN_MODES or notes != [None] * len(notes):
+            meaning = repr([source.mode, source.getpalette(None), *notes])
+            return digest_of([np.asarray(source), meaning.encode()])
     return digest_of([np.asarray(source)])
 
 
@@ -127,8 +148,7 @@ def is_image(file: ImageFile) -> bool:
     if has_image_suffix(file.name):
         return True
     with suppress(UnreadableImageError), opened(file) as stream:
-        decoding.identify(stream)
-        return True
+        return decoding.is_tiff(stream) or bool(decoding.identify(stream))
     return False
 
 
@@ -162,18 +182,28 @@ def _open_regular(path: Path) -> IO[bytes]:
     return path.open("rb")
 
 
-def _standardise(image: Image.Image) -> Image.Image:
+def _of_file(stream: IO[bytes]) -> Image.Image | Deep:
+    decoded = (tiff if decoding.is_tiff(stream) else decoding).decode(stream)
+    return decoded if isinstance(decoded, Deep) else _of_memory(decoded)
+
+
+def _of_memory(image: Image.Image | np.ndarray) -> Image.Image | Deep:
+    if isinstance(image, np.ndarray):
+        return _from_array(image)
+    if not decoding.has_deep_mode(image):
+        return image
+    shades, info = np.asarray(_upright(image))[:, :, None], image.info
+    alpha = alpha_bytes((shades != info.get("transparency", np.nan)).astype(float))
+    return Deep(shades, alpha, {decoding.MORE_PAGES: info.get(decoding.MORE_PAGES)})
+
+
+def _standardise(decoded: Image.Image | Deep, levels: Levels | None) -> Image.Image:
+    image = decoded.as_image(levels) if isinstance(decoded, Deep) else decoded
     image = decoding.in_srgb(_upright(image))
-    if image.mode == "F" or image.mode.startswith("I"):
-        values = np.asarray(image)
-        if (clear := image.info.get("transparency")) is None:
-            return Image.fromarray(to_bytes(values))
-        alpha = np.where(values == clear, 0, 255).astype(np.uint8)
-        image = Image.fromarray(np.dstack([to_bytes(values, alpha > 0), alpha]))
     if image.has_transparency_data:
         return opaque(image)
     image = image.convert("L" if image.mode in ("1", "L") else "RGB")
-    is_mask = np.max(image.getextrema()) == 1  # type: ignore[arg-type]
+    is_mask = not isinstance(decoded, Deep) and np.max(image.getextrema()) == 1  # type: ignore[arg-type]
     image.info = {}  # so that neither the turn nor the profile is applied twice
     return image.point(lambda value: 255 * value) if is_mask else image
 
@@ -181,10 +211,7 @@ def _standardise(image: Image.Image) -> Image.Image:
 def _upright(image: Image.Image) -> Image.Image:
     """`ImageOps.exif_transpose` writes the other tags back, and fails on an odd one."""
     image.load()  # a TIFF turns itself here
-    turn = None
-    with suppress(Exception):  # junk EXIF raises many kinds, and the pixels are sound
-        turn = UPRIGHTING.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    if turn is None:
+    if (turn := _turn_of(image)) is None:
         return image
     turned = image.transpose(turn)
     turned.info = {
@@ -193,7 +220,13 @@ def _upright(image: Image.Image) -> Image.Image:
     return turned
 
 
-def _from_array(array: np.ndarray) -> Image.Image:
+def _turn_of(image: Image.Image) -> Image.Transpose | None:
+    with suppress(Exception):  # junk EXIF raises many kinds, and the pixels are sound
+        return UPRIGHTING.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
+
+
+def _from_array(array: np.ndarray) -> Image.Image | Deep:
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[:, :, 0]
     if not (array.size and (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4))):
@@ -209,4 +242,8 @@ def _from_array(array: np.ndarray) -> Image.Image:
         )
     if white == 1:
         return Image.fromarray(np.rint(array * 255.0).astype(np.uint8))
-    return Image.fromarray(array.astype(np.uint8) if array.max() < 256 else to_bytes(array))
+    bands = np.atleast_3d(array)
+    shades, alpha = np.split(bands, [3 if bands.shape[2] > 2 else 1], axis=2)
+    if array.max() > 255:
+        return Deep(shades, alpha_bytes(alpha), {})
+    return Deep(shades, alpha.astype(np.uint8), {}, (0, 1 if array.max() == 1 else 255))

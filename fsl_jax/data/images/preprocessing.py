@@ -1,11 +1,19 @@
 """From an opened image to the bytes that a network reads."""
 
+import dataclasses
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from fsl_jax.data.images import ink, strokes
+from fsl_jax.data.images.decoding import has_deep_mode
+from fsl_jax.data.images.opening import ImageSource, extremes_of, open_image
+from fsl_jax.data.images.tones import Levels, levels_spanning
+from fsl_jax.errors import InputError
 from fsl_jax.settings import check_settings, setting
 
 COLOURS = ("ink", "strokes", "grey", "rgb")
@@ -28,15 +36,26 @@ class Preprocessing:
         framing: How a photo takes the input's shape: `stretch` it, `pad` its shorter side, or `crop`
             the ends of its longer one. `auto` crops, but stretches a very long photo.
         width: For an input that is not square.
+        levels: The values that are black and white in a photo of more than 8 bits, such as a
+            thermal frame. By default a job takes them from its examples, and its model keeps them.
+            With `own`, each file gets a scale of its own, as a drawing always does.
     """
 
     size: int = setting(28, "side of the network's input, in pixels", least=8, most=1024)
     colour: str = setting("ink", "ink is for line drawings", choices=COLOURS)
     framing: str = setting("stretch", "how a photo becomes square", choices=FRAMINGS)
     width: int | None = setting(None, "if it is not the size", least=8, most=2048)
+    levels: Levels | Literal["own"] | None = None
 
     def __post_init__(self) -> None:
         check_settings(self)
+        match self.levels:
+            case None | "own":
+                pass
+            case [black, white] if -math.inf < black < white < math.inf:  # JSON gives a list
+                object.__setattr__(self, "levels", (float(black), float(white)))
+            case other:
+                raise InputError(f"levels must be black and a greater white, or own, not {other}")
 
     @property
     def finds_ink(self) -> bool:
@@ -50,6 +69,7 @@ class Preprocessing:
 
     def apply(self, image: Image.Image) -> np.ndarray:
         """The uint8 array of `shape` for one PIL image."""
+        image = open_for(self, image) if has_deep_mode(image) else image
         if self.colour == "ink":
             image = ink.frame(ink.find_ink(image), *self.shape[:2])
         elif self.colour == "strokes":
@@ -81,6 +101,23 @@ class Preprocessing:
         corner = (square[0] - width) // 2, (self.size - height) // 2
         padded.paste(image.resize((width, height), BICUBIC), corner)
         return padded
+
+
+def open_for(preprocessing: Preprocessing, source: ImageSource) -> Image.Image:
+    """The image at the `levels`, ready for `apply`."""
+    levels = preprocessing.levels
+    return open_image(source, None if levels == "own" or preprocessing.finds_ink else levels)
+
+
+def lacks_levels(preprocessing: Preprocessing) -> bool:
+    return preprocessing.levels is None and not preprocessing.finds_ink
+
+
+def with_levels_of(preprocessing: Preprocessing, images: Iterable[ImageSource]) -> Preprocessing:
+    """With one scale for these images, unless it has one already."""
+    if not lacks_levels(preprocessing):
+        return preprocessing
+    return dataclasses.replace(preprocessing, levels=levels_spanning(map(extremes_of, images)))
 
 
 def is_cropped_badly(image: Image.Image, preprocessing: Preprocessing) -> bool:

@@ -13,10 +13,9 @@ from fsl_jax.data.images.opening import (
     ImageSource,
     UnreadableImageError,
     name_of,
-    open_image,
     settled,
 )
-from fsl_jax.data.images.preprocessing import Preprocessing, is_blank, is_cropped_badly
+from fsl_jax.data.images.preprocessing import Preprocessing, is_blank, is_cropped_badly, open_for
 from fsl_jax.errors import FewShotWarning, InputError, some_of
 from fsl_jax.naming import argument, if_offered
 
@@ -163,7 +162,7 @@ def _started(
 
 
 def _decoded(position: int, source: ImageSource, preprocessing: Preprocessing) -> Picture:
-    pixels = preprocessing.apply(image := open_image(source))
+    pixels = preprocessing.apply(image := open_for(preprocessing, source))
     unread = (bool(image.info.get(key)) for key in (MORE_PAGES, MORE_BANDS))
     faults = Faults(is_blank(pixels), is_cropped_badly(image, preprocessing), *unread)
     return Picture(position, source, faults, pixels)

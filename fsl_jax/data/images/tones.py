@@ -1,32 +1,114 @@
 """From deep pixels and transparency to the 8-bit, opaque picture that a person sees."""
 
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
 import numpy as np
 from PIL import Image
 
+Levels = tuple[float, float]  # the values that become black and white
+
 # Cameras store 8, 10, 12 or 14 bits in a deeper file, and say nothing of it.
 WHITES = (1, 255, 1023, 4095, 16383, 65535)
+HIGH_BYTES = (127.5, 127.5 + 255 * 256)  # they turn 16 bits into their upper 8, as Pillow does
 LEAST_RANGE = 1 / 16  # of the scale: any less would look blank
+ROOM = 1 / 4  # of a set's range, at each end, for later images that lie outside it
 PALE = 192
 
 
-def to_bytes(values: np.ndarray, visible: np.ndarray | None = None) -> np.ndarray:
-    """On the smallest usual scale that holds the values; failing that, from least to greatest.
+class Deep(NamedTuple):
+    """A picture of more than 8 bits, before its values get a scale.
 
-    >>> to_bytes(np.array([0, 2048, 4095])).tolist(), to_bytes(np.array([-1.0, 0.0, 3.0])).tolist()
-    ([0, 128, 255], [0, 64, 255])
+    Attributes:
+        shades: (height, width, 1 or 3).
+        alpha: Bytes of (height, width, 1), or of (height, width, 0) if it is opaque.
+        info: As a PIL image's.
+        own: The levels that it has alone, if they do not follow from its extremes.
+        inverted: Whether the least value is white.
     """
-    counted = np.isfinite(values) if visible is None else np.isfinite(values) & visible
-    if not counted.any():
-        return np.zeros(values.shape, np.uint8)
-    low, high = float(values[counted].min()), float(values[counted].max())
-    black, white = 0.0, next((float(top) for top in WHITES if high <= top), high)
-    if values.dtype.kind in "iu" and 1 < high <= 65535 and not (values.astype(int) % 257).any():
-        white = 65535  # bytes that were widened to the full scale, however dark
-    dim_floats = values.dtype.kind == "f" and 1 < high < 64
-    if high > low and (low < 0 or high - low < LEAST_RANGE * white or dim_floats):
-        black, white = low, high
-    scaled = (np.where(counted, values, low) - black) * (255 / (white - black))
-    return np.rint(scaled.clip(0, 255)).astype(np.uint8)
+
+    shades: np.ndarray
+    alpha: np.ndarray
+    info: dict[Any, Any]
+    own: Levels | None = None
+    inverted: bool = False
+
+    @classmethod
+    def of(cls, shades: np.ndarray, alpha: np.ndarray, info: dict[Any, Any]) -> "Deep":
+        """From a file's bands. Its alpha may have any depth."""
+        several = shades.shape[2] + alpha.shape[2] > 1
+        is_full = several and shades.dtype == np.uint16 and shades.max() >= 2**14
+        return cls(shades, alpha_bytes(alpha), info, HIGH_BYTES if is_full else None)
+
+    def extremes(self) -> Levels | None:
+        """What it adds to a set's range. An 8-bit picture in a wider type adds nothing."""
+        if not (values := self.shades[self._counted()]).size:
+            return None
+        low, high = float(values.min()), float(values.max())
+        is_wide = values.dtype.kind in "iu" and values.itemsize > 2
+        return None if (is_wide and 0 <= low <= high <= 255) or _widened(values) else (low, high)
+
+    def as_image(self, levels: Levels | None) -> Image.Image:
+        """At a set's `levels`, or without them on a scale of its own."""
+        counted = self._counted()
+        values = self.shades[counted] if counted.any() else np.zeros(1)
+        low, high = float(values.min()), float(values.max())
+        if not (levels and self.extremes()):
+            levels = self.own or _scale(low, high, values.dtype.kind == "f", _widened(values))
+        least = np.float64(low) if self.shades.dtype == np.float16 else low  # or it may overflow
+        shades = np.where(counted, self.shades, least) - levels[0]
+        shades = np.rint((shades * (255 / (levels[1] - levels[0]))).clip(0, 255)).astype(np.uint8)
+        return image_of(255 - shades if self.inverted else shades, self.alpha, self.info)
+
+    def _counted(self) -> np.ndarray:
+        return np.isfinite(self.shades) & self.alpha.all(axis=2, keepdims=True)
+
+
+def levels_spanning(extremes: Iterable[Levels | None]) -> Levels | None:
+    """One scale for images with these `extremes`, or None if none of them is deep.
+
+    >>> levels_spanning([(0, 900), None, (30, 4000)]), levels_spanning([(7000, 7100), (7300, 7400)])
+    ((0.0, 4095.0), (6900.0, 7500.0))
+    """
+    if not (ends := [end for each in extremes if each for end in each]):
+        return None
+    low, high = min(ends), max(ends)
+    black, white = _scale(low, high, is_float=bool(low % 1 or high % 1))
+    room = 0 if black == 0 and white in WHITES else ROOM * (white - black)
+    return black - room, white + room
+
+
+def _scale(low: float, high: float, is_float: bool, widened: bool = False) -> Levels:
+    """The smallest usual scale that holds the values; failing that, from least to greatest."""
+    white = 65535.0 if widened else next((float(top) for top in WHITES if high <= top), high)
+    is_unusual = low < 0 or high - low < LEAST_RANGE * white or (is_float and 1 < high < 64)
+    return (low, high) if high > low and is_unusual else (0.0, white)
+
+
+def _widened(values: np.ndarray) -> bool:
+    """Whether they are bytes that were multiplied to fill 16 bits."""
+    return (
+        values.dtype.kind in "iu"
+        and 1 < values.max() <= 65535
+        and not (values % np.int16(257)).any()
+    )
+
+
+def alpha_bytes(alpha: np.ndarray) -> np.ndarray:
+    """Deep alpha has no known scale either, so its greatest value is opaque."""
+    if alpha.dtype == np.uint8:
+        return alpha
+    if not (alpha.size and alpha.max() > alpha.min()):
+        return alpha[:, :, :0].astype(np.uint8)
+    return np.rint(alpha * (255 / float(alpha.max()))).astype(np.uint8)
+
+
+def image_of(shades: np.ndarray, alpha: np.ndarray, info: dict[Any, Any]) -> Image.Image:
+    """From bytes of grey or colour, with or without alpha."""
+    pixels = np.dstack([shades, alpha])
+    image = Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
+    image.info = dict(info)
+    return image
 
 
 def opaque(image: Image.Image) -> Image.Image:
