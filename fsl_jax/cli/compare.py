@@ -35,11 +35,11 @@ def run(options: argparse.Namespace) -> None:
         make_parser().error("give two images or more, or else --pairs")
     from fsl_jax.reports.progress import say
 
-    if (_of_pairs if options.pairs else _of_one)(options).same is None:
+    if any(answer.same is None for answer in (_of_pairs if options.pairs else _of_one)(options)):
         say(f"note: {NO_VERDICT}")
 
 
-def _of_one(options: argparse.Namespace) -> Any:
+def _of_one(options: argparse.Namespace) -> list[Any]:
     from fsl_jax import compare
     from fsl_jax.cli.reading_flags import files_of
     from fsl_jax.data.images.opening import settled
@@ -51,10 +51,10 @@ def _of_one(options: argparse.Namespace) -> Any:
         figures = f"score {chance(answer.score, 3)}, threshold {answer.threshold:.3f}"
         line = f"{VERDICTS[answer.same]} ({figures})"
     print(json.dumps(answer._asdict()) if options.json else line)
-    return answer
+    return [answer]
 
 
-def _of_pairs(options: argparse.Namespace) -> Any:
+def _of_pairs(options: argparse.Namespace) -> list[Any]:
     from fsl_jax import compare_pairs
     from fsl_jax.data.sources.pair_lists import read_pairs
 
@@ -70,14 +70,26 @@ def _of_pairs(options: argparse.Namespace) -> Any:
         cells = [(a, b, chance(found.score), VERDICTS[found.same]) for a, b, found in rows]
         # Under `same`, a model's verdicts could be taken for the truth.
         print(table_or_csv([("a", "b", "score", "verdict"), *cells], "csv"), end="")
-    return rows[0][2]
+    return [found for _, _, found in rows]
+
+
+def for_pairs(options: argparse.Namespace) -> tuple[Any, Any]:
+    """The model and the support set. `auto` stays open, for each pair to choose."""
+    from fsl_jax import InputError
+    from fsl_jax.cli.model_flags import model_and_support
+
+    if options.support or options.model != "auto":
+        return model_and_support(options, [])
+    if options.framing or options.fast:
+        raise InputError("each pair chooses its own model, so --framing and --fast need --model")
+    return options.model, None
 
 
 def _call(job: Callable[..., Any], options: argparse.Namespace, images: list[Any]) -> Any:
     from fsl_jax.cli.model_flags import model_and_support
     from fsl_jax.cli.reading_flags import watching
 
-    model, support = model_and_support(options, images)
+    model, support = for_pairs(options) if options.pairs else model_and_support(options, images)
     given = {name: getattr(options, name) for name in ("threshold", "false_accepts", "cache")}
     with watching(options, len(images)) as reading:
         return job(model, support=support, **given, **reading)

@@ -23,7 +23,8 @@ from fsl_jax.heads import Head
 from fsl_jax.models.class_names import embed_names
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.head_choice import choose_head, head_name, is_transductive
-from fsl_jax.models.seen_classes import unseen_classes
+from fsl_jax.models.levels import scaled_to
+from fsl_jax.models.seen_classes import is_pretrained, unseen_classes
 from fsl_jax.models.similarity import Similarity
 
 
@@ -95,7 +96,10 @@ def evaluate_dataset(
     retrieval: bool = False,
     false_accepts: float | None = None,
 ) -> dict[str, Any]:
-    """What `fsl-jax evaluate --json` prints: `evaluate` on the test classes that are unseen.
+    """What `fsl-jax evaluate --json` prints: `evaluate` on the test classes.
+
+    Those that the model is known to have seen are left out. Nobody knows which classes a
+    `pretrained` encoder has seen.
 
     An unsplit data set gives all its classes. `query` is 15, or all that the smallest class
     leaves. `retrieval` adds that function's figures. Impostors in the data add those of
@@ -112,9 +116,11 @@ def evaluate_dataset(
     names = unseen_classes(model, dataset, dataset.splits.get("test") or everything)
     sizes = dataset.sizes_of(names)
     task = EpisodeShape(way, shot, most_queries(sizes, shot) if query is None else query)
-    require_episodes(sizes, task.way, task.shot, task.query, split="unseen")
+    split = "test" if is_pretrained(model) else "unseen"
+    require_episodes(sizes, task.way, task.shot, task.query, split=split)
     require_drawable(task, episodes, seed)
     names = dataset.with_impostors(names)
+    model = scaled_to(model, (each for name in names for each in dataset.sources.get(name, ())))
     if is_too_large(dataset, names, model.preprocessing):
         with_impostors = read_through_disk(dataset, names, model.preprocessing)
     else:

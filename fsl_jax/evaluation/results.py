@@ -11,6 +11,7 @@ from fsl_jax.data.dataset import Dataset
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation.statistics import Evaluation
 from fsl_jax.models.encoder import Encoder
+from fsl_jax.models.seen_classes import is_pretrained
 from fsl_jax.naming import data_name
 from fsl_jax.system.files import digest_of
 
@@ -43,14 +44,19 @@ def result_fields(
 
 def about_model(model: Encoder) -> dict[str, Any]:
     description = model.description
-    return {"method": description["name"], "backbone": description["encoder"]["name"]}
+    return {
+        "method": description["name"],
+        "backbone": description["encoder"]["name"],
+        "pretrained": is_pretrained(model),
+    }
 
 
 def training_of(
     method: Mapping[str, Any], preprocessing: Mapping[str, Any], origin: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Its `seed`, and a digest of the `settings`, which models that differ only in that share."""
-    facts: list[Any] = [method, preprocessing, data_name(origin.get("data", ""))]
+    chosen = {name: value for name, value in preprocessing.items() if name != "levels"}
+    facts: list[Any] = [method, chosen, data_name(origin.get("data", ""))]
     facts += [origin.get(name) for name in ("recipe", "init_weights", "folder", "fast")]
     digest = digest_of([json.dumps(facts, sort_keys=True).encode()])
     return {"seed": origin.get("seed"), "settings": digest[:16]}

@@ -19,6 +19,8 @@ MOST_CLASSES, MOST_OWN, MOST_SKILLED = 100, 12, 24
 RANDOM_PAIRS = 6000
 DRAWS_OF_REFERENCES = 10
 
+ByClass = list[tuple[int, list[np.ndarray]]]  # a class's number, and its scores of each kind
+
 
 class Claim(NamedTuple):
     """The likeness of one class's images, a column each: to themselves, and to its impostors."""
@@ -47,19 +49,26 @@ def score_claims(
 
 
 def pair_trials(claims: list[Claim]) -> Trials:
-    return _joined([(own[np.triu_indices(len(own), 1)], *others) for own, *others in claims])
+    return _joined(_of_pairs(claims))
 
 
-def reference_trials(claims: list[Claim], references: int, usual: float) -> Trials | None:
-    """None if no class has more images than that."""
+def _of_pairs(claims: list[Claim]) -> ByClass:
+    return [
+        (number, [own[np.triu_indices(len(own), 1)], *others])
+        for number, (own, *others) in enumerate(claims)
+    ]
+
+
+def _of_references(claims: list[Claim], references: int, usual: float) -> ByClass:
+    """Nothing if no class has more images than that."""
     rng, found = np.random.default_rng(0), []
-    for own, *others in [c for c in claims if len(c.own) > references] * DRAWS_OF_REFERENCES:
+    able = [(number, claim) for number, claim in enumerate(claims) if len(claim.own) > references]
+    for number, (own, *others) in able * DRAWS_OF_REFERENCES:
         chosen, asked = np.split(rng.permutation(len(own)), [references])
         among = own[np.ix_(chosen, chosen)]
-        found.append(
-            [against_references(q[:, chosen], among, usual) for q in (own[asked], *others)]
-        )
-    return _joined(found) if found else None
+        scores = [against_references(q[:, chosen], among, usual) for q in (own[asked], *others)]
+        found.append((number, scores))
+    return found
 
 
 def fit_thresholds(
@@ -69,7 +78,8 @@ def fit_thresholds(
     usual = float(np.concatenate([np.diag(c.own) for c in claims]).mean() - pairs.genuine.mean())
     found = [MatchRule(calibrate(*balanced(pairs.genuine, pairs.hardest)), Cut(pairs.hardest))]
     for count in range(2, ENOUGH_REFERENCES + 1):
-        if trials := reference_trials(claims, count, usual):
+        if by_class := _of_references(claims, count, usual):
+            trials = _joined(by_class)
             calibration = fit_calibration(*balanced(trials.genuine, trials.hardest))
             # Each impostor met several draws of references, and counts as one trial.
             places = np.linspace(0, 1, len(trials.hardest) // DRAWS_OF_REFERENCES + 2)[1:-1]
@@ -84,16 +94,19 @@ def verification_figures(
     """At the model's own thresholds. A pretrained backbone has none."""
     similarity = Similarity.of(model)
 
-    def figures(trials: Trials, references: int) -> dict[str, Any]:
+    def figures(by_class: ByClass, references: int) -> dict[str, Any]:
         threshold = similarity.threshold(false_accepts, references)
-        return figures_of(trials, partial(similarity.scores, references=references), threshold)
+        chance = partial(similarity.scores, references=references)
+        claimed = _joined([(n, [np.full(s.size, n) for s in kinds]) for n, kinds in by_class])
+        identities = Trials(*(np.stack([each, each], axis=1) for each in claimed))
+        return figures_of(_joined(by_class), identities, chance, threshold)
 
-    result, thresholds = figures(pair_trials(claims), 1), similarity.thresholds
+    result, thresholds = figures(_of_pairs(claims), 1), similarity.thresholds
     passed, wrongly = result["true_accepts"], next(iter(result["impostors"].values()))
     result["accuracy"] = None if passed is None else (passed + 1 - wrongly["false_accepts"]) / 2
     if not (thresholds and (rule := thresholds.rule_for(ENOUGH_REFERENCES))):
         return result
-    trials = reference_trials(claims, ENOUGH_REFERENCES, thresholds.usual_distance or 0)
+    trials = _of_references(claims, ENOUGH_REFERENCES, thresholds.usual_distance or 0)
     if trials and rule.impostors.above(false_accepts or 1) is not None:
         result["references"] = {"count": ENOUGH_REFERENCES} | figures(trials, ENOUGH_REFERENCES)
     return result
@@ -117,6 +130,6 @@ def _drawn(images: ImageSet, impostors: Mapping[str, str], rng: np.random.Genera
     ]
 
 
-def _joined(parts: list[Any]) -> Trials:
-    by_kind = zip(*parts, strict=True)
+def _joined(by_class: ByClass) -> Trials:
+    by_kind = zip(*(kinds for _, kinds in by_class), strict=True)
     return Trials(*(np.concatenate([each.ravel() for each in kind]) for kind in by_kind))

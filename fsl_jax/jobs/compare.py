@@ -5,8 +5,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fsl_jax.data.images.opening import (
     Images,
     ImageSource,
@@ -101,7 +99,7 @@ def compare_pairs(
     cache: bool = True,
     progress: Progress = unwatched,
 ) -> list[Comparison | None]:
-    """`compare` for each of the `pairs`, in order. Each image is embedded once.
+    """`compare` for each of the `pairs`, in order. No pair affects another.
 
     `pairs` are two images each, or a table with the columns `a` and `b`. A pair with an image that
     is skipped as unreadable gets None.
@@ -112,10 +110,13 @@ def compare_pairs(
     by_digest, places = without_repeats([settled(one) for row in rows for one in row[:2]], reader)
     if not (images := list(by_digest.values())):
         return []
-    comparer = Comparer.of(images, model, support, cache, reader)
-    least = _threshold(comparer.similarity, threshold, false_accepts)
-    scores = comparer.similarity.scores(comparer.of_pairs(images, places.reshape(-1, 2)))
-    return [None if np.isnan(score) else _comparison(score, least) for score in scores.tolist()]
+    answers: list[Comparison | None] = [None] * (len(places) // 2)
+    for found in Comparer.each_pair(images, places.reshape(-1, 2), model, support, cache, reader):
+        similarity = found.comparer.similarity
+        least = _threshold(similarity, threshold, false_accepts)
+        for row, score in zip(found.rows, similarity.scores(found.raw).tolist(), strict=True):
+            answers[row] = _comparison(score, least)
+    return answers
 
 
 def _threshold(

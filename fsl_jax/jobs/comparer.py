@@ -1,30 +1,44 @@
 """From the images and arguments of a comparison to raw similarities."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fsl_jax.data.images.drawings import SAMPLED, are_photos
+from fsl_jax.data.images.drawings import looks_like_drawing
 from fsl_jax.data.images.opening import (
     ImageFile,
     ImageSource,
     UnreadableImageError,
     content_digest,
+    extremes_of,
     readable,
 )
+from fsl_jax.data.images.preprocessing import lacks_levels
 from fsl_jax.data.images.reader import Complaints, Reader
+from fsl_jax.data.images.tones import levels_spanning
 from fsl_jax.data.sources.support import Support, find_support
 from fsl_jax.errors import InputError
 from fsl_jax.features import VECTOR, concatenated
 from fsl_jax.jobs.classifier import Classifier, caching_only_if
 from fsl_jax.jobs.embedder import USUAL, Embedder
 from fsl_jax.jobs.examples import Examples
-from fsl_jax.jobs.model_choice import embedder_for
+from fsl_jax.jobs.model_choice import by_looks, embedder_for
 from fsl_jax.models.encoder import Encoder
+from fsl_jax.models.head_choice import AUTO
 from fsl_jax.models.similarity import Similarity
 from fsl_jax.system.files import PathLike
+
+
+class ScoredPairs(NamedTuple):
+    """The `rows` of a list that one comparer scored, and the digests of each one's two images."""
+
+    comparer: "Comparer"
+    rows: np.ndarray
+    raw: np.ndarray
+    digests: np.ndarray
 
 
 class Comparer(NamedTuple):
@@ -32,6 +46,7 @@ class Comparer(NamedTuple):
 
     embedder: Embedder
     similarity: Similarity
+    examples: Examples | None = None
 
     @classmethod
     def of(
@@ -42,7 +57,7 @@ class Comparer(NamedTuple):
         cache: bool,
         reader: Reader,
     ) -> "Comparer":
-        """From the arguments of `compare`. `auto` chooses the model by the `images`."""
+        """From `compare`'s arguments. `support`, or else `images`, settle model and scale."""
         if isinstance(support, Classifier):
             embedder, examples = caching_only_if(support, cache).embedder, support.examples
         elif support is not None:
@@ -53,12 +68,40 @@ class Comparer(NamedTuple):
             )
         else:
             embedder = embedder_for(model, images, cache)
-            for_drawings = embedder.model.preprocessing.colour == "ink"
-            is_misplaced = for_drawings and are_photos(readable(images[:SAMPLED]))
-            own = Similarity() if is_misplaced else Similarity.of(embedder.model)
-            return cls(embedder.through(reader), own)
+            return cls(embedder.through(reader), Similarity.of(embedder.model))
         fitted = Similarity.fitted_to(embedder.model, *examples.for_pairs())
-        return cls(embedder.through(reader), fitted)
+        return cls(embedder.through(reader), fitted, examples)
+
+    @classmethod
+    def each_pair(
+        cls,
+        images: Sequence[ImageSource],
+        pairs: np.ndarray,
+        model: Encoder | PathLike,
+        support: Support | Classifier | None,
+        cache: bool,
+        reader: Reader,
+    ) -> Iterator[ScoredPairs]:
+        """Rows of two indices into `images`, each scored as if it were the only one.
+
+        Pairs that get the same model and scale are embedded together. One with a skipped image is
+        in no result.
+        """
+        done, scored = 0, 0
+        for name, rows in _by_model(images, pairs, model if support is None else None).items():
+            unscaled = cls.of([], model if name is None else name, support, cache, reader)
+            alike = [rows] if support is not None else _by_scale(images, pairs, rows, unscaled)
+            for some in alike:
+                first = [images[place] for place in pairs[some[0]]]
+                comparer = unscaled
+                if support is None:
+                    comparer = cls.of(first, unscaled.embedder.model, None, cache, reader)
+                found = comparer._scored(images, pairs, some, done)
+                done, scored = done + len(np.unique(pairs[some])), scored + len(found.rows)
+                if len(found.rows):
+                    yield found
+        if not scored:
+            raise InputError("no pair has two images that can be read")
 
     def points(self, images: Sequence[ImageSource]) -> tuple[np.ndarray, np.ndarray]:
         """The places of the images that could be read, and the similarity's points of them."""
@@ -68,15 +111,48 @@ class Comparer(NamedTuple):
             raise InputError("there is no image to read")
         return concatenated(parts)
 
-    def of_pairs(self, images: Sequence[ImageSource], pairs: np.ndarray) -> np.ndarray:
-        """The raw score of each row of two indices into `images`, or NaN if one was skipped."""
-        positions, points = self.points(images)
-        raw, were_read = np.full(len(pairs), np.nan), np.isin(pairs, positions).all(axis=1)
-        if not were_read.any():
-            raise InputError("no pair has two images that can be read")
-        rows = np.searchsorted(positions, pairs[were_read])
-        raw[were_read] = self.similarity.of_pairs(points, rows)
-        return raw
+    def _scored(
+        self, images: Sequence[ImageSource], pairs: np.ndarray, rows: np.ndarray, done: int
+    ) -> ScoredPairs:
+        used, reader = np.unique(pairs[rows]), self.embedder.reader
+        self.embedder.require_room(len(used), [VECTOR])
+        onward = Reader(
+            reader.skip_unreadable, lambda n: reader.progress(min(done + n, len(images)))
+        )
+        chunks = self.embedder.through(onward).chunks([images[place] for place in used])
+        parts = [(used[c.positions], c.digests, self.similarity.points(c.features)) for c in chunks]
+        read, digests, points = concatenated(parts) if parts else [np.empty(0, int)] * 3
+        rows = rows[np.isin(pairs[rows], read).all(axis=1)]
+        places = np.searchsorted(read, pairs[rows])
+        raw = self.similarity.of_pairs(points, places) if len(rows) else np.empty(0)
+        return ScoredPairs(self, rows, raw, digests[places])
+
+
+def _by_model(
+    images: Sequence[ImageSource], pairs: np.ndarray, model: Encoder | PathLike | None
+) -> dict[str | None, np.ndarray]:
+    """The rows for each model that `auto` chooses. If it is not asked, all are under None."""
+    if model != AUTO:
+        return {None: np.arange(len(pairs))}
+    drawn = np.array([all(map(looks_like_drawing, readable([image]))) for image in images])
+    return _rows_by([by_looks(two) for two in drawn[pairs].tolist()])
+
+
+def _by_scale(
+    images: Sequence[ImageSource], pairs: np.ndarray, rows: np.ndarray, comparer: Comparer
+) -> list[np.ndarray]:
+    if not lacks_levels(comparer.embedder.model.preprocessing):
+        return [rows]
+    extremes = {place: extremes_of(images[place]) for place in np.unique(pairs[rows])}
+    levels = [levels_spanning([extremes[a], extremes[b]]) for a, b in pairs[rows]]
+    return [rows[some] for some in _rows_by(levels).values()]
+
+
+def _rows_by(keys: Sequence[Any]) -> dict[Any, np.ndarray]:
+    rows = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows[key].append(row)
+    return {key: np.array(each) for key, each in rows.items()}
 
 
 def without_repeats(

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,19 @@ from fsl_jax.data.sources.pair_lists import read_pairs
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.evaluation.error_rates import Trials, error_rates, figures_of
 from fsl_jax.evaluation.statistics import half_width
+from fsl_jax.jobs import copies
 from fsl_jax.jobs.classifier import Classifier
 from fsl_jax.jobs.comparer import Comparer, without_repeats
 from fsl_jax.models.encoder import Encoder
-from fsl_jax.models.seen_classes import seen_among
+from fsl_jax.models.seen_classes import is_pretrained, seen_among
 from fsl_jax.naming import argument
 from fsl_jax.system.files import PathLike
+
+CAUSES = (
+    "being one image twice",
+    "since the model was trained or chosen on their classes",
+    "since one of their images is in the support set",
+)
 
 
 def verify(
@@ -36,7 +44,9 @@ def verify(
 
     `roc_auc`, `eer`, `tar_at_far` and `accuracy` are of all the pairs, and `impostors` has the
     figures of each kind. `ci95` counts no more trials than there are images to make separate pairs
-    of. `left_out` are pairs of one image with its own copy, or of classes that the model has seen.
+    of. `eer_interval` is a 95% interval, with the identities resampled. `left_out` are pairs of one
+    image with its own copy, of classes that the model has seen, or with one of a classifier's
+    examples. `models` counts the pairs by backbone, since `auto` chooses for each pair.
 
     Args:
         pairs: Two images and whether they show the same class, or a CSV of `a`, `b` and `same`.
@@ -54,39 +64,72 @@ def verify(
     images, digests, places = list(by_digest.values()), list(by_digest), places.reshape(-1, 2)
     support = model if isinstance(model, Classifier) else None
     encoder = model.model if isinstance(model, Classifier) else model
-    comparer = Comparer.of(images, encoder, support, cache, reader)
-    similarity = comparer.similarity
-    threshold = similarity.threshold(false_accepts)
-    seen = np.array(seen_among(comparer.embedder.model, images, digests), bool)[places].any(axis=1)
-    twice = places[:, 0] == places[:, 1]
-    for pairs_left, cause in [
-        (twice, "being one image twice"),
-        (seen, "since the model was trained or chosen on their classes"),
-    ]:
-        if pairs_left.any():
-            warnings.warn(f"{pairs_left.sum()} pair(s) are left out, {cause}", FewShotWarning, 2)
-    raw = comparer.of_pairs(images, places)
-    counted = ~(twice | seen | np.isnan(raw))
-    raw, same = raw[counted], np.array([answer for _, _, answer in listed], bool)[counted]
+    scores, causes = np.full(len(listed), np.nan), np.zeros((len(CAUSES), len(listed)), bool)
+    thresholds, models, pretrained = set(), Counter[str](), False
+    for comparer, rows, raw, pixels in Comparer.each_pair(
+        images, places, encoder, support, cache, reader
+    ):
+        scores[rows], used = comparer.similarity.scores(raw), comparer.embedder.model
+        thresholds.add(comparer.similarity.threshold(false_accepts))
+        models[used.description["encoder"]["name"]] += len(rows)
+        pretrained |= is_pretrained(used)
+        if used.seen_classes:
+            seen = np.array(seen_among(used, images, digests))
+            causes[1, rows] = seen[places[rows]].any(axis=1)
+        known = pixels != copies.NO_DIGEST
+        causes[0, rows] = np.equal(*places[rows].T) | (np.equal(*pixels.T) & known[:, 0])
+        if comparer.examples is not None:
+            causes[2, rows] = (np.isin(pixels, comparer.examples.images.digests) & known).any(
+                axis=1
+            )
+    counted = ~np.isnan(scores)
+    for left, cause in zip(causes, CAUSES, strict=True):
+        if count := np.sum(left & counted):
+            warnings.warn(f"{count} pair(s) are left out, {cause}", FewShotWarning, 2)
+        counted &= ~left
+    answers = np.array([answer for _, _, answer in listed], bool)
+    identities = _identities(images, places, answers)[places[counted]]
+    scores, same = scores[counted], answers[counted]
+    threshold = thresholds.pop() if len(thresholds) == 1 else None
     if same.all() or not same.any():
-        raise InputError("verification needs pairs of the same class and pairs of different ones")
+        left_out = "" if counted.all() else f", and {np.sum(~counted)} of these were left out"
+        raise InputError(
+            f"verification needs pairs of the same class and pairs of different ones{left_out}"
+        )
     skilled = _are_skilled(sources, impostors)[counted] & ~same
-    scores = Trials(raw[same], raw[skilled], raw[~same & ~skilled])
-    result = figures_of(scores, similarity.scores, threshold)
+    kinds = same, skilled, ~same & ~skilled
+    scored, owners = (Trials(*(each[kind] for kind in kinds)) for each in (scores, identities))
+    result = figures_of(scored, owners, np.asarray, threshold)
     if not impostors:  # nothing says of which kind they are
         result["impostors"] = {"all": result["impostors"]["random"]}
-    said = None if threshold is None else similarity.scores(raw) >= threshold
+    said = None if threshold is None else scores >= threshold
     accuracy = None if said is None else float(np.mean(said == same))
-    trials = min(len(same), len(images) // 2)
+    trials = min(len(same), len(np.unique(places[counted])) // 2)
     return {
         "pairs": len(same),
         "same": int(same.sum()),
         "left_out": int(np.sum(~counted)),
+        "models": dict(models),
+        "pretrained": pretrained,
         **result,
-        **error_rates(raw[same], raw[~same]),
+        **error_rates(
+            scores[same], scores[~same], np.vstack([identities[same], identities[~same]])
+        ),
         "accuracy": accuracy,
         "ci95": None if accuracy is None else half_width(accuracy, trials),
     }
+
+
+def _identities(images: list[Any], pairs: np.ndarray, same: np.ndarray) -> np.ndarray:
+    """Each image's folder if the answers agree with that, and else its chain of same pairs."""
+    from scipy.sparse import coo_array, csgraph
+
+    names = [str(Path(getattr(image, "name", "")).parent) for image in images]
+    folders = np.unique(names, return_inverse=True)[1]
+    if (np.equal(*folders[pairs].T) == same).all():
+        return folders
+    links = coo_array((np.ones(same.sum()), pairs[same].T), (len(images),) * 2)
+    return csgraph.connected_components(links, directed=False)[1]
 
 
 def _are_skilled(sources: list[Any], suffix: str | None) -> np.ndarray:

@@ -1,5 +1,6 @@
-"""`auto`: the model that suits some images."""
+"""The model that suits some images, and the scale of those that have more than 8 bits."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -19,6 +20,7 @@ from fsl_jax.models.class_names import READS_NAMES
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.file import load_model
 from fsl_jax.models.head_choice import AUTO, choose_head, suited
+from fsl_jax.models.levels import scaled_to
 from fsl_jax.system.files import PathLike
 
 FOR_DRAWINGS, FOR_PHOTOS = "omniglot", "dinov2-small"
@@ -50,11 +52,16 @@ def choose_model(
     if not sample:
         return FOR_DRAWINGS  # reading them in earnest will say why, with no download
     make_embedder = partial(Embedder, cache=cache, reader=Reader(skip_unreadable=True))
-    if np.mean([looks_like_drawing(image) for image in sample]) > SHARE_OF_DRAWINGS:
+    if by_looks([looks_like_drawing(image) for image in sample]) == FOR_DRAWINGS:
         return _better_on(classes, FOR_DRAWINGS, FOR_PHOTOS, make_embedder)
     if np.mean([is_on_plain_ground(image) for image in sample]) > 1 - SHARE_OF_DRAWINGS:
         return _better_on(classes, FOR_PHOTOS, FOR_DRAWINGS, make_embedder)
     return FOR_PHOTOS
+
+
+def by_looks(are_drawings: Sequence[bool]) -> str:
+    """The choice for images that have no classes to try the models on."""
+    return FOR_DRAWINGS if np.mean(are_drawings) > SHARE_OF_DRAWINGS else FOR_PHOTOS
 
 
 def _better_on(
@@ -82,7 +89,7 @@ def _better_on(
 def _held_out_right(
     name: str, classes: Mapping[str, Sequence[ImageSource]], make_embedder: MakeEmbedder
 ) -> np.ndarray:
-    model = load_model(name)
+    model = scaled_to(load_model(name), itertools.chain(*classes.values()))
     with catch_warnings(action="ignore", category=FewShotWarning):  # the real reading tells them
         examples = Examples.read(make_embedder(model), classes, USUAL)
     features, labels, way = examples.features, examples.labels, len(classes)
@@ -95,11 +102,16 @@ def _held_out_right(
 
 def embedder_for(
     model: Encoder | PathLike,
-    images: Images | Mapping[str, Images],
+    images: Sequence[ImageSource] | Mapping[str, Sequence[ImageSource]],
     cache: bool,
     use_names: bool = False,
 ) -> Embedder:
-    """The embedder that a user's `model` and `cache` stand for. `auto` chooses by the `images`."""
+    """The embedder that a user's `model` and `cache` stand for.
+
+    The `images` settle what is open: which model `auto` is, and the scale of deep images.
+    """
     if model == AUTO:
         model = choose_model(images, use_names=use_names, cache=cache)
-    return Embedder(model if isinstance(model, Encoder) else load_model(model), cache)
+    sources = itertools.chain(*images.values()) if isinstance(images, Mapping) else images
+    encoder = model if isinstance(model, Encoder) else load_model(model)
+    return Embedder(scaled_to(encoder, sources), cache)

@@ -1,6 +1,7 @@
 """A query's nearest images in a gallery, by the similarity that `compare` uses."""
 
 import io
+import os
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fsl_jax.data.images.opening import ImageFile, Images, ImageSource, name_of
+from fsl_jax.data.images.opening import ImageFile, Images, ImageSource, content_digest, name_of
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.support import Support
@@ -44,30 +45,40 @@ def search(
 ) -> list[tuple[str, list[Match]]]:
     """Each query's path, and its `top_k` matches in `gallery`, best first.
 
+    A query that is in the gallery is not its own match, but a copy in another file is.
     Both are images, folders or zips. `progress` is called with the number of the gallery's images
     that are done. The other arguments are as in `compare`.
     """
     require_range("top_k", top_k, 1)
     reader = Reader(skip_unreadable)
     asked, held = list(listed(queries, reader)), list(listed(gallery, reader))
-    comparer = Comparer.of(held[:: max(1, len(held) // 16)], model, support, cache, reader)
+    comparer = Comparer.of(held, model, support, cache, reader)
     (read, points), similarity = comparer.points(asked), comparer.similarity
-    paths, names = [name_of(asked[n], n) for n in read], USUAL if similarity.metric else [VECTOR]
-    best, places = np.empty((len(paths), 0), np.float32), np.empty((len(paths), 0), int)
+    names = USUAL if similarity.metric else [VECTOR]
+    best, places = np.empty((len(read), 0), np.float32), np.empty((len(read), 0), int)
     for positions, features in _shelves(comparer.embedder, held, names, progress):
         best = np.concatenate(
             [best, similarity.of_all(points, similarity.points(features))], axis=1
         )
-        places = np.concatenate([places, np.tile(positions, (len(paths), 1))], axis=1)
-        kept = np.argsort(-best, axis=1, kind="stable")[:, :top_k]
+        places = np.concatenate([places, np.tile(positions, (len(read), 1))], axis=1)
+        kept = np.argsort(-best, axis=1, kind="stable")[:, : top_k + 1]  # one may be the query
         best, places = (np.take_along_axis(each, kept, axis=1) for each in (best, places))
     if not places.size:
         raise InputError("the gallery has no image to read")
-    scores = similarity.scores(best).tolist()
-    return [
-        (path, [Match(name_of(held[n], n), score) for n, score in zip(*row, strict=True)])
-        for path, *row in zip(paths, places.tolist(), scores, strict=True)
-    ]
+    found = []
+    for number, row, scores in zip(read, places, similarity.scores(best).tolist(), strict=True):
+        query, ranked = _whereabouts(asked[number]), zip(row, scores, strict=True)
+        others = [
+            Match(name_of(held[n], n), s) for n, s in ranked if _whereabouts(held[n]) != query
+        ]
+        found.append((name_of(asked[number], number), others[:top_k]))
+    return found
+
+
+def _whereabouts(image: ImageSource) -> str:
+    """An image in memory has no path, so its content stands for one."""
+    name = name_of(image, 0)
+    return content_digest(image) if name.startswith("<") else os.path.realpath(name)
 
 
 def _shelves(

@@ -1,17 +1,25 @@
 """Which classes a model has seen. Names such as 0, 1 and 2 recur, so the images decide."""
 
+import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from fsl_jax.data.builtin.omniglot_names import character_at
 from fsl_jax.data.dataset import Dataset, canonical
 from fsl_jax.data.images.opening import ImageSource, UnreadableImageError, content_digest
 from fsl_jax.errors import FewShotWarning, some_of
+from fsl_jax.models.backbones import Backbone, record_of
 from fsl_jax.models.encoder import Encoder
 
 SEEN_IMAGES = "seen_images"  # in a model's origin: digests of some images of each class
 KEPT_A_CLASS, DIGITS = 16, 12
+
+
+def is_pretrained(model: Encoder) -> bool:
+    """Whether its weights come from a published backbone, which may have seen any class."""
+    return isinstance(model, Backbone) or bool(model.origin.get("init") and record_of(model))
 
 
 def seen_images(
@@ -29,6 +37,7 @@ def unseen_classes(model: Encoder, dataset: Dataset, names: Sequence[str]) -> li
     known_names = set(map(canonical, model.seen_classes))
     record = model.origin.get(SEEN_IMAGES, {})
     known_images = {digest for digests in record.values() for digest in digests}
+    unrecorded = known_names - record.keys()
     # Without digests, as in version 1, the data's own name is all there is to go by.
     same_data = Path(str(model.origin.get("data", dataset.name))).stem == Path(dataset.name).stem
 
@@ -36,6 +45,8 @@ def unseen_classes(model: Encoder, dataset: Dataset, names: Sequence[str]) -> li
         named = canonical(name) in known_names
         if not dataset.sources:  # a built-in set's names are its own
             return named
+        if unrecorded and any(_lies_in(source, unrecorded) for source in dataset.sources[name]):
+            return True
         shared = len(_digests(dataset, name) & known_images) if known_images else 0
         if canonical(name) in record:
             return shared > 0
@@ -54,6 +65,14 @@ def unseen_classes(model: Encoder, dataset: Dataset, names: Sequence[str]) -> li
     return fresh
 
 
+def _lies_in(source: ImageSource, classes: Collection[str]) -> bool:
+    """A built-in set leaves no digests, but its `alphabet/character` shows in a file's path."""
+    path = getattr(source, "name", "")
+    folders = Path(os.path.abspath(path)).parent  # noqa: PTH100
+    names = character_at(path), f"{folders.parent.name.removesuffix('.zip')}/{folders.name}"
+    return bool(path) and any(name in classes for name in names)
+
+
 def _digests(dataset: Dataset, name: str) -> set[str]:
     digests = set()
     for source in dataset.sources[name]:
@@ -68,7 +87,11 @@ def seen_among(
     """A model records only some images of a class, so one of them speaks for its class's folder."""
     record = model.origin.get(SEEN_IMAGES, {})
     known = {digest for each in record.values() for digest in each}
-    recorded = [digest[:DIGITS] in known for digest in digests]
+    unrecorded = set(map(canonical, model.seen_classes)) - record.keys()
+    recorded = [
+        digest[:DIGITS] in known or _lies_in(source, unrecorded)
+        for source, digest in zip(sources, digests, strict=True)
+    ]
     folders = [Path(getattr(source, "name", "")).parent for source in sources]
     classes = {Path(name).name for name in record}
     seen = {

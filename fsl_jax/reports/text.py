@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 WORST_CLASSES = 5
 NONE_OF_THESE = "(none of these)"
+PRETRAINED = "the encoder was pretrained on other data, which may hold these classes or images"
 NO_VERDICT = (
     'there is no verdict, since this model cannot know what "the same" means for these images; '
     "give --support with a few classes of such images"
@@ -80,6 +81,8 @@ def headline(result: Mapping[str, Any]) -> str:
         task = f"{result['queries']} queries of the support set's {result['way']} classes"
         return f"{subject(result)}: {accuracy} ({task}, {protocol})"
     classes = "unseen test classes"
+    if result["pretrained"]:
+        classes = "test classes, which the pretrained encoder may have seen"
     if result["split"] == "val":
         classes = "validation classes, which chose the checkpoint"
     return (
@@ -149,13 +152,18 @@ def default_head_line(figures: Mapping[str, Any]) -> str:
     return f"with the head {figures['head']}, which `predict` uses for this model: {accuracy}"
 
 
+def equal_error(figures: Mapping[str, Any], digits: int = 2) -> str:
+    rate, low, high = (f"{each:.{digits}%}" for each in (figures["eer"], *figures["eer_interval"]))
+    return f"{rate} ({low} to {high})"
+
+
 def verification_report(figures: Mapping[str, Any]) -> str:
     """A row for each kind of impostor, on pairs and then against several references."""
 
     def share(value: float | None) -> str:
         return "unknown" if value is None else f"{value:.2%}"
 
-    header = ["verification", "impostors", "equal error"]
+    header = ["verification", "impostors", "equal error (95% interval)"]
     header += [f"accepted at {100 * float(rate):g}% false" for rate in figures["tar_at_far"]]
     tasks, rows, lines = {"pairs": figures}, [header], []
     if several := figures.get("references"):
@@ -163,7 +171,7 @@ def verification_report(figures: Mapping[str, Any]) -> str:
     for task, found in tasks.items():
         kinds = found["impostors"]
         for kind, each in kinds.items():
-            rows.append([task, kind, *map(share, [each["eer"], *each["tar_at_far"].values()])])
+            rows.append([task, kind, equal_error(each), *map(share, each["tar_at_far"].values())])
         if found["threshold"] is not None:
             false = " and ".join(f"{share(v['false_accepts'])} of {k}" for k, v in kinds.items())
             lines.append(
@@ -176,12 +184,17 @@ def verification_report(figures: Mapping[str, Any]) -> str:
 def pairs_line(result: Mapping[str, Any]) -> str:
     line = f"{result['pairs']:,} pairs, {result['same']:,} of the same class: "
     line += f"ROC AUC {result['roc_auc']:.4f}"
+    notes = [PRETRAINED] if result["pretrained"] else []
+    if result["left_out"]:
+        notes.append(f"{result['left_out']:,} more are left out")
+    if len(result["models"]) > 1:
+        shares = " and ".join(f"{name} for {count:,}" for name, count in result["models"].items())
+        notes.append(f"each pair chose its model, as in `compare`: {shares} (--model names one)")
     if result["threshold"] is None:
-        return f"{line}\n{NO_VERDICT}"
-    return (
-        f"{line}, accuracy {result['accuracy']:.2%} ± {100 * result['ci95']:.2f} "
-        f"at the threshold {result['threshold']:.3f}, which was not chosen on them"
-    )
+        return "\n".join([line, *notes, NO_VERDICT])
+    line += f", accuracy {result['accuracy']:.2%} ± {100 * result['ci95']:.2f} "
+    line += f"at the threshold {result['threshold']:.3f}, which was not chosen on them"
+    return "\n".join([line, *notes])
 
 
 def breakdown(result: Mapping[str, Any]) -> str:

@@ -5,6 +5,7 @@ method, what suits the data and `init`, what the recipe fixes, and what the user
 """
 
 import dataclasses
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 
 from fsl_jax.data.dataset import Dataset, most_queries, split_classes
-from fsl_jax.data.images.preprocessing import Preprocessing
+from fsl_jax.data.images.preprocessing import Preprocessing, with_levels_of
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.errors import InputError
 from fsl_jax.methods import METHODS, Method
@@ -163,6 +164,11 @@ def resolve_plan(
         task = dataclasses.replace(task, query=most_queries(measured, task.shot))
     usual = _usual_preprocessing(dataset, init, begun, layers["on-drawings"].get("image_size"))
     prepared = dataclasses.replace(usual, **preprocessing)
+    if not (levels := preprocessing.get("levels")) and not begun.preprocessing:
+        taught = (dataset.sources.get(name, ()) for name in dataset.with_impostors(splits["train"]))
+        unscaled = dataclasses.replace(prepared, levels=None)
+        levels = with_levels_of(unscaled, itertools.chain(*taught)).levels
+    prepared = dataclasses.replace(prepared, levels=levels or usual.levels)
     method, sizes = with_network_of(method, init), dataset.sizes_of(splits["train"])
     recipe = suited_recipe(
         asked.filled(Recipe(**layers["fixed"])).filled(begun.recipe),

@@ -1,4 +1,4 @@
-"""The one reader of TIFF files. `tifffile` gives the stored numbers, and this gives them meaning."""
+"""The one reader of TIFF files. `tifffile` gives the numbers, and this gives them meaning."""
 
 from typing import IO, Any
 
@@ -69,7 +69,7 @@ def decode(stream: IO[bytes]) -> Image.Image | Deep:
     if mode in ("L", "RGB"):
         return image_of(255 - shades if kind == "MINISWHITE" else shades, alpha, info)
     if kind == "CIELAB":  # its a and b have a sign, where Pillow's count from 128
-        shades = shades ^ np.uint8([0, 128, 128])
+        shades = shades ^ np.array([0, 128, 128], np.uint8)
     image = Image.merge(mode, [Image.fromarray(shades[:, :, band]) for band in range(count)])
     image.info["icc_profile"] = info.pop("icc_profile") if mode == "CMYK" else None
     return image_of(np.asarray(decoding.in_srgb(image).convert("RGB")), alpha, info)
