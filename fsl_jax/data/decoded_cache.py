@@ -16,7 +16,7 @@ from fsl_jax.data.image_set import ImageSet
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.system.files import ORDINARY, digest_of, replacing_file, writing
 
-VERSION = 1  # raise it when preprocessing or drawing changes
+VERSION = 2  # raise it when preprocessing or drawing changes
 
 
 def tfds_folder() -> Path:

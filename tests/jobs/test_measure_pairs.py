@@ -1,12 +1,15 @@
 import itertools
 import json
 
+import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings, strategies as st
+from PIL import Image
 from sklearn.metrics import roc_auc_score
 
-from fsl_jax import FewShotWarning, compare, load_model
+from fsl_jax import Classifier, FewShotWarning, compare, compare_pairs, load_model
 from fsl_jax.labelling import verify
-from tests.helpers import SKETCHES, count_embedded, write_glyphs
+from tests.helpers import SKETCHES, count_embedded, texture, write_glyphs
 
 
 @pytest.fixture
@@ -90,3 +93,52 @@ def test_several_references_and_a_rate_that_nothing_supports(cli, refusal):
     verdicts = [cli("compare", query, examples / name)[1].split()[0] for name in ("moon", "fish")]
     assert verdicts == ["same", "different"]
     assert "no scores of impostors" in refusal("compare", query, query, "--false-accepts", 0.01)
+
+
+@pytest.fixture
+def mixed(backbone, monkeypatch):
+    """Drawings, photos and deep frames, with a stand-in for the photo backbone."""
+    monkeypatch.setattr("fsl_jax.jobs.model_choice.FOR_PHOTOS", str(backbone))
+    grey = np.asarray(texture(1, 0).convert("L"), np.uint16)
+    drawings = sorted((SKETCHES / "new").iterdir())[:3]
+    return [*drawings, texture(0, 0), texture(0, 1), 7000 + grey, 7300 + grey, 40_000 + grey]
+
+
+@pytest.mark.slow
+@settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.tuples(st.integers(0, 7), st.integers(0, 7)), max_size=3), st.randoms())
+def test_a_pairs_answer_ignores_the_other_rows_and_their_order(mixed, drawn, random):
+    rows = [(mixed[a], mixed[b]) for a, b in [(0, 1), (3, 4), (5, 6), *drawn]]
+    random.shuffle(rows)
+    for row, answer in zip(rows, compare_pairs(rows), strict=True):
+        alone = compare(*row)
+        assert answer == alone._replace(score=pytest.approx(alone.score, abs=1e-4))
+
+
+def test_a_mixed_list_is_scored_and_measured_pair_by_pair(mixed, cli, refusal, tmp_path):
+    files = [*mixed[:3], *(tmp_path / f"{n}.png" for n in range(5))]
+    for image, file in zip(mixed[3:], files[3:], strict=True):
+        Image.fromarray(np.asarray(image)).save(file)
+    rows = [(files[a], files[b], a % 2) for a, b in [(0, 1), (3, 4), (5, 6), (6, 7), (4, 5)]]
+    (table := tmp_path / "pairs.csv").write_text(
+        "a,b,same\n" + "".join(f"{a},{b},{s}\n" for a, b, s in rows)
+    )
+    scores = [compare(a, b).score for a, b, _ in rows]
+    found = json.loads(cli("compare", "--pairs", table, "--json")[1])
+    assert [row["score"] for row in found] == pytest.approx(scores, abs=1e-4)
+    result = json.loads(cli("evaluate", "--pairs", table, "--json")[1])
+    assert result["roc_auc"] == pytest.approx(roc_auc_score([row[2] for row in rows], scores))
+    assert (result["models"], result["threshold"]) == ({"conv7": 1, "resnet18": 4}, None)
+    told = cli("evaluate", "--pairs", table)[1]
+    assert "each pair chose its model" in told and "was pretrained" in told and "% to " in told
+    assert "need --model" in refusal("compare", "--pairs", table, "--framing", "pad")
+
+
+def test_pairs_with_an_image_of_the_support_set_are_left_out(photos, backbone, tmp_path):
+    Classifier.from_examples(photos / "examples", backbone).save(tmp_path / "saved.safetensors")
+    example, (a, also_a, b) = texture(0, 0), (texture(*each) for each in [(0, 8), (0, 9), (1, 8)])
+    (nearly := example.copy()).paste("white", (0, 0, 2, 2))
+    rows = [(a, also_a, True), (a, b, False), (nearly, a, True), (example, a, True)]
+    with pytest.warns(FewShotWarning, match=r"1 pair\(s\) .* in the support set"):
+        result = verify(rows, Classifier.load(tmp_path / "saved.safetensors"))
+    assert (result["pairs"], result["left_out"]) == (3, 1)

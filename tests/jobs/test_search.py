@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pytest
+from hypothesis import given, settings, strategies as st
 
 from fsl_jax import FewShotWarning, compare, load_model
 from fsl_jax.labelling import compare_pairs, search
@@ -53,3 +54,22 @@ def test_the_command_uses_a_learned_similarity_and_names_stay_text(cli, tmp_path
     page = (tmp_path / "found.html").read_text()
     assert page.count("<img") == 3 and "<b>gallery" not in page
     assert len(cli(*job)[1].splitlines()) == 3
+
+
+def test_a_query_is_not_its_own_match_but_a_copy_is(gallery, backbone):
+    model, query = load_model(backbone), gallery / "b" / ".." / "a" / "0.png"
+    copy = shutil.copy(query, gallery / "copy.png")
+    ((_, matches),) = search(query, gallery, model, top_k=3)
+    assert len(matches) == 3 and matches[0].path == str(copy) and matches[1].score < 0.99999
+    in_memory = [texture(0, number) for number in range(3)]
+    ((_, matches),) = search(in_memory[1], in_memory, model)
+    assert {match.path for match in matches} == {"<image 0>", "<image 2>"}
+
+
+@settings(max_examples=5)
+@given(st.lists(st.integers(0, 19), min_size=2, max_size=4, unique=True))
+def test_a_list_ignores_the_other_queries(photos, backbone, numbers):
+    model, files = load_model(backbone), sorted(photos.glob("examples/*/*"))
+    together = search([files[number] for number in numbers], files, model)
+    ((path, alone),) = search(files[numbers[-1]], files, model)
+    assert together[-1] == (path, [(m.path, pytest.approx(m.score, abs=1e-5)) for m in alone])

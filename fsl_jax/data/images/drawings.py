@@ -44,13 +44,9 @@ def is_on_plain_ground(image: Image.Image) -> bool:
     return bool(distinct and smooth_sheet and crisp and not _are_outlines(full, sheet))
 
 
-def are_photos(samples: Iterable[Image.Image]) -> bool:
-    verdicts = [looks_like_drawing(image) for image in samples]
-    return 2 * sum(verdicts) < len(verdicts)
-
-
 def warn_unless_drawings(samples: Iterable[Image.Image]) -> None:
-    if are_photos(samples):
+    verdicts = [looks_like_drawing(image) for image in samples]
+    if 2 * sum(verdicts) < len(verdicts):
         message = (
             "these look like photos, and the model was trained on line drawings; "
             f"use {argument('model', 'dinov2-small')}, or the faster resnet18"

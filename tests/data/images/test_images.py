@@ -9,7 +9,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from fsl_jax import FewShotWarning, InputError, Preprocessing, open_dataset
 from fsl_jax.data.builtin.glyphs import draw_character
-from fsl_jax.data.images.opening import open_image
+from fsl_jax.data.images.opening import content_digest, open_image
 from fsl_jax.data.sources.folders import find_images
 from tests.helpers import write_glyphs
 
@@ -118,3 +118,17 @@ def test_an_image_past_the_limit_is_refused_from_its_header(side, tmp_path):
 def test_a_200_megapixel_photo_is_read(tmp_path):
     file = saved(Image.new("L", (16_320, 12_240), 77), tmp_path / "a.jpg")
     assert (read(file) == 77).all()
+
+
+def test_the_same_numbers_with_another_meaning_have_another_digest():
+    red, blue, clear, turned = (Image.fromarray(RAMP % 2).convert("P") for _ in range(4))
+    for image in (red, clear, turned):
+        image.putpalette([0, 0, 0, 255, 0, 0])
+    blue.putpalette([0, 0, 0, 0, 0, 255])
+    clear.info["transparency"] = 1
+    turned.getexif()[ExifTags.Base.Orientation] = 6
+    four_bands = [Image.new(mode, (4, 4), (1, 2, 3, 4)) for mode in ("RGBA", "CMYK")]
+    images = [red, blue, clear, turned, Image.fromarray(RAMP % 2), *four_bands]
+    assert len(set(map(content_digest, images))) == len(images)
+    assert content_digest(red.copy()) == content_digest(red)
+    assert content_digest(Image.fromarray(RAMP)) == content_digest(RAMP)
