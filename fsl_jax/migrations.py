@@ -75,6 +75,8 @@ def model_file(
         if "pretrained" in description["origin"]:
             today["method"] = description["method"] | {"name": "pretrained", "settings": {}}
             today["default_head"] = "auto"
+    if version < 4:  # each deep image got a scale of its own
+        today["preprocessing"] = today["preprocessing"] | {"levels": "own"}
     if version < 4 and (thresholds := description.get("thresholds")):
         rules = thresholds["by_references"]
         today["thresholds"] = thresholds | {"calibrations": [r["calibration"] for r in rules]}

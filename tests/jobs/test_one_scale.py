@@ -14,6 +14,7 @@ from fsl_jax import (
     Classifier,
     Dataset,
     InputError,
+    Inspector,
     Preprocessing,
     compare,
     load_model,
@@ -21,6 +22,7 @@ from fsl_jax import (
 from fsl_jax.data.dataset import split_classes
 from fsl_jax.data.images import decoding, tiff
 from fsl_jax.data.images.preprocessing import open_for, with_levels_of
+from fsl_jax.jobs.onnx_classifier import OnnxClassifier
 from fsl_jax.labelling import embed_images, search
 from fsl_jax.training import plan
 from tests.helpers import texture
@@ -140,3 +142,21 @@ def test_episodes_are_measured_on_one_scale(frames, backbone, cli):
         json.loads(cli("evaluate", "--data", frames, "--model", backbone, *task)[1])["accuracy"]
         == 1
     )
+
+
+def test_a_model_of_an_earlier_release_keeps_a_scale_for_each_file(frames):
+    old = dataclasses.replace(load_model("omniglot").preprocessing, colour="grey")
+    kept = with_levels_of(old, sorted(frames.glob("*/*")))
+    np.testing.assert_array_equal(*(open_for(kept, frame(level)) for level in (7000, 7400)))
+
+
+@pytest.mark.slow
+def test_an_inspector_and_an_exported_file_keep_the_scale(frames, backbone, tmp_path):
+    pytest.importorskip("jax2onnx")
+    classifier = Classifier.from_examples(frames, backbone)
+    classifier.export(tmp_path / "frames.onnx")
+    answers = OnnxClassifier(tmp_path / "frames.onnx").predict([frame(7000, 9), frame(7400, 9)])
+    assert [answer.label for answer in answers] == ["cold", "warm"]
+    Inspector.from_examples(frames / "cold", classifier.model).save(tmp_path / "i.safetensors")
+    cold, warm = Inspector.load(tmp_path / "i.safetensors").inspect([frame(7000), frame(7400)])
+    assert warm.anomaly > cold.anomaly + 1e-3
