@@ -13,8 +13,7 @@ from fsl_jax.features import VECTOR, concatenated
 from fsl_jax.heads import Head
 from fsl_jax.jobs.classifier import Classifier, decisions, embed_queries
 from fsl_jax.jobs.decision import Decision
-from fsl_jax.jobs.embed_images import embed_images
-from fsl_jax.jobs.embedder import objects
+from fsl_jax.jobs.embedder import Embedder, objects
 from fsl_jax.jobs.model_choice import embedder_for
 from fsl_jax.models.encoder import Encoder, feature_shapes
 from fsl_jax.system.files import PathLike
@@ -107,7 +106,8 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> np.ndarray:
         """The features, in float32."""
         check_is_fitted(self)
-        return embed_images(_images(X), self.model_, cache=self.cache)[0]
+        vectors = Embedder(self.model_, self.cache).whole(_images(X)).features.vector
+        return vectors.reshape(len(vectors), -1)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """`feature0`, `feature1` and so on."""

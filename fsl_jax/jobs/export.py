@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import softmax
 
-from fsl_jax.data.images.opening import open_image
+from fsl_jax.data.images.preprocessing import open_for
 from fsl_jax.errors import FewShotWarning, InputError, require_extra
 from fsl_jax.evaluation.statistics import Z95
 from fsl_jax.features import Features, concatenated
@@ -79,7 +79,7 @@ def write_onnx(
         session = onnx_graphs.session_of(graph.SerializeToString())
 
         def features_of(source: Any) -> Features:
-            pixels = model.preprocessing.apply(open_image(source))[None]
+            pixels = model.preprocessing.apply(open_for(model.preprocessing, source))[None]
             found = jax.tree.unflatten(structure, session.run(inner, {onnx_graphs.INPUT: pixels}))
             return _with_border(found, pixels)
 

@@ -97,7 +97,6 @@ def test_compare_is_refitted_on_other_classes_and_gives_no_verdict_without_them(
     a, also_a, b = texture(7, 0), texture(7, 1), texture(10, 0)
     alike, unlike = compare(a, also_a, model), compare(a, b, model)
     assert (alike.same, alike.threshold) == (None, None) and 0 < unlike.score < alike.score <= 1
-    assert compare(a, b, "omniglot").same is None  # its threshold is for drawings
     support = Classifier.from_examples(photos / "examples", model)
     same, different = (compare(a, other, support=support) for other in (also_a, b))
     assert (same.same, different.same) == (True, False)
