@@ -19,7 +19,7 @@ from fsl_jax.evaluation.draws import draw_episodes, turned
 from fsl_jax.evaluation.scoring import episode_scores
 from fsl_jax.models.model import Model
 from fsl_jax.models.own_scoring import own_scoring
-from fsl_jax.reports.text import equal_error, printable
+from fsl_jax.reports.text import equal_error_text, printable
 from fsl_jax.system.files import write_atomically
 from fsl_jax.system.outputs import MARK
 
@@ -138,7 +138,7 @@ def roc_curves(figures: Mapping[str, Any]) -> Figure:
     figure = Figure((5.6, 4.6), layout="constrained")
     axes = figure.subplots()
     for kind, each in figures["impostors"].items():
-        label = f"{kind} impostors: equal error {equal_error(each, 1)}"
+        label = f"{kind} impostors: equal error {equal_error_text(each, 1)}"
         axes.plot(*100 * np.transpose(each["roc"]), label=label)
     axes.set(xscale="log", xlabel="false accepts, %", ylabel="true accepts, %", ylim=(0, 101))
     axes.xaxis.set_major_formatter("{x:g}")

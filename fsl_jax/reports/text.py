@@ -152,7 +152,7 @@ def default_head_line(figures: Mapping[str, Any]) -> str:
     return f"with the head {figures['head']}, which `predict` uses for this model: {accuracy}"
 
 
-def equal_error(figures: Mapping[str, Any], digits: int = 2) -> str:
+def equal_error_text(figures: Mapping[str, Any], digits: int = 2) -> str:
     rate, low, high = (f"{each:.{digits}%}" for each in (figures["eer"], *figures["eer_interval"]))
     return f"{rate} ({low} to {high})"
 
@@ -171,7 +171,9 @@ def verification_report(figures: Mapping[str, Any]) -> str:
     for task, found in tasks.items():
         kinds = found["impostors"]
         for kind, each in kinds.items():
-            rows.append([task, kind, equal_error(each), *map(share, each["tar_at_far"].values())])
+            rows.append(
+                [task, kind, equal_error_text(each), *map(share, each["tar_at_far"].values())]
+            )
         if found["threshold"] is not None:
             false = " and ".join(f"{share(v['false_accepts'])} of {k}" for k, v in kinds.items())
             lines.append(

@@ -98,12 +98,13 @@ def test_a_nearly_black_frame_is_no_mask_and_apply_takes_a_deep_image():
 
 def test_no_8_bit_file_is_decoded_to_find_the_scale(monkeypatch):
     decoded = []
-    for module in (decoding, tiff):
-        monkeypatch.setattr(module, "decode", decoded.append)
+    monkeypatch.setattr(decoding, "decode", decoded.append)
+    monkeypatch.setattr(tiff, "decode_tiff", decoded.append)
     files = [as_file(RAMP, kind) for kind in ("PNG", "JPEG", "TIFF", "BMP")]
     assert with_levels_of(GREY, [*files, b"broken"]).levels is None and not decoded
 
 
+@pytest.mark.slow
 def test_a_classifier_keeps_its_scale_and_a_query_ignores_the_others(frames, backbone, tmp_path):
     classifier, queries = (
         Classifier.from_examples(frames, backbone),

@@ -115,8 +115,8 @@ def extremes_of(source: ImageSource) -> Levels | None:
     with suppress(InputError):  # reading it in earnest will say why
         if isinstance(source, ImageFile):
             with opened(source) as stream:
-                if (tiff if decoding.is_tiff(stream) else decoding).is_deep(stream):
-                    found = _of_file(stream)
+                is_deep = tiff.is_deep_tiff if decoding.is_tiff(stream) else decoding.is_deep
+                found = _of_file(stream) if is_deep(stream) else None
         elif isinstance(source, Image.Image) or source.dtype.kind in "iu":
             found = _of_memory(source)
     return found.extremes() if isinstance(found, Deep) else None
@@ -183,7 +183,7 @@ def _open_regular(path: Path) -> IO[bytes]:
 
 
 def _of_file(stream: IO[bytes]) -> Image.Image | Deep:
-    decoded = (tiff if decoding.is_tiff(stream) else decoding).decode(stream)
+    decoded = tiff.decode_tiff(stream) if decoding.is_tiff(stream) else decoding.decode(stream)
     return decoded if isinstance(decoded, Deep) else _of_memory(decoded)
 
 

@@ -23,13 +23,13 @@ PREMULTIPLIED = 1  # of ExtraSamples
 JPEGS = (6, 7, 33007, 34892)  # compressions whose decoder turns YCbCr into RGB
 
 
-def is_deep(stream: IO[bytes]) -> bool:
+def is_deep_tiff(stream: IO[bytes]) -> bool:
     """By the header only."""
     with _opened(stream) as file:
         return bool(file.pages.first.dtype.itemsize > 1)
 
 
-def decode(stream: IO[bytes]) -> Image.Image | Deep:
+def decode_tiff(stream: IO[bytes]) -> Image.Image | Deep:
     with _opened(stream) as file:
         page, more_pages = file.pages.first, len(file.pages) > 1
         decoding.require_within_limit(page.imagewidth, page.imagelength * page.imagedepth)
