@@ -1,4 +1,4 @@
-"""The trials behind `experiments.photos`. Each gives figures in fractions of 1, for one draw."""
+"""Photo sets, and trials on them. Each gives figures in fractions of 1, for one draw."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from fsl_jax import Encoder
+from fsl_jax import Encoder, InputError
 from fsl_jax.calibration import roc_auc
 from fsl_jax.data.sources.support import find_support
 from fsl_jax.heads import Auto, Logistic
@@ -23,9 +23,9 @@ from fsl_jax.models.backbones import record_of
 from fsl_jax.models.class_names import embed_names
 from fsl_jax.models.head_choice import AUTO
 from fsl_jax.models.pair_metric import fit_pairs
+from fsl_jax.system.files import reading
 
 MEANS, LOGISTIC = "class means", "logistic regression"
-RATE = 0.1
 
 
 class Answers(NamedTuple):
@@ -50,6 +50,8 @@ class PhotoSet:
     def read(cls, path: Path, model: Encoder) -> "PhotoSet":
         classes = find_support(path)
         labels = np.arange(len(classes)).repeat([len(files) for files in classes.values()])
+        if len(classes) < 4 or np.bincount(labels).min() < 9:
+            raise InputError(f"{path.stem} needs 4 classes or more, of 9 images or more")
         images = Embedder(model).whole([f for files in classes.values() for f in files])
         names = (
             embed_names(model, list(classes))
@@ -71,12 +73,15 @@ class PhotoSet:
     def others(self, rows: np.ndarray) -> np.ndarray:
         return np.setdiff1d(np.arange(len(self.labels)), rows)
 
-    def classifier(self, rows: np.ndarray, settings: Auto, use_names: bool = False) -> Classifier:
-        """Its classes are the numbers of the set's, as text."""
+    def examples(self, rows: np.ndarray) -> Examples:
+        """Their classes are the numbers of the set's, as text."""
         present, labels = np.unique(self.labels[rows], return_inverse=True)
-        examples = Examples.of(list(map(str, present)), labels, self.images[rows])
+        return Examples.of(list(map(str, present)), labels, self.images[rows])
+
+    def classifier(self, rows: np.ndarray, settings: Auto, use_names: bool = False) -> Classifier:
+        present = np.unique(self.labels[rows])
         names = self.names[present] if use_names and self.names is not None else None
-        return classifier_from(Embedder(self.model), settings, examples, names)
+        return classifier_from(Embedder(self.model), settings, self.examples(rows), names)
 
     def ask(self, classifier: Classifier, rows: np.ndarray, **options: Any) -> Answers:
         """With no digests, a repeat of an example is answered by the head like any other image."""
@@ -84,7 +89,7 @@ class PhotoSet:
         ((_, decision),) = decisions(classifier, [queries], **options)
         found = predictions_of(decision, classifier.examples.outcomes)
         right = np.array([int(p.top[0][0]) for p in found]) == self.labels[rows]
-        confidence, score = np.array([(p.confidence, p.score) for p in found]).T
+        confidence, score = np.array([(p.confidence, p.score or 0) for p in found]).T
         return Answers(right, confidence, score, np.array([p.label is None for p in found]))
 
     def answers(self, head: str, examples: np.ndarray, settings: Auto, **options: Any) -> Answers:
@@ -104,6 +109,14 @@ class PhotoSet:
         return Answers(right, best, best, np.full(len(rows), np.nan))
 
 
+def sets_in(folder: Path) -> list[Path]:
+    with reading(folder):
+        paths = sorted(p for p in folder.iterdir() if p.is_dir() or p.suffix == ".zip")
+    if not paths:
+        raise InputError(f"{folder} holds no folder or zip of classes")
+    return paths
+
+
 def likelihood(photos: PhotoSet, rows: np.ndarray, settings: Auto, use_names: bool) -> float:
     """What settings are chosen by: it rewards being right and being honest together."""
     queries, fitted = photos.others(rows), photos.classifier(rows, settings, use_names).fitted
@@ -121,15 +134,12 @@ def uneven_pool(photos: PhotoSet, rng: np.random.Generator, examples: np.ndarray
     return np.concatenate(pool)
 
 
-def strangers(
-    photos: PhotoSet, rng: np.random.Generator, settings: Auto, head: str
-) -> tuple[float, float, float]:
-    """With half of the classes known: ROC AUC, and the known and strangers that are rejected."""
+def strangers(photos: PhotoSet, rng: np.random.Generator, settings: Auto, head: str) -> float:
+    """The ROC AUC for known images against strangers, with half of the classes known."""
     known_classes = rng.permutation(len(photos.classes))[: len(photos.classes) // 2]
     rows = photos.draw(rng, 5, known_classes.tolist())
-    answers = photos.answers(head, rows, settings, reject_unknown=RATE)
-    known, rejected = np.isin(photos.labels[photos.others(rows)], known_classes), answers.rejected
-    return roc_auc(answers.belonging, known), rejected[known].mean(), rejected[~known].mean()
+    known = np.isin(photos.labels[photos.others(rows)], known_classes)
+    return roc_auc(photos.answers(head, rows, settings).belonging, known)
 
 
 def pairs(photos: PhotoSet, rng: np.random.Generator, head: str) -> float:
@@ -138,7 +148,10 @@ def pairs(photos: PhotoSet, rng: np.random.Generator, head: str) -> float:
     rows, asked = photos.draw(rng, 5, taught.tolist()), ~np.isin(photos.labels, taught)
     model, features = photos.model, photos.images.features
     if head == AUTO:
-        metric, rule = fit_pairs(features[rows], photos.labels[rows])
+        try:
+            metric, rule = fit_pairs(*photos.examples(rows).for_pairs())
+        except InputError:  # no verdict counts as a guess
+            return 0.5
         calibration = rule.calibration
         directions = metric.directions(features[asked])
         scores = directions @ directions.T

@@ -16,7 +16,7 @@ import numpy as np
 
 from experiments import photo_trials as trials
 from experiments.photo_trials import LOGISTIC, MEANS, Answers, PhotoSet
-from fsl_jax import InputError, load_model
+from fsl_jax import load_model
 from fsl_jax.calibration import calibration_error, roc_auc
 from fsl_jax.cli import runtime
 from fsl_jax.cli.main import guarded
@@ -27,7 +27,6 @@ from fsl_jax.models.head_choice import AUTO
 from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown, printable
 from fsl_jax.settings import require_range
-from fsl_jax.system.files import reading
 from fsl_jax.system.outputs import PLOT, require_free
 
 HEADS, SHOTS = (AUTO, MEANS, LOGISTIC), (1, 2, 5)
@@ -111,9 +110,8 @@ def drawn_figures(photos: PhotoSet, settings: Auto, seed: int) -> Iterator[Figur
         named = photos.ask(photos.classifier(rows, settings, use_names=True), photos.others(rows))
         yield f"With names, {shot}-shot", AUTO, named.right.mean()
     for head in HEADS:
-        names = ("Strangers: AUROC", "At the rate 0.1: known rejected", "Strangers rejected")
-        figures = trials.strangers(photos, np.random.default_rng(seed), settings, head)
-        yield from ((name, head, value) for name, value in zip(names, figures, strict=True))
+        area = trials.strangers(photos, np.random.default_rng(seed), settings, head)
+        yield "Strangers: AUROC", head, area
     for head in (AUTO, MEANS):
         yield (
             "Pairs of other classes",
@@ -184,10 +182,7 @@ def run() -> None:
     options = parser.parse_args()
     require_free(options.plot, PLOT)
     require_range("draws", options.draws, 1)
-    with reading(options.folder):
-        paths = sorted(p for p in options.folder.iterdir() if p.is_dir() or p.suffix == ".zip")
-    if not paths:
-        raise InputError(f"{options.folder} holds no folder or zip of classes")
+    paths = trials.sets_in(options.folder)
     runtime.configure()
 
     everything = {}
@@ -195,9 +190,6 @@ def run() -> None:
         say(f"embedding with {name}")
         model = load_model(name, fast=options.fast)
         sets = [PhotoSet.read(path, model) for path in paths]
-        for photos in sets:
-            if len(photos.classes) < 4 or np.bincount(photos.labels).min() < 9:
-                raise InputError(f"{photos.name} needs 4 classes or more, of 9 images or more")
         chosen = [sets[0].shipped] * len(sets) if options.shipped else chosen_without_each(sets)
         results: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
         for photos, settings in zip(sets, chosen, strict=True):

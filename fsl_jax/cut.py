@@ -8,7 +8,7 @@ import numpy as np
 from fsl_jax.errors import InputError
 from fsl_jax.naming import argument
 
-USUAL_RATE = 0.05
+USUAL_RATE, LOWEST_RATE = 0.05, 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,15 @@ class Cut:
     """
 
     scores: np.ndarray
+
+    @classmethod
+    def of_related(cls, scores: np.ndarray, trials: int) -> "Cut":
+        """From many scores that are worth only so many independent `trials`.
+
+        >>> Cut.of_related(np.arange(1.0, 100), 4).scores.tolist()
+        [20.0, 40.0, 60.0, 80.0]
+        """
+        return cls(np.quantile(scores, np.linspace(0, 1, trials + 2)[1:-1], method="weibull"))
 
     def above(self, rate: float) -> float | None:
         """The threshold that `rate` of new scores lie above, or None with too few scores."""
@@ -43,7 +52,7 @@ class Cut:
 
     def too_few(self, name: str, rate: float, what: str) -> str:
         """Why `rate` has no threshold. `name` is its argument, and `what` the scores are of."""
-        needed = f"{math.ceil(1 / rate - 1e-9) - 1:,}" if rate > 1e-9 else "billions of"
+        needed = f"{trials_for(rate):,}" if rate > LOWEST_RATE else "billions of"
         advice = f", or use {argument(name, self.lowest_rate)}" if len(self.scores) else ""
         return (
             f"a rate of {100 * rate:.3g}% takes {needed} {what}, and there are "
@@ -52,6 +61,11 @@ class Cut:
 
     def _rank(self, rate: float) -> int:
         return min(math.floor(rate * (len(self.scores) + 1) + 1e-9), len(self.scores))
+
+
+def trials_for(rate: float) -> int:
+    """The fewest scores that give a threshold for `rate`."""
+    return math.ceil(1 / max(rate, LOWEST_RATE) - 1e-9) - 1
 
 
 def require_rate(name: str, rate: float) -> None:

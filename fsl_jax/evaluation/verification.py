@@ -82,9 +82,8 @@ def fit_thresholds(
             trials = _joined(by_class)
             calibration = fit_calibration(*balanced(trials.genuine, trials.hardest))
             # Each impostor met several draws of references, and counts as one trial.
-            places = np.linspace(0, 1, len(trials.hardest) // DRAWS_OF_REFERENCES + 2)[1:-1]
-            once = np.quantile(trials.hardest, places, method="weibull")
-            found.append(MatchRule(calibration, Cut(once)))
+            once = Cut.of_related(trials.hardest, len(trials.hardest) // DRAWS_OF_REFERENCES)
+            found.append(MatchRule(calibration, once))
     return Thresholds(tuple(found), usual)
 
 

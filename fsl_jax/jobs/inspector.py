@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from PIL import Image
 
-from fsl_jax.cut import USUAL_RATE, Cut, require_rate
+from fsl_jax.cut import USUAL_RATE, Cut, require_rate, trials_for
 from fsl_jax.data.images.opening import Images, ImageSource
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
@@ -122,7 +122,7 @@ class Inspector:
         sources = list(listed(good, reader))
         embedder = embedder_for(FOR_PHOTOS if model == AUTO else model, sources, cache)
         empty = cls(embedder, (), np.empty(0), false_alarms)
-        most_judged = max(MOST_HELD_OUT, math.ceil(1 / false_alarms))
+        most_judged = max(MOST_HELD_OUT, trials_for(false_alarms))
         examples = good_examples(empty._embedded(sources, reader), len(sources), most_judged)
         digests = np.array([each.digest for each in examples])
         pictures = copies.first_copies(np.array([each.sketch for each in examples]), digests)

@@ -13,7 +13,6 @@ from fsl_jax.data.images.opening import Images, ImageSource, readable
 from fsl_jax.data.images.reader import Reader
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.errors import FewShotWarning, InputError
-from fsl_jax.heads.fitted import fit
 from fsl_jax.jobs.embedder import USUAL, Embedder
 from fsl_jax.jobs.examples import Examples
 from fsl_jax.models.class_names import READS_NAMES
@@ -96,7 +95,7 @@ def _held_out_right(
     if len(np.unique(labels)) < way:
         return np.empty(0, bool)
     head = suited(choose_head(model, AUTO), model, features, None)
-    trials = fit(head, features, labels, way, examples.distinct).trials
+    trials = examples.fitted_by(head).trials
     return trials.predicted == labels[trials.rows]
 
 

@@ -1,16 +1,18 @@
 """A likeness of two images that discounts the ways in which one class's examples differ."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
 from fsl_jax.calibration import Calibration, balanced, fit_calibration, roc_auc
-from fsl_jax.cut import Cut
+from fsl_jax.errors import InputError
 from fsl_jax.features import Features
 from fsl_jax.heads.metric import Metric, gains_of, parts_of, unit, views_of
 from fsl_jax.models.thresholds import MatchRule
 
-FOLDS = 4
+FOLDS = 6  # of classes; every two folds are held out in turn
+FEWEST_TO_WHITEN = 4  # classes, so that two can be held out
 DAMPING = 1.0  # of the mean variance within classes, added to that of every direction
 HEAD_START = 0.01  # of the first view, in ROC AUC
 
@@ -37,42 +39,48 @@ def fit_pairs(features: Features, labels: np.ndarray) -> tuple[PairMetric, Match
     merits = np.array([roc_auc(*balanced(*trial)) for trial in trials])
     merits[0] += HEAD_START
     best = int(merits.argmax())
-    slope_and_offset = fit_calibration(*balanced(*trials[best]))
+    same, different = trials[best]
+    if same.mean() <= different.mean():
+        raise InputError(
+            "the support set's images are no closer to their own classes than to others, so they "
+            'cannot show what "the same" means; check their labels, or add more'
+        )
+    slope_and_offset = fit_calibration(*balanced(same, different))
     # Even odds are steadier than the best cut, which a few pairs decide.
     calibration = Calibration(slope_and_offset.slope, slope_and_offset.offset, 0.5)
     metric = _whitened(features, labels, options[best], np.ones(len(labels), bool))
-    return metric, MatchRule(calibration, Cut(trials[best][1]))
+    return metric, MatchRule.across_classes(calibration, different, labels)
 
 
 def _held_out_pairs(
     features: Features, labels: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    classes = np.unique(labels, return_inverse=True)[1]
-    folds = classes % max(1, min(FOLDS, (classes.max() + 1) // 2))
-    same, different = [], []
-    for fold in np.unique(folds):
-        held = folds == fold
+    """The likeness of every pair within a class, and of every pair across two."""
+    _, firsts, classes = np.unique(labels, return_index=True, return_inverse=True)
+    folds = firsts.argsort().argsort()[classes] % FOLDS  # not by label, which the listing decides
+    likeness = np.zeros((len(labels), len(labels)))
+    for two in itertools.combinations(np.unique(folds), 2):
+        held = np.isin(folds, two)
         directions = _whitened(features, labels, weights, ~held).directions(features[held])
-        likeness = directions @ directions.T
-        first, second = np.triu_indices(held.sum(), 1)
-        alike = labels[held][first] == labels[held][second]
-        same.append(likeness[first, second][alike])
-        different.append(likeness[first, second][~alike])
-    return np.concatenate(same), np.concatenate(different)
+        likeness[np.ix_(held, held)] = directions @ directions.T
+    first, second = np.triu_indices(len(labels), 1)
+    alike = labels[first] == labels[second]
+    return likeness[first, second][alike], likeness[first, second][~alike]
 
 
 def _whitened(
     features: Features, labels: np.ndarray, weights: np.ndarray, teaching: np.ndarray
 ) -> PairMetric:
-    """With under four classes none can be held out, so nothing is whitened."""
-    if len(np.unique(labels)) < 4:
+    if len(np.unique(labels)) < FEWEST_TO_WHITEN:
         return PairMetric(Metric.around(features, weights), np.empty(0), np.empty(0))
     features, labels = features[teaching], labels[teaching]
     metric = Metric.around(features, weights)
     residuals = metric.directions(features)
     for label in np.unique(labels):
         residuals[labels == label] -= residuals[labels == label].mean(axis=0)
-    _, strengths, axes = np.linalg.svd(residuals, full_matrices=False)
-    floor = DAMPING * np.mean(strengths**2) + 1e-12
-    shrinkage = 1 - np.sqrt(floor / (strengths**2 + floor))
-    return PairMetric(metric, axes, shrinkage)
+    # The axes of an SVD, found far faster from the products of the examples.
+    energies, mixtures = np.linalg.eigh((residuals @ residuals.T).astype(float))
+    energies, mixtures = energies[-residuals.shape[1] :], mixtures[:, -residuals.shape[1] :]
+    floor = DAMPING * np.mean(energies) + 1e-12
+    shrinkage = 1 - np.sqrt(floor / (np.maximum(energies, 0) + floor))
+    return PairMetric(metric, unit(mixtures.T.astype(residuals.dtype) @ residuals), shrinkage)

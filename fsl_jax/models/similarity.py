@@ -9,7 +9,6 @@ from jax import Array
 
 from fsl_jax.batches import compiled_exactly, in_batches
 from fsl_jax.calibration import Calibration, balanced, best_threshold
-from fsl_jax.cut import Cut
 from fsl_jax.errors import InputError
 from fsl_jax.features import Features
 from fsl_jax.heads.metric import parts_of, unit
@@ -60,8 +59,8 @@ class Similarity:
             return cls(None, Thresholds((rule,)), metric)
         raw, usual = cls(model).of_all(*[features.vector] * 2)[first, second], model.calibration
         best = best_threshold(*balanced(usual.chance(raw[same]), usual.chance(raw[~same])))
-        rule = MatchRule(Calibration(usual.slope, usual.offset, min(best, 1.0)), Cut(raw[~same]))
-        return cls(model, Thresholds((rule,)))
+        calibration = Calibration(usual.slope, usual.offset, min(best, 1.0))
+        return cls(model, Thresholds((MatchRule.across_classes(calibration, raw[~same], labels),)))
 
     def points(self, features: Features) -> np.ndarray:
         """A row for each image, with all that its scores depend on."""

@@ -1,0 +1,135 @@
+"""Whether a stated rate holds: of known images lost, of false alarms, and of false accepts.
+
+Each folder or zip in the given folders is a photo set. A set's head has the settings that did best
+on the other sets. A rate that the examples are too few for is refused, and has no figure.
+"""
+
+import dataclasses
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from experiments.photo_trials import PhotoSet, sets_in
+from experiments.photos import chosen_without_each
+from experiments.remembering import remembering
+from fsl_jax import InputError, Inspector, load_model
+from fsl_jax.cli import runtime
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
+from fsl_jax.heads import Auto
+from fsl_jax.models.backbones import PRETRAINED
+from fsl_jax.models.similarity import Similarity
+from fsl_jax.reports.progress import say
+from fsl_jax.reports.text import markdown, printable
+from fsl_jax.settings import require_range
+
+RATES, SHOTS = (0.05, 0.1, 0.2), (3, 5, 20)
+LARGEST_SHARE = 0.75  # of a class's images that are examples, so that some are left to ask
+PAIRED_CLASSES = 7  # the fewest that the lowest of the rates takes
+INSPECTED_SIDE = 56  # a quarter of the usual, so that thousands of inspectors can be made
+
+Outcome = tuple[float, float, float]  # the stated rate, the real one, and what it buys
+Trial = Callable[[np.random.Generator, int], Iterator[Outcome]]
+
+
+def rejection(photos: PhotoSet, settings: Auto) -> Trial:
+    """Half of the classes are known. It buys the strangers that are rejected."""
+
+    def trial(rng: np.random.Generator, shot: int) -> Iterator[Outcome]:
+        classes = rng.permutation(len(photos.classes))[: len(photos.classes) // 2]
+        rows = photos.draw(rng, shot, classes.tolist())
+        classifier, asked = photos.classifier(rows, settings), photos.others(rows)
+        known = np.isin(photos.labels[asked], classes)
+        for rate in RATES:
+            with suppress(InputError):
+                rejected = photos.ask(classifier, asked, reject_unknown=rate).rejected
+                yield rate, rejected[known].mean(), rejected[~known].mean()
+
+    return trial
+
+
+def false_accepts(photos: PhotoSet, settings: Auto) -> Trial:
+    """The pairs are of classes that the support set lacks. It buys the same pairs that pass."""
+    way, features = len(photos.classes), photos.images.features
+
+    def trial(rng: np.random.Generator, shot: int) -> Iterator[Outcome]:
+        taught = rng.permutation(way)[: min(way - 2, max(PAIRED_CLASSES, way // 2))]
+        examples = photos.examples(photos.draw(rng, shot, taught.tolist()))
+        asked = np.flatnonzero(~np.isin(photos.labels, taught))
+        first, second = np.triu_indices(len(asked), 1)
+        same = photos.labels[asked[first]] == photos.labels[asked[second]]
+        with suppress(InputError):
+            similarity = Similarity.fitted_to(photos.model, *examples.for_pairs())
+            points = similarity.points(features[asked])
+            scores = similarity.scores(similarity.of_all(points, points)[first, second])
+            for rate in reversed(RATES):  # a refusal holds for the lower rates too
+                passed = scores >= similarity.threshold(rate)
+                yield rate, passed[~same].mean(), passed[same].mean()
+
+    return trial
+
+
+def false_alarms(photos: PhotoSet, settings: Auto) -> Trial:
+    """One class is good. It buys the images of another that are flagged."""
+    small = dataclasses.replace(photos.model.preprocessing, size=INSPECTED_SIDE)
+    model = remembering(dataclasses.replace(photos.model, preprocessing=small))
+
+    def trial(rng: np.random.Generator, shot: int) -> Iterator[Outcome]:
+        good, other = rng.permutation(len(photos.classes))[:2]
+        files = photos.images.sources[photos.draw(rng, len(photos.labels), [good])].tolist()
+        odd = photos.images.sources[photos.draw(rng, 2, [other])].tolist()
+        inspector = Inspector.from_examples(files[:shot], model, cache=False)
+        limits = {rate: inspector.with_false_alarms(rate).threshold for rate in RATES}
+        if limits := {rate: limit for rate, limit in limits.items() if limit is not None}:
+            asked = inspector.inspect(files[shot : shot + 10] + odd)
+            goods, odds = np.split([each.anomaly for each in asked], [-len(odd)])
+            for rate, limit in limits.items():
+                yield rate, np.mean(goods > limit), np.mean(odds > limit)
+
+    return trial
+
+
+TRIALS = {"reject-unknown": rejection, "false-alarms": false_alarms, "false-accepts": false_accepts}
+
+
+def rows_of(flag: str, sets: list[PhotoSet], chosen: list[Auto], draws: int) -> Iterator[list[str]]:
+    found = defaultdict(lambda: defaultdict(list))
+    for photos, settings in zip(sets, chosen, strict=True):
+        say(printable(f"--{flag} on {photos.name}"))
+        trial = TRIALS[flag](photos, settings)
+        most = int(LARGEST_SHARE * np.bincount(photos.labels).min())
+        for shot, seed in itertools.product(SHOTS, range(draws)):
+            for rate, *shares in trial(np.random.default_rng(seed), min(shot, most)):
+                found[shot, rate][photos.name].append(shares)
+    yield [f"`--{flag}`, %", "Stated", "Mean", "It buys", *(printable(p.name) for p in sets)]
+    for (shot, rate), by_set in sorted(found.items()):
+        means = {name: 100 * np.mean(shares, axis=0) for name, shares in by_set.items()}
+        overall = [f"{each:.1f}" for each in np.mean(list(means.values()), axis=0)]
+        cells = [f"{means[p.name][0]:.1f}" if p.name in means else "" for p in sets]
+        yield [f"{shot} examples", f"{100 * rate:.0f}", *overall, *cells]
+
+
+def run() -> None:
+    parser = Parser("python -m experiments.rates", __doc__)
+    add = parser.add_argument
+    add("folders", nargs="+", type=Path, metavar="DIR")
+    add("--model", default="dinov2-small", choices=PRETRAINED)
+    add("--flags", nargs="+", default=list(TRIALS), choices=TRIALS, help="the rates to try (all)")
+    add("--draws", type=int, default=100, help="of examples, for each set (100)")
+    options = parser.parse_args()
+    require_range("draws", options.draws, 1)
+    runtime.configure()
+    model = load_model(options.model)
+    sets = [PhotoSet.read(path, model) for folder in options.folders for path in sets_in(folder)]
+    has_head = "reject-unknown" in options.flags
+    chosen = chosen_without_each(sets) if has_head else [photos.shipped for photos in sets]
+    for flag in options.flags:
+        print(markdown(list(rows_of(flag, sets, chosen, options.draws))), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    raise SystemExit(guarded(run))
