@@ -145,7 +145,7 @@ def test_scenes_answer_as_they_did_and_can_be_edited(composite, backbone, tmp_pa
     assert_answers(
         "scenes, transductive", classifier.predict(queries, transductive=True), composite
     )
-    assert classifier.with_rejection().rejection == pytest.approx(classifier.rejection)
+    assert classifier.with_rejection().rejection.likeness < classifier.rejection.likeness
     fewer = classifier.without_examples(on_white(painted(0)))
     assert fewer.rejection.rate == 0.334 and next(fewer.stream(scene, nearest=1))[1].region
 
@@ -154,7 +154,7 @@ def test_scenes_answer_as_they_did_and_can_be_edited(composite, backbone, tmp_pa
 def test_an_early_classifier_that_was_saved_again_answers_as_it_did(composite, name):
     classifier = Classifier.load(composite / f"{name}.safetensors")
     assert_answers(name, classifier.predict(SKETCHES / "new"), composite)
-    assert 0 <= classifier.with_rejection().rejection.strangers_admitted <= 1
+    assert 0 < classifier.with_rejection().rejection.score < 1
 
 
 def test_a_models_impostors_set_the_thresholds_that_they_set(composite):

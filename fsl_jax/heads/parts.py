@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from fsl_jax.batches import compiled_exactly
 from fsl_jax.calibration import Calibration
 from fsl_jax.distances import unit_length
 from fsl_jax.errors import InputError
@@ -134,7 +135,7 @@ def matched_places(
     return np.isin(np.arange(height * width), matched).reshape(height, width)
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled_exactly(0)
 def _scores(head: Parts, state: Patches, maps: tuple[Array, ...]) -> Array:
     def projected(layer: PatchLayer, of_layer: Array) -> Array:
         patches = of_layer.reshape(-1, of_layer.shape[-1]).astype(jnp.float32)

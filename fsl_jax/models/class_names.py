@@ -7,6 +7,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from fsl_jax.batches import compiled_exactly
 from fsl_jax.distances import unit_length
 from fsl_jax.errors import InputError, require_extra
 from fsl_jax.models.backbones import WEIGHTS, hub_file, read_weights
@@ -56,7 +57,7 @@ def tokenise(model: Encoder, texts: Sequence[str]) -> np.ndarray:
 def embed_texts(model: Encoder, texts: Sequence[str]) -> np.ndarray:
     numbers = np.pad(tokenise(model, texts), [(0, -len(texts) % TEXTS_A_BATCH), (0, 0)])
     weights = jax.device_put(siglip.from_torch(read_weights(_file(model, WEIGHTS), "text_model.")))
-    encode = jax.jit(siglip.SiglipText().apply)
+    encode = compiled_exactly()(siglip.SiglipText().apply)
     batches = np.split(numbers, len(numbers) // TEXTS_A_BATCH)
     return np.concatenate([encode(weights, batch) for batch in batches])[: len(texts)]
 

@@ -69,7 +69,7 @@ def _boxed(image: Image.Image, region: Sequence[float]) -> Image.Image:
 def _card(row: ReportRow, numbers: dict[str, int]) -> str:
     answer, path = row.prediction, row.query.name
     confidence = answer.confidence or 0
-    lines = [f"score {chance(answer.score, 2)}"]
+    lines = [] if answer.score is None else [f"score {chance(answer.score, 2)}"]
     others = answer.top[answer.label is not None :]
     lines += [
         f"{'nearest' if answer.label is None else 'runner-up'}: {name}" for name, _ in others[:1]

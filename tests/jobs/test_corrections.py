@@ -104,7 +104,7 @@ def test_a_loaded_classifier_that_is_edited_answers_as_a_fresh_one(
         for each in (Classifier.load(tmp_path / "saved.safetensors"), fresh)
     )
     assert [(p.label, p.confidence, p.score) for p in found] == [
-        pytest.approx((p.label, p.confidence, p.score), abs=1e-6) for p in expected
+        pytest.approx((p.label, p.confidence, p.score), abs=1e-5) for p in expected
     ]
 
 

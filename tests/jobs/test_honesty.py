@@ -11,7 +11,6 @@ from scipy.stats import binomtest
 from fsl_jax import Classifier, FewShotWarning, InputError, compare, load_model
 from fsl_jax.data.builtin.glyphs import draw_character
 from fsl_jax.jobs.copies import first_copies
-from fsl_jax.jobs.embedder import Embedder
 from fsl_jax.labelling import choose_model, embed_images, measure, suggest
 from tests.helpers import texture, write_glyphs, write_textures
 
@@ -34,7 +33,7 @@ def test_rejection_keeps_to_its_rate_and_turns_strangers_away(model):
 
 def test_too_few_examples_for_a_rate_say_how_many_would_do(cli, refusal, tmp_path):
     job = ["predict", "--support", write_glyphs(tmp_path / "s", "abc", 3), "--reject-unknown"]
-    assert "about 10% of known" in cli(*job, tmp_path / "s")[2]  # it does not swallow the query
+    assert "loses at most 10%" in cli(*job, tmp_path / "s")[2]  # it does not swallow the query
     assert "billions" in refusal(*job, "1e-320", tmp_path / "s")
     message = refusal(*job, 0.05, tmp_path / "s")
     assert "takes 19 examples" in message and "there are 9" in message
@@ -59,11 +58,11 @@ def test_check_names_the_mislabelled_and_the_duplicates(cli, backbone, tmp_path,
     result = json.loads(cli("check", *job, "--json")[1])
     assert [(s["path"], s["suggested"]) for s in result["suspects"]] == [(str(misfiled), "a")]
     assert [duplicate["path"] for duplicate in result["duplicates"]] == [str(resaved)]
-    assert (result["tested"], result["accuracy"]) == (28, pytest.approx(27 / 28))
-    assert result["interval"] == pytest.approx(binomtest(27, 28).proportion_ci())
+    assert (result["tested"], result["accuracy"]) == (29, pytest.approx(28 / 29))
+    assert result["interval"] == pytest.approx(binomtest(28, 29).proportion_ci())
     assert "misfiled.png is filed as b but looks like a" in cli("predict", *job, misfiled)[2]
     shutil.copy(tmp_path / "c" / "1.png", tmp_path / "d" / "stray.png")
-    assert "one picture in two classes" in cli("predict", *job, misfiled)[2]
+    assert "look the same, but are in two classes" in cli("predict", *job, misfiled)[2]
     assert "stray.png" in cli("check", *job)[1]
 
 
@@ -159,15 +158,12 @@ def test_a_correction_always_holds_and_none_of_these_counts(model, photos):
     assert [each.label for each in corrected.predict([stubborn, stranger[3]])] == ["b", None]
 
 
-def test_the_share_of_strangers_is_that_of_classifiers_that_lack_a_class(model):
-    support = {str(kind): [texture(kind, n) for n in range(4)] for kind in (0, 3, 6, 9)}
+def test_a_share_of_strangers_is_given_only_for_the_users_own(model):
+    support = {str(kind): [texture(kind, n) for n in range(4)] for kind in range(3)}
     classifier = Classifier.from_examples(support, model, head="mean").with_rejection(0.1)
-    passed = []
-    for name, images in support.items():
-        features = Embedder(model).whole(images).features
-        likeness = classifier.without_class(name).fitted.verdict(features).likeness
-        passed += list(likeness.max(axis=1) >= classifier.rejection.likeness)
-    assert 0 < classifier.rejection.strangers_admitted == pytest.approx(np.mean(passed))
+    assert classifier.rejection.strangers_admitted is None
+    strangers = [texture(7, 0), texture(7, 1), texture(7, 2), texture(0, 9)]  # the last passes
+    assert classifier.with_examples({"": strangers}).rejection.strangers_admitted == 1 / 4
 
 
 def test_the_examples_overrule_a_model_that_labels_them_badly(backbone, monkeypatch):

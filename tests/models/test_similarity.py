@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from fsl_jax import Classifier, InputError, compare, compare_pairs, load_model, search
+from fsl_jax import Classifier, Features, InputError, compare, compare_pairs, load_model, search
 from fsl_jax.calibration import Calibration
 from fsl_jax.cut import Cut
 from fsl_jax.models.similarity import Similarity, against_references
@@ -54,3 +54,18 @@ def test_references_that_vary_more_forgive_more():
     query = -np.array([[1.0, 3.0, 2.0, 9.0]])
     steady, loose = (against_references(query, d * (np.eye(4) - 1), 2.0) for d in (1, 4))
     assert (steady, loose) == pytest.approx((-1.5 / (5 / 4), -1.5 / (14 / 4)))
+
+
+def test_false_accepts_hold_on_new_classes_though_each_two_are_alike_in_all_their_pairs(backbone):
+    model, labels, passed = load_model(backbone), np.arange(12).repeat(5), []
+    taught, different = labels < 5, labels[25:, None] != labels[None, 25:]
+    for rng in map(np.random.default_rng, range(40)):
+        vectors = rng.normal(size=(12, 8))[labels] + rng.normal(0, 0.2, (60, 8))
+        features = Features(vectors.astype(np.float32))
+        similarity = Similarity.fitted_to(model, features[taught], labels[taught])
+        points = similarity.points(features[~taught])
+        scores = similarity.scores(similarity.of_all(points, points))
+        passed.append(np.mean(scores[different] >= similarity.threshold(0.1)))
+    assert 0.03 < np.mean(passed) <= 0.11
+    with pytest.raises(InputError, match="5% takes 7 classes in the support set, and there are 5"):
+        similarity.threshold(0.05)
