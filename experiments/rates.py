@@ -1,7 +1,7 @@
 """Whether a stated rate holds: of known images lost, of false alarms, and of false accepts.
 
-Each folder or zip in the given folders is a photo set. A set's head has the settings that did best
-on the other sets. A rate that the examples are too few for is refused, and has no figure.
+Each folder or zip in DIR is a photo set. A set's head has the settings that did best on the other
+sets. A rate that the examples are too few for is refused, and has no figure.
 """
 
 import dataclasses
@@ -76,7 +76,7 @@ def false_accepts(photos: PhotoSet, settings: Auto) -> Trial:
 def false_alarms(photos: PhotoSet, settings: Auto) -> Trial:
     """One class is good. It buys the images of another that are flagged."""
     small = dataclasses.replace(photos.model.preprocessing, size=INSPECTED_SIDE)
-    model = remembering(dataclasses.replace(photos.model, preprocessing=small))
+    model = dataclasses.replace(photos.model, preprocessing=small)
 
     def trial(rng: np.random.Generator, shot: int) -> Iterator[Outcome]:
         good, other = rng.permutation(len(photos.classes))[:2]
@@ -116,17 +116,21 @@ def rows_of(flag: str, sets: list[PhotoSet], chosen: list[Auto], draws: int) -> 
 def run() -> None:
     parser = Parser("python -m experiments.rates", __doc__)
     add = parser.add_argument
-    add("folders", nargs="+", type=Path, metavar="DIR")
+    add("folder", type=Path, metavar="DIR")
+    add("--unseen", type=Path, metavar="DIR", help="more sets, which get the shipped settings")
     add("--model", default="dinov2-small", choices=PRETRAINED)
     add("--flags", nargs="+", default=list(TRIALS), choices=TRIALS, help="the rates to try (all)")
     add("--draws", type=int, default=100, help="of examples, for each set (100)")
     options = parser.parse_args()
     require_range("draws", options.draws, 1)
     runtime.configure()
-    model = load_model(options.model)
-    sets = [PhotoSet.read(path, model) for folder in options.folders for path in sets_in(folder)]
-    has_head = "reject-unknown" in options.flags
-    chosen = chosen_without_each(sets) if has_head else [photos.shipped for photos in sets]
+    model = remembering(load_model(options.model))
+    sets = [PhotoSet.read(path, model) for path in sets_in(options.folder)]
+    chosen = chosen_without_each(sets) if "reject-unknown" in options.flags else []
+    sets += (
+        [PhotoSet.read(path, model) for path in sets_in(options.unseen)] if options.unseen else []
+    )
+    chosen += [photos.shipped for photos in sets[len(chosen) :]]
     for flag in options.flags:
         print(markdown(list(rows_of(flag, sets, chosen, options.draws))), end="\n\n", flush=True)
 
