@@ -52,7 +52,7 @@ class PhotoSet:
         labels = np.arange(len(classes)).repeat([len(files) for files in classes.values()])
         if len(classes) < 4 or np.bincount(labels).min() < 9:
             raise InputError(f"{path.stem} needs 4 classes or more, of 9 images or more")
-        images = Embedder(model, cache=True).whole([f for files in classes.values() for f in files])
+        images = Embedder(model).whole([f for files in classes.values() for f in files])
         names = (
             embed_names(model, list(classes))
             if (record := record_of(model)) and record.reads_names

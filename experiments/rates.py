@@ -76,7 +76,7 @@ def false_accepts(photos: PhotoSet, settings: Auto) -> Trial:
 def false_alarms(photos: PhotoSet, settings: Auto) -> Trial:
     """One class is good. It buys the images of another that are flagged."""
     small = dataclasses.replace(photos.model.preprocessing, size=INSPECTED_SIDE)
-    model = dataclasses.replace(photos.model, preprocessing=small)
+    model = dataclasses.replace(photos.model, preprocessing=small)  # type: ignore[type-var]
 
     def trial(rng: np.random.Generator, shot: int) -> Iterator[Outcome]:
         good, other = rng.permutation(len(photos.classes))[:2]
@@ -88,7 +88,7 @@ def false_alarms(photos: PhotoSet, settings: Auto) -> Trial:
             asked = inspector.inspect(files[shot : shot + 10] + odd)
             goods, odds = np.split([each.anomaly for each in asked], [-len(odd)])
             for rate, limit in limits.items():
-                yield rate, np.mean(goods > limit), np.mean(odds > limit)
+                yield rate, (goods > limit).mean(), (odds > limit).mean()
 
     return trial
 
@@ -97,7 +97,7 @@ TRIALS = {"reject-unknown": rejection, "false-alarms": false_alarms, "false-acce
 
 
 def rows_of(flag: str, sets: list[PhotoSet], chosen: list[Auto], draws: int) -> Iterator[list[str]]:
-    found = defaultdict(lambda: defaultdict(list))
+    found = defaultdict[tuple[int, float], dict[str, list[list[float]]]](lambda: defaultdict(list))
     for photos, settings in zip(sets, chosen, strict=True):
         say(printable(f"--{flag} on {photos.name}"))
         trial = TRIALS[flag](photos, settings)

@@ -29,10 +29,12 @@ class Cut:
     def of_related(cls, scores: np.ndarray, trials: int) -> "Cut":
         """From many scores that are worth only so many independent `trials`.
 
-        >>> Cut.of_related(np.arange(1.0, 100), 4).scores.tolist()
-        [20.0, 40.0, 60.0, 80.0]
+        The scores are cut into that many equal slices, and each trial is the middle of one.
+
+        >>> Cut.of_related(np.arange(81.0), 4).scores.tolist()
+        [10.0, 30.0, 50.0, 70.0]
         """
-        return cls(np.quantile(scores, np.linspace(0, 1, trials + 2)[1:-1], method="weibull"))
+        return cls(np.quantile(scores, (np.arange(trials) + 0.5) / trials))
 
     def above(self, rate: float) -> float | None:
         """The threshold that `rate` of new scores lie above, or None with too few scores."""

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fsl_jax.calibration import Calibration
+from fsl_jax.calibration import Calibration, fit_calibration
 from fsl_jax.features import LAYERS, PIXELS, Features
 from fsl_jax.heads import HEADS, Auto, Head, Verdict
 from fsl_jax.heads.base import input_of, ranks_in_class, state_of, verdict_of
@@ -79,7 +79,10 @@ def model_file(
         today["preprocessing"] = today["preprocessing"] | {"levels": "own"}
     if version < 4 and (thresholds := description.get("thresholds")):
         rules = thresholds["by_references"]
-        today["thresholds"] = thresholds | {"calibrations": [r["calibration"] for r in rules]}
+        today["thresholds"] = thresholds | {
+            "calibrations": [rule["calibration"] for rule in rules],
+            "trials": "impostors",
+        }
         tensors |= {f"impostors/{n}": _impostors_3(rule) for n, rule in enumerate(rules)}
     return today, tensors
 
@@ -95,7 +98,8 @@ def run_settings(run: Mapping[str, Any]) -> dict[str, Any]:
     settings = dict(run["settings"])
     implied_recipe = {"crop": 0.0, "jitter": 0.0, "adapter_rank": 0, "chosen_on": "episodes"}
     settings["recipe"] = implied_recipe | settings.get("recipe", {})
-    settings["preprocessing"] = {"framing": "crop"} | settings.get("preprocessing", {})
+    implied_preprocessing = {"framing": "crop", "levels": "own"}
+    settings["preprocessing"] = implied_preprocessing | settings.get("preprocessing", {})
     for name in ("split_seed", "evaluation_seed"):
         settings.setdefault(name, settings.get("seed"))
     if (method := settings.get("method", {})).get("name") == "maml":
@@ -215,6 +219,10 @@ def classifier_2(
     elif by_names:
         judging = by_names
     fitted = fit(judging, features, labels, way, rows, UNLIMITED)
+    if not fitted.scale.slope:  # it fitted a score to any examples, however mixed
+        likeness = np.concatenate([fitted.trials.own_likeness, fitted.trials.other_likeness])
+        scale = fit_calibration(likeness, np.repeat([True, False], len(likeness) // 2))
+        fitted = dataclasses.replace(fitted, scale=scale)
     head, state = judging, fitted.state
     if not isinstance(judging, Auto) and len(rows) < len(labels):  # there, copies counted
         state = state_of(judging, input_of(judging, features), labels, way)

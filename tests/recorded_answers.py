@@ -167,7 +167,7 @@ def pairs():
             yield f"{name}{kind} references", compare(queries[0], gallery[:5], model, **given)
             yield f"{name}{kind} search", search(queries, gallery, model, **given)
         yield f"{name} verify", verify(listed, model)
-        rated = {"false_accepts": 0.05} | ({} if name == "signatures" else {"support": support})
+        rated = {"false_accepts": 0.2} | ({} if name == "signatures" else {"support": support})
         yield f"{name} false accepts", compare(queries[0], gallery[0], model, **rated)
     forged = open_dataset(signatures, impostors="_forg")
     yield "signatures evaluate", evaluate_dataset(model, forged, episodes=20)

@@ -63,6 +63,7 @@ def test_an_interrupted_run_resumes_to_the_end_that_it_had(
     runs = folder, samples / "finished-run"
     assert_close(*([row["loss"] for row in metrics_of(run)] for run in runs), 1e-2)
     assert_close(*(load_model(run).variables for run in runs), 1e-2)
+    assert load_model(folder).preprocessing == load_model(runs[1]).preprocessing
     assert "jitter was 0.0, now 0.2" in refusal(*job, "--jitter", 0.2)
 
 

@@ -73,23 +73,19 @@ def _of_pairs(options: argparse.Namespace) -> list[Any]:
     return [found for _, _, found in rows]
 
 
-def for_pairs(options: argparse.Namespace) -> tuple[Any, Any]:
-    """The model and the support set. `auto` stays open, for each pair to choose."""
-    from fsl_jax import InputError
-    from fsl_jax.cli.model_flags import model_and_support
-
-    if options.support or options.model != "auto":
-        return model_and_support(options, [])
-    if options.framing or options.fast:
-        raise InputError("each pair chooses its own model, so --framing and --fast need --model")
-    return options.model, None
-
-
 def _call(job: Callable[..., Any], options: argparse.Namespace, images: list[Any]) -> Any:
-    from fsl_jax.cli.model_flags import model_and_support
+    from fsl_jax import choose_model
+    from fsl_jax.cli.model_flags import announce_download, model_and_support
     from fsl_jax.cli.reading_flags import watching
 
-    model, support = for_pairs(options) if options.pairs else model_and_support(options, images)
+    model: Any = options.model
+    if options.pairs and model == "auto" and not options.support:  # each pair chooses for itself
+        if options.framing or options.fast:
+            make_parser().error("with --pairs, --framing and --fast need --model")
+        announce_download(choose_model(images))
+        support = None
+    else:
+        model, support = model_and_support(options, images)
     given = {name: getattr(options, name) for name in ("threshold", "false_accepts", "cache")}
     with watching(options, len(images)) as reading:
         return job(model, support=support, **given, **reading)

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fsl_jax import InputError, measure, measure_inspector, open_dataset, verify
-from fsl_jax.cli.compare import for_pairs
-from fsl_jax.cli.model_flags import classifier_of, inspector_of, model_of
+from fsl_jax.cli.model_flags import classifier_of, inspector_of, model_and_support, model_of
 from fsl_jax.cli.options import settle_rate
 from fsl_jax.cli.reading_flags import reader_of, watching
 from fsl_jax.data.images.opening import ImageFile, is_image
@@ -53,7 +52,7 @@ def on_queries(options: argparse.Namespace) -> None:
 
 def on_pairs(options: argparse.Namespace) -> None:
     pairs: Any = read_pairs(options.pairs)
-    model, support = for_pairs(options)
+    model, support = model_and_support(options, [pair.a for pair in pairs])
     given = _given(options, "false_accepts", "impostors", "cache")
     with watching(options, len({file.name for pair in pairs for file in pair[:2]})) as reading:
         result = verify(pairs, support or model, **given, **reading)

@@ -15,7 +15,7 @@ HEADS = (
 )
 FRAMINGS = ("auto", "crop", "pad", "stretch")
 USUAL = "usual"  # a bare --reject-unknown
-FRAMING_HELP = "how a photo becomes square; auto crops any but a very long one (stretch)"
+FRAMING_HELP = "how a photo becomes square; auto crops it, unless it is very long (stretch)"
 LEAVES_HELP = "of nested folders, each innermost one is a class, and not each outermost"
 OWN_CLASS = "package.module:Class"
 

@@ -1,11 +1,10 @@
 """Classes that only imitate another, such as forgeries, as their names tell them."""
 
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from fsl_jax.errors import FewShotWarning, InputError, some_of
+from fsl_jax.errors import InputError, some_of
 from fsl_jax.naming import argument
 
 FALSE = r"forg[a-z]*|fakes?|spoof[a-z]*|impost[eo]rs?|counterfeits?"
@@ -31,7 +30,7 @@ def impostors_by_suffix(names: Collection[str], suffix: str) -> dict[str, str]:
 
 def require_unrelated(names: Collection[str]) -> None:
     """Impostors that passed for classes would spoil both training and its measures."""
-    if related := _related(names):
+    if len(related := _by_role(names)) > 1:  # one pair, such as plant and fake_plant, is ordinary
         first, second = related[0]
         raise InputError(f"{first} and {second} look related. {_advice(first, second)}")
 
@@ -39,15 +38,12 @@ def require_unrelated(names: Collection[str]) -> None:
 def require_together(splits: Mapping[str, Sequence[str]]) -> None:
     """A model that trains on one of two related classes has seen much of the other."""
     split_of = {name: split for split, names in splits.items() for name in names}
-    for first, second in (related := _related(split_of)):
+    for first, second in _by_role(split_of) or _by_common_suffix(split_of):
         if split_of[first] != split_of[second]:
             raise InputError(
                 f"{first} and {second} look related, and would be in different splits "
                 f"({split_of[first]} and {split_of[second]}). {_advice(first, second)}"
             )
-    for first, second in related[:1]:
-        message = f"{second} is taken as a class of its own. {_advice(first, second)}"
-        warnings.warn(message, FewShotWarning, 3)
 
 
 def _advice(first: str, second: str) -> str:
@@ -58,10 +54,6 @@ def _advice(first: str, second: str) -> str:
         f"If {second} holds impostors of {first}, {remedy}. "
         f"If they are unrelated, give an empty {argument('impostors')}"
     )
-
-
-def _related(names: Collection[str]) -> list[tuple[str, str]]:
-    return _by_role(names) or _by_common_suffix(names)
 
 
 def _by_role(names: Collection[str]) -> list[tuple[str, str]]:

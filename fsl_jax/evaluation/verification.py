@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fsl_jax.calibration import Calibration, balanced, fit_calibration
-from fsl_jax.cut import Cut
 from fsl_jax.data.image_set import ImageSet, in_parts, take
 from fsl_jax.evaluation.error_rates import Trials, figures_of
 from fsl_jax.features import Features
@@ -76,14 +75,18 @@ def fit_thresholds(
 ) -> Thresholds:
     pairs = pair_trials(claims)
     usual = float(np.concatenate([np.diag(c.own) for c in claims]).mean() - pairs.genuine.mean())
-    found = [MatchRule(calibrate(*balanced(pairs.genuine, pairs.hardest)), Cut(pairs.hardest))]
+
+    def rule(by_class: ByClass, fit: Callable[[np.ndarray, np.ndarray], Calibration]) -> MatchRule:
+        trials = _joined(by_class)
+        calibration = fit(*balanced(trials.genuine, trials.hardest))
+        if imitated := {number for number, (_, skilled, _) in by_class if skilled.size}:
+            return MatchRule.of_imitations(calibration, trials.skilled, len(imitated))
+        return MatchRule.across_classes(calibration, trials.random, len(claims))
+
+    found = [rule(_of_pairs(claims), calibrate)]
     for count in range(2, ENOUGH_REFERENCES + 1):
         if by_class := _of_references(claims, count, usual):
-            trials = _joined(by_class)
-            calibration = fit_calibration(*balanced(trials.genuine, trials.hardest))
-            # Each impostor met several draws of references, and counts as one trial.
-            once = Cut.of_related(trials.hardest, len(trials.hardest) // DRAWS_OF_REFERENCES)
-            found.append(MatchRule(calibration, once))
+            found.append(rule(by_class, fit_calibration))
     return Thresholds(tuple(found), usual)
 
 

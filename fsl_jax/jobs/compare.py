@@ -1,5 +1,6 @@
 """Whether two images show the same class."""
 
+import math
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -67,8 +68,9 @@ def compare(
             classifier, whose model is then used. They show what "the same" means, and need not
             hold the classes of `a` and `b`.
         threshold: The least score that counts as the same, in place of the fitted one.
-        false_accepts: Put the threshold where this share of impostors passed: those of the
-            validation classes, or of `support`. By default, it makes the fewest mistakes.
+        false_accepts: The share of impostors that may pass, on average. A low one takes many
+            validation classes, or classes in `support`. By default, the threshold makes the fewest
+            mistakes.
         skip_unreadable: Skip and count the references and examples that cannot be read.
         cache: Keep the features of files on disk, and use those that are there.
         progress: Called with the number of images that are embedded.
@@ -110,13 +112,15 @@ def compare_pairs(
     by_digest, places = without_repeats([settled(one) for row in rows for one in row[:2]], reader)
     if not (images := list(by_digest.values())):
         return []
-    answers: list[Comparison | None] = [None] * (len(places) // 2)
-    for found in Comparer.each_pair(images, places.reshape(-1, 2), model, support, cache, reader):
-        similarity = found.comparer.similarity
-        least = _threshold(similarity, threshold, false_accepts)
-        for row, score in zip(found.rows, similarity.scores(found.raw).tolist(), strict=True):
-            answers[row] = _comparison(score, least)
-    return answers
+    indices, answers = places.reshape(-1, 2), dict[int, Comparison]()
+    for comparer, some in Comparer.by_pair(images, indices, model, support, cache, reader):
+        least = _threshold(comparer.similarity, threshold, false_accepts)
+        scores = comparer.similarity.scores(comparer.of_pairs(images, indices[some])[0]).tolist()
+        found = zip(some.tolist(), scores, strict=True)
+        answers |= {row: _comparison(score, least) for row, score in found if not math.isnan(score)}
+    if not answers:
+        raise InputError("no pair has two images that can be read")
+    return [answers.get(row) for row in range(len(indices))]
 
 
 def _threshold(

@@ -23,6 +23,7 @@ from fsl_jax.data.sources.support import Support, find_support
 from fsl_jax.errors import InputError
 from fsl_jax.features import VECTOR, concatenated
 from fsl_jax.jobs.classifier import Classifier, caching_only_if
+from fsl_jax.jobs.copies import NO_DIGEST
 from fsl_jax.jobs.embedder import USUAL, Embedder
 from fsl_jax.jobs.examples import Examples
 from fsl_jax.jobs.model_choice import by_looks, embedder_for
@@ -32,21 +33,11 @@ from fsl_jax.models.similarity import Similarity
 from fsl_jax.system.files import PathLike
 
 
-class ScoredPairs(NamedTuple):
-    """The `rows` of a list that one comparer scored, and the digests of each one's two images."""
-
-    comparer: "Comparer"
-    rows: np.ndarray
-    raw: np.ndarray
-    digests: np.ndarray
-
-
 class Comparer(NamedTuple):
     """An embedder and a similarity, which `compare`, `search` and `verify` all score by."""
 
     embedder: Embedder
     similarity: Similarity
-    examples: Examples | None = None
 
     @classmethod
     def of(
@@ -70,10 +61,10 @@ class Comparer(NamedTuple):
             embedder = embedder_for(model, images, cache)
             return cls(embedder.through(reader), Similarity.of(embedder.model))
         fitted = Similarity.fitted_to(embedder.model, *examples.for_pairs())
-        return cls(embedder.through(reader), fitted, examples)
+        return cls(embedder.through(reader), fitted)
 
     @classmethod
-    def each_pair(
+    def by_pair(
         cls,
         images: Sequence[ImageSource],
         pairs: np.ndarray,
@@ -81,27 +72,16 @@ class Comparer(NamedTuple):
         support: Support | Classifier | None,
         cache: bool,
         reader: Reader,
-    ) -> Iterator[ScoredPairs]:
-        """Rows of two indices into `images`, each scored as if it were the only one.
-
-        Pairs that get the same model and scale are embedded together. One with a skipped image is
-        in no result.
-        """
-        done, scored = 0, 0
-        for name, rows in _by_model(images, pairs, model if support is None else None).items():
-            unscaled = cls.of([], model if name is None else name, support, cache, reader)
-            alike = [rows] if support is not None else _by_scale(images, pairs, rows, unscaled)
-            for some in alike:
+    ) -> Iterator[tuple["Comparer", np.ndarray]]:
+        """The comparer that each row of `pairs` would get alone, with all the rows that get it."""
+        if support is not None:
+            yield cls.of(images, model, support, cache, reader), np.arange(len(pairs))
+            return
+        for chosen, rows in _by_model(images, pairs, model).items():
+            unscaled = cls.of([], model if chosen is None else chosen, None, cache, reader)
+            for some in _by_scale(images, pairs, rows, unscaled):
                 first = [images[place] for place in pairs[some[0]]]
-                comparer = unscaled
-                if support is None:
-                    comparer = cls.of(first, unscaled.embedder.model, None, cache, reader)
-                found = comparer._scored(images, pairs, some, done)
-                done, scored = done + len(np.unique(pairs[some])), scored + len(found.rows)
-                if len(found.rows):
-                    yield found
-        if not scored:
-            raise InputError("no pair has two images that can be read")
+                yield cls.of(first, unscaled.embedder.model, None, cache, reader), some
 
     def points(self, images: Sequence[ImageSource]) -> tuple[np.ndarray, np.ndarray]:
         """The places of the images that could be read, and the similarity's points of them."""
@@ -111,25 +91,28 @@ class Comparer(NamedTuple):
             raise InputError("there is no image to read")
         return concatenated(parts)
 
-    def _scored(
-        self, images: Sequence[ImageSource], pairs: np.ndarray, rows: np.ndarray, done: int
-    ) -> ScoredPairs:
-        used, reader = np.unique(pairs[rows]), self.embedder.reader
+    def of_pairs(
+        self, images: Sequence[ImageSource], pairs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each row of two indices into `images`, its raw score and its two digests.
+
+        A pair with an image that is skipped gets NaN.
+        """
+        used, raw = np.unique(pairs), np.full(len(pairs), np.nan)
+        digests = np.full(len(images), NO_DIGEST)
         self.embedder.require_room(len(used), [VECTOR])
-        onward = Reader(
-            reader.skip_unreadable, lambda n: reader.progress(min(done + n, len(images)))
-        )
-        chunks = self.embedder.through(onward).chunks([images[place] for place in used])
+        chunks = self.embedder.chunks([images[place] for place in used])
         parts = [(used[c.positions], c.digests, self.similarity.points(c.features)) for c in chunks]
-        read, digests, points = concatenated(parts) if parts else [np.empty(0, int)] * 3
-        rows = rows[np.isin(pairs[rows], read).all(axis=1)]
-        places = np.searchsorted(read, pairs[rows])
-        raw = self.similarity.of_pairs(points, places) if len(rows) else np.empty(0)
-        return ScoredPairs(self, rows, raw, digests[places])
+        if parts:
+            read, found, points = concatenated(parts)
+            digests[read] = found
+            if (whole := np.isin(pairs, read).all(axis=1)).any():
+                raw[whole] = self.similarity.of_pairs(points, np.searchsorted(read, pairs[whole]))
+        return raw, digests[pairs]
 
 
 def _by_model(
-    images: Sequence[ImageSource], pairs: np.ndarray, model: Encoder | PathLike | None
+    images: Sequence[ImageSource], pairs: np.ndarray, model: Encoder | PathLike
 ) -> dict[str | None, np.ndarray]:
     """The rows for each model that `auto` chooses. If it is not asked, all are under None."""
     if model != AUTO:

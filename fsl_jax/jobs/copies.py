@@ -22,7 +22,7 @@ LARGEST_SHARE = 0.25
 # Saving again changes a picture all over. A difference in one spot, such as a scratch, is real.
 ROUNDING, SPOT_FACTOR = 1.5, 2.5
 CANDIDATES = 6  # for each sketch, so that the work is linear
-MOST_COPIES = 3  # more images of one look are shots of a fixed scene, as the queries will be
+MOST_COPIES = 2  # more images that look alike are shots of a fixed scene, as the queries will be
 ROWS_AT_ONCE = 512
 
 

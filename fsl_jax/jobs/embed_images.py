@@ -28,8 +28,8 @@ def embed_images(
 
     Args:
         images: Images, or folders or zips of them.
-        model: An encoder or its name. The images decide which `auto` is, and the scale of 16-bit
-            ones, so for a second batch, give the `model` of the first one's result.
+        model: An encoder or its name. `auto` and the scale of 16-bit images are chosen from the
+            images, so for a second batch, give the first result's `model`.
         skip_unreadable: Skip and count the files that cannot be read.
         cache: Keep the features of files on disk, and use those that are there.
         progress: Called with the number of images that are done.

@@ -18,7 +18,7 @@ from fsl_jax.jobs.inspector import Inspection, Inspector, inspections
 from fsl_jax.system.files import PathLike
 
 LEVELS, HIGHEST = 4096, 2.0  # pixels are counted by their oddness, so that memory stays small
-OWN_ANOMALY = 1e-5  # under this lies an example of an earlier release, which kept no digests
+OWN_ANOMALY = 1e-5  # older inspectors kept no digests; an anomaly this low shows an example
 
 
 def measure_inspector(

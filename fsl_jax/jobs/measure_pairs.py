@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -23,12 +22,6 @@ from fsl_jax.models.seen_classes import is_pretrained, seen_among
 from fsl_jax.naming import argument
 from fsl_jax.system.files import PathLike
 
-CAUSES = (
-    "being one image twice",
-    "since the model was trained or chosen on their classes",
-    "since one of their images is in the support set",
-)
-
 
 def verify(
     pairs: PathLike | Iterable[tuple[ImageSource, ImageSource, bool]],
@@ -46,7 +39,7 @@ def verify(
     figures of each kind. `ci95` counts no more trials than there are images to make separate pairs
     of. `eer_interval` is a 95% interval, with the identities resampled. `left_out` are pairs of one
     image with its own copy, of classes that the model has seen, or with one of a classifier's
-    examples. `models` counts the pairs by backbone, since `auto` chooses for each pair.
+    examples. One model, and one scale for 16-bit images, serve the whole list.
 
     Args:
         pairs: Two images and whether they show the same class, or a CSV of `a`, `b` and `same`.
@@ -64,33 +57,25 @@ def verify(
     images, digests, places = list(by_digest.values()), list(by_digest), places.reshape(-1, 2)
     support = model if isinstance(model, Classifier) else None
     encoder = model.model if isinstance(model, Classifier) else model
-    scores, causes = np.full(len(listed), np.nan), np.zeros((len(CAUSES), len(listed)), bool)
-    thresholds, models, pretrained = set(), Counter[str](), False
-    for comparer, rows, raw, pixels in Comparer.each_pair(
-        images, places, encoder, support, cache, reader
-    ):
-        scores[rows], used = comparer.similarity.scores(raw), comparer.embedder.model
-        thresholds.add(comparer.similarity.threshold(false_accepts))
-        models[used.description["encoder"]["name"]] += len(rows)
-        pretrained |= is_pretrained(used)
-        if used.seen_classes:
-            seen = np.array(seen_among(used, images, digests))
-            causes[1, rows] = seen[places[rows]].any(axis=1)
-        known = pixels != copies.NO_DIGEST
-        causes[0, rows] = np.equal(*places[rows].T) | (np.equal(*pixels.T) & known[:, 0])
-        if comparer.examples is not None:
-            causes[2, rows] = (np.isin(pixels, comparer.examples.images.digests) & known).any(
-                axis=1
-            )
-    counted = ~np.isnan(scores)
-    for left, cause in zip(causes, CAUSES, strict=True):
+    comparer = Comparer.of(images, encoder, support, cache, reader)
+    similarity, used = comparer.similarity, comparer.embedder.model
+    threshold = similarity.threshold(false_accepts)
+    raw, pixels = comparer.of_pairs(images, places)
+    is_known, counted = pixels != copies.NO_DIGEST, ~np.isnan(raw)
+    is_twice = np.equal(*places.T) | (np.equal(*pixels.T) & is_known[:, 0])
+    is_seen = np.array(seen_among(used, images, digests), bool)[places]
+    is_example = is_known & np.isin(pixels, support.examples.images.digests if support else [])
+    for left, cause in [
+        (is_twice, "being one image twice"),
+        (is_seen.any(axis=1), "since the model was trained or chosen on their classes"),
+        (is_example.any(axis=1), "since one of their images is in the support set"),
+    ]:
         if count := np.sum(left & counted):
             warnings.warn(f"{count} pair(s) are left out, {cause}", FewShotWarning, 2)
         counted &= ~left
     answers = np.array([answer for _, _, answer in listed], bool)
     identities = _identities(images, places, answers)[places[counted]]
-    scores, same = scores[counted], answers[counted]
-    threshold = thresholds.pop() if len(thresholds) == 1 else None
+    scores, same = similarity.scores(raw[counted]), answers[counted]
     if same.all() or not same.any():
         left_out = "" if counted.all() else f", and {np.sum(~counted)} of these were left out"
         raise InputError(
@@ -109,8 +94,7 @@ def verify(
         "pairs": len(same),
         "same": int(same.sum()),
         "left_out": int(np.sum(~counted)),
-        "models": dict(models),
-        "pretrained": pretrained,
+        "pretrained": is_pretrained(used),
         **result,
         **error_rates(
             scores[same], scores[~same], np.vstack([identities[same], identities[~same]])

@@ -107,7 +107,7 @@ def embedder_for(
 ) -> Embedder:
     """The embedder that a user's `model` and `cache` stand for.
 
-    The `images` settle what is open: which model `auto` is, and the scale of deep images.
+    The `images` settle what is open: which model `auto` is, and the scale of 16-bit images.
     """
     if model == AUTO:
         model = choose_model(images, use_names=use_names, cache=cache)

@@ -32,8 +32,8 @@ class Sorter:
         folder: It is made if need be. Of what it holds, only copies that an earlier sorting made
             are ever removed, when their image gets another label.
         classes: The labels. One that is no safe name for a folder gets a name that is.
-        link: Make symbolic links, not copies. An image in a zip is copied all the same, and
-            so is one whose earlier copy is to go.
+        link: Make symbolic links, not copies. An image is copied anyway if it is in a zip, or if
+            an earlier sorting copied it.
 
     Attributes:
         folders: Each label's folder, and under None that of the rejected images.

@@ -117,21 +117,26 @@ def write_model(
 ) -> None:
     arrays = {joined(keys): leaf for keys, leaf in flatten_dict(model.variables).items()}
     arrays |= {EXTRA + name: array for name, array in extra_arrays.items()}
+    origin = {key: value for key, value in model.origin.items() if key != SOURCE}
     description = {
         "method": model.description,
         "default_head": model.default_head,
         "preprocessing": dataclasses.asdict(model.preprocessing),
         "calibration": dataclasses.asdict(model.calibration),
         "seen_classes": model.seen_classes,
-        "origin": {key: value for key, value in model.origin.items() if key != SOURCE},
+        "origin": origin,
         "extra": extra,
     }
     if kind != outputs.MODEL:
-        description |= _without_paths(description["origin"], model.seen_classes)
+        description |= _without_paths(origin, model.seen_classes)
     if isinstance(model, Model) and model.thresholds:
         rules, usual_distance = model.thresholds
         calibrations = [dataclasses.asdict(rule.calibration) for rule in rules]
-        description["thresholds"] = {"calibrations": calibrations, "usual_distance": usual_distance}
+        description["thresholds"] = {
+            "calibrations": calibrations,
+            "usual_distance": usual_distance,
+            "trials": rules[0].trials,
+        }
         arrays |= {f"impostors/{n}": rule.impostors.scores for n, rule in enumerate(rules)}
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     text = json.dumps(description)
@@ -198,7 +203,7 @@ def _built(description: Mapping[str, Any], weights: Any, method: Own, path: Path
     impostors, thresholds = weights.pop("impostors", {}), None
     if found := description.get("thresholds"):
         rules = [
-            MatchRule(Calibration(**calibration), Cut(impostors[str(number)]))
+            MatchRule(Calibration(**calibration), Cut(impostors[str(number)]), found["trials"])
             for number, calibration in enumerate(found["calibrations"])
         ]
         thresholds = Thresholds(tuple(rules), found["usual_distance"])

@@ -49,7 +49,7 @@ def fit_pairs(features: Features, labels: np.ndarray) -> tuple[PairMetric, Match
     # Even odds are steadier than the best cut, which a few pairs decide.
     calibration = Calibration(slope_and_offset.slope, slope_and_offset.offset, 0.5)
     metric = _whitened(features, labels, options[best], np.ones(len(labels), bool))
-    return metric, MatchRule.across_classes(calibration, different, labels)
+    return metric, MatchRule.across_classes(calibration, different, len(np.unique(labels)))
 
 
 def _held_out_pairs(

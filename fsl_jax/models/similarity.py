@@ -60,7 +60,8 @@ class Similarity:
         raw, usual = cls(model).of_all(*[features.vector] * 2)[first, second], model.calibration
         best = best_threshold(*balanced(usual.chance(raw[same]), usual.chance(raw[~same])))
         calibration = Calibration(usual.slope, usual.offset, min(best, 1.0))
-        return cls(model, Thresholds((MatchRule.across_classes(calibration, raw[~same], labels),)))
+        rule = MatchRule.across_classes(calibration, raw[~same], len(np.unique(labels)))
+        return cls(model, Thresholds((rule,)))
 
     def points(self, features: Features) -> np.ndarray:
         """A row for each image, with all that its scores depend on."""

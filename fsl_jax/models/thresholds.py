@@ -1,7 +1,7 @@
 """The score from which two images count as the same class."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,25 +11,29 @@ from fsl_jax.errors import InputError
 from fsl_jax.naming import argument
 
 ENOUGH_REFERENCES = 5  # with more, the scores hardly change
+IMITATED_CLASSES, PAIRS_OF_CLASSES = "validation classes with impostors", "pairs of classes"
 
 
 class MatchRule(NamedTuple):
     """The calibration of a similarity, and the raw scores of held-out impostors.
 
-    `classes` is the number of classes in the support set that they come from, if they do.
+    `trials` says what each of those scores stands for. The impostors of one class tend to pass or
+    fail together, and so do the pairs from two classes, so they count as one trial.
     """
 
     calibration: Calibration
     impostors: Cut = Cut(np.empty(0))
-    classes: int | None = None
+    trials: str = "impostors"
 
     @classmethod
-    def across_classes(
-        cls, calibration: Calibration, different: np.ndarray, labels: np.ndarray
-    ) -> "MatchRule":
-        """Two classes are alike or not in all their pairs of images, so they make one trial."""
-        classes = len(np.unique(labels))
-        return cls(calibration, Cut.of_related(different, math.comb(classes, 2)), classes)
+    def of_imitations(cls, calibration: Calibration, scores: np.ndarray, classes: int) -> Self:
+        """From the scores of so many classes against their skilled impostors."""
+        return cls(calibration, Cut.of_related(scores, classes), IMITATED_CLASSES)
+
+    @classmethod
+    def across_classes(cls, calibration: Calibration, scores: np.ndarray, classes: int) -> Self:
+        """From the scores of so many classes against one another."""
+        return cls(calibration, Cut.of_related(scores, math.comb(classes, 2)), PAIRS_OF_CLASSES)
 
     def threshold(self, false_accepts: float | None) -> float:
         """The least chance that counts as the same. With no rate, it is the calibration's own."""
@@ -46,12 +50,12 @@ class MatchRule(NamedTuple):
         return float(self.calibration.chance(raw))
 
     def _too_few(self, rate: float) -> str:
-        if self.classes is None:
-            return self.impostors.too_few("false_accepts", rate, "impostors")
-        needed = math.ceil((1 + math.sqrt(1 + 8 * trials_for(rate))) / 2)
+        if self.trials != PAIRS_OF_CLASSES:
+            return self.impostors.too_few("false_accepts", rate, self.trials)
+        needed, present = map(_classes_for, (trials_for(rate), len(self.impostors.scores)))
         return (
-            f"a rate of {100 * rate:.3g}% takes {needed:,} classes in the support set, and there "
-            f"are {self.classes}; add more, or use "
+            f"a rate of {100 * rate:.3g}% takes {needed:,} classes to set the threshold on, and "
+            f"there are {present}; add more, or use "
             f"{argument('false_accepts', self.impostors.lowest_rate)}"
         )
 
@@ -68,3 +72,8 @@ class Thresholds(NamedTuple):
         if references <= known or known >= ENOUGH_REFERENCES:
             return self.by_references[min(references, known) - 1]
         return None
+
+
+def _classes_for(pairs: int) -> int:
+    """The fewest classes that make so many pairs."""
+    return math.ceil((1 + math.sqrt(1 + 8 * pairs)) / 2)

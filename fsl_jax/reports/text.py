@@ -190,9 +190,6 @@ def pairs_line(result: Mapping[str, Any]) -> str:
     notes = [PRETRAINED] if result["pretrained"] else []
     if result["left_out"]:
         notes.append(f"{result['left_out']:,} more are left out")
-    if len(result["models"]) > 1:
-        shares = " and ".join(f"{name} for {count:,}" for name, count in result["models"].items())
-        notes.append(f"each pair chose its model, as in `compare`: {shares} (--model names one)")
     if result["threshold"] is None:
         return "\n".join([line, *notes, NO_VERDICT])
     line += f", accuracy {result['accuracy']:.2%} ± {100 * result['ci95']:.2f} "

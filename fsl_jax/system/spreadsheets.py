@@ -17,7 +17,7 @@ VALUE = re.compile(
 
 
 def as_csv(rows: Iterable[Iterable[str]], names: Container[int] = ()) -> str:
-    """Each cell is kept `as_text`, apart from a figure such as 0.50 outside the columns `names`.
+    """Each cell is protected by `as_text`, except a number in a column that is not in `names`.
 
     >>> as_csv([["=1+1", "a, b"]])
     '\\'=1+1,"a, b"\\n'

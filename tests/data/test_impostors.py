@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from PIL import ImageOps
 
-from fsl_jax import Dataset, FewShotWarning, InputError, Preprocessing, open_dataset
+from fsl_jax import Dataset, InputError, Preprocessing, open_dataset
 from fsl_jax.data.dataset import split_classes
 from fsl_jax.episodes import EpisodeShape, ImageBank, sample_with_classes
 from fsl_jax.training import plan
-from tests.helpers import signature, write_signatures
+from tests.helpers import signature, write_glyphs, write_signatures
 
 
 @pytest.fixture(scope="module")
@@ -53,8 +53,12 @@ def test_related_classes_never_straddle_a_split(forms):
 
     with pytest.raises(InputError, match="look related, and would be in different splits"):
         split_classes(data(), 2, 0)
-    with pytest.warns(FewShotWarning, match="taken as a class of its own"):
-        split_classes(data({"val": slice(4), "test": slice(4, 8)}), 2, 0)
+    assert split_classes(data({"val": slice(4), "test": slice(4, 8)}), 2, 0)
+
+
+@pytest.mark.parametrize("names", ["cat cat_toy dog dog_toy", "plant fake_plant tree"])
+def test_ordinary_names_that_share_a_part_are_classes(tmp_path, names):
+    assert len(open_dataset(write_glyphs(tmp_path, names.split(), 2)).sizes) == len(names.split())
 
 
 def test_a_few_longer_names_are_no_relation():

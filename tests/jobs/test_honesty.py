@@ -58,8 +58,9 @@ def test_check_names_the_mislabelled_and_the_duplicates(cli, backbone, tmp_path,
     result = json.loads(cli("check", *job, "--json")[1])
     assert [(s["path"], s["suggested"]) for s in result["suspects"]] == [(str(misfiled), "a")]
     assert [duplicate["path"] for duplicate in result["duplicates"]] == [str(resaved)]
-    assert (result["tested"], result["accuracy"]) == (29, pytest.approx(28 / 29))
-    assert result["interval"] == pytest.approx(binomtest(28, 29).proportion_ci())
+    tested = 29 if write is write_textures else 28  # finding the ink gives equal pixels
+    assert (result["tested"], result["accuracy"]) == (tested, pytest.approx(1 - 1 / tested))
+    assert result["interval"] == pytest.approx(binomtest(tested - 1, tested).proportion_ci())
     assert "misfiled.png is filed as b but looks like a" in cli("predict", *job, misfiled)[2]
     shutil.copy(tmp_path / "c" / "1.png", tmp_path / "d" / "stray.png")
     assert "look the same, but are in two classes" in cli("predict", *job, misfiled)[2]

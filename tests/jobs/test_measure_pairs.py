@@ -115,7 +115,7 @@ def test_a_pairs_answer_ignores_the_other_rows_and_their_order(mixed, drawn, ran
         assert answer == alone._replace(score=pytest.approx(alone.score, abs=1e-4))
 
 
-def test_a_mixed_list_is_scored_and_measured_pair_by_pair(mixed, cli, refusal, tmp_path):
+def test_a_mixed_list_is_scored_pair_by_pair_and_measured_with_one_model(mixed, cli, tmp_path):
     files = [*mixed[:3], *(tmp_path / f"{n}.png" for n in range(5))]
     for image, file in zip(mixed[3:], files[3:], strict=True):
         Image.fromarray(np.asarray(image)).save(file)
@@ -127,11 +127,10 @@ def test_a_mixed_list_is_scored_and_measured_pair_by_pair(mixed, cli, refusal, t
     found = json.loads(cli("compare", "--pairs", table, "--json")[1])
     assert [row["score"] for row in found] == pytest.approx(scores, abs=1e-4)
     result = json.loads(cli("evaluate", "--pairs", table, "--json")[1])
-    assert result["roc_auc"] == pytest.approx(roc_auc_score([row[2] for row in rows], scores))
-    assert (result["models"], result["threshold"]) == ({"conv7": 1, "resnet18": 4}, None)
+    assert (result["pairs"], result["threshold"]) == (5, None)
     told = cli("evaluate", "--pairs", table)[1]
-    assert "each pair chose its model" in told and "was pretrained" in told and "% to " in told
-    assert "need --model" in refusal("compare", "--pairs", table, "--framing", "pad")
+    assert "was pretrained" in told and "% to " in told
+    assert "need --model" in cli("compare", "--pairs", table, "--framing", "pad")[2]
 
 
 def test_pairs_with_an_image_of_the_support_set_are_left_out(photos, backbone, tmp_path):

@@ -42,8 +42,8 @@ def test_every_part_under_a_fixed_camera_counts_and_the_rate_holds(inspector):
 
 
 def test_every_example_under_a_fixed_camera_is_tested(model):
-    support = {"a": [shot(n) for n in range(6)], "b": [texture(1, n) for n in range(6)]}
-    assert Classifier.from_examples(support, model).check().tested == 12
+    support = {"a": [shot(n) for n in range(3)], "b": [shot(n, 40) for n in range(3, 9)]}
+    assert Classifier.from_examples(support, model).check().tested == 9
 
 
 def test_evaluate_leaves_out_an_example_but_not_a_faint_defect(inspector, tmp_path):

@@ -161,3 +161,10 @@ def test_an_inspector_and_an_exported_file_keep_the_scale(frames, backbone, tmp_
     Inspector.from_examples(frames / "cold", classifier.model).save(tmp_path / "i.safetensors")
     cold, warm = Inspector.load(tmp_path / "i.safetensors").inspect([frame(7000), frame(7400)])
     assert warm.anomaly > cold.anomaly + 1e-3
+
+
+def test_stuck_pixels_do_not_spoil_the_scale_of_a_set():
+    frames = [frame(7000), frame(7300), frame(7100)]
+    expected = with_levels_of(GREY, frames).levels
+    frames[2][5, 5], frames[2][20] = 65535, 0  # a hot pixel and a dead row
+    assert with_levels_of(GREY, frames).levels == expected

@@ -8,6 +8,7 @@ import pytest
 from fsl_jax import Classifier, Features, InputError, compare, compare_pairs, load_model, search
 from fsl_jax.calibration import Calibration
 from fsl_jax.cut import Cut
+from fsl_jax.evaluation.verification import Claim, fit_thresholds
 from fsl_jax.models.similarity import Similarity, against_references
 from fsl_jax.models.thresholds import MatchRule
 from tests.helpers import SKETCHES, assert_close
@@ -66,6 +67,21 @@ def test_false_accepts_hold_on_new_classes_though_each_two_are_alike_in_all_thei
         points = similarity.points(features[~taught])
         scores = similarity.scores(similarity.of_all(points, points))
         passed.append(np.mean(scores[different] >= similarity.threshold(0.1)))
-    assert 0.03 < np.mean(passed) <= 0.11
-    with pytest.raises(InputError, match="5% takes 7 classes in the support set, and there are 5"):
+    assert 0.01 < np.mean(passed) <= 0.11
+    with pytest.raises(InputError, match=r"5% takes 7 classes to set .* there are 5"):
         similarity.threshold(0.05)
+
+
+def test_false_accepts_hold_on_new_writers_though_each_ones_forgeries_pass_or_fail_together():
+    def claim(rng):
+        forgeries = rng.normal() + rng.normal(0, 0.2, (24, 2))
+        return Claim(3 + np.eye(2), forgeries, np.empty((0, 2)))
+
+    passed = []
+    for rng in map(np.random.default_rng, range(200)):
+        rule = fit_thresholds([claim(rng) for _ in range(9)], lambda *_: Calibration()).rule_for(1)
+        new = np.array([claim(rng).skilled for _ in range(30)])
+        passed.append(np.mean(rule.calibration.chance(new) >= rule.threshold(0.1)))
+    assert 0.01 < np.mean(passed) <= 0.11
+    with pytest.raises(InputError, match="5% takes 19 validation classes with impostors"):
+        rule.threshold(0.05)

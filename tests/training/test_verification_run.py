@@ -61,13 +61,13 @@ def test_a_run_tells_forgeries_of_new_writers(cli, refusal, tmp_path, monkeypatc
     exec("\n".join(python_blocks("verification.md")), names)
     assert (names["genuine"].same, names["forged"].same) == (True, False)
     query, other = "new/017/0.png", "new/017_forg/0.png"
-    strict, loose = (compare(query, other, run, false_accepts=rate) for rate in (0.05, 0.5))
+    strict, loose = (compare(query, other, run, false_accepts=rate) for rate in (0.4, 0.7))
     assert strict.threshold > loose.threshold and strict.score == loose.score
     assert dict(search(query, "new", run, top_k=20)[0][1])[other] == pytest.approx(
         loose.score, 1e-3
     )
-    assert "takes 9,999 impostors" in refusal(
-        "compare", query, other, "--model", run, "--false-accepts", 1e-4
+    assert "takes 19 validation classes with impostors, and there are 2" in refusal(
+        "compare", query, other, "--model", run, "--false-accepts", 0.05
     )
 
 

@@ -96,7 +96,7 @@ def name_of(source: ImageSource, position: int) -> str:
 def open_image(source: ImageSource, levels: Levels | None = None) -> Image.Image:
     """An upright, opaque image in mode L or RGB. Arrays are uint8, uint16, or floats in [0, 1].
 
-    A deep image is black and white at `levels`. Without them, it gets a scale of its own.
+    One of more than 8 bits is black and white at `levels`, or else gets a scale of its own.
     """
     source = settled(source)
     if not isinstance(source, ImageFile):
@@ -110,7 +110,7 @@ def open_image(source: ImageSource, levels: Levels | None = None) -> Image.Image
 
 
 def extremes_of(source: ImageSource) -> Levels | None:
-    """The least and greatest value of a deep image. No other image is decoded."""
+    """The range of an image of more than 8 bits. No other image is decoded."""
     source, found = settled(source), None
     with suppress(InputError):  # reading it in earnest will say why
         if isinstance(source, ImageFile):

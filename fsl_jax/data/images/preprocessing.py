@@ -120,11 +120,6 @@ def with_levels_of(preprocessing: Preprocessing, images: Iterable[ImageSource]) 
     return dataclasses.replace(preprocessing, levels=levels_spanning(map(extremes_of, images)))
 
 
-def is_cropped_badly(image: Image.Image, preprocessing: Preprocessing) -> bool:
-    cropping = not preprocessing.finds_ink and preprocessing.framing == "crop"
-    return cropping and _is_long(image, preprocessing)
-
-
 def _is_long(image: Image.Image, preprocessing: Preprocessing) -> bool:
     """Beside the input's own shape."""
     height, width, _ = preprocessing.shape

@@ -15,7 +15,7 @@ from fsl_jax.data.images.opening import (
     name_of,
     settled,
 )
-from fsl_jax.data.images.preprocessing import Preprocessing, is_blank, is_cropped_badly, open_for
+from fsl_jax.data.images.preprocessing import Preprocessing, is_blank, open_for
 from fsl_jax.errors import FewShotWarning, InputError, some_of
 from fsl_jax.naming import argument, if_offered
 
@@ -23,7 +23,6 @@ DECODERS = 4  # threads, each of which may hold a whole photo
 MESSAGES = {
     "unreadable": "skipped {} unreadable file(s)",
     "blank": "{} image(s) are blank, so an answer for them means nothing",
-    "cropped": "this model crops {} long image(s) to their middle, and {framing} keeps all",
     "more_pages": "{} file(s) hold several pages or frames, of which only the first is read",
     "more_bands": "{} file(s) have extra bands; only the first three are read, or of two the first",
 }
@@ -39,7 +38,6 @@ class Faults(NamedTuple):
     """What the user is warned of in an image that could be read."""
 
     blank: bool
-    cropped: bool
     more_pages: bool
     more_bands: bool
 
@@ -127,8 +125,7 @@ class Complaints:
     def __exit__(self, *exception: object) -> None:
         for kind, message in MESSAGES.items():
             if names := self._names[kind]:
-                message = message.format(len(names), framing=argument("framing", "stretch"))
-                warnings.warn(f"{message}: {some_of(names)}", FewShotWarning, 3)
+                warnings.warn(f"{message.format(len(names))}: {some_of(names)}", FewShotWarning, 3)
 
 
 def _started(
@@ -164,5 +161,5 @@ def _started(
 def _decoded(position: int, source: ImageSource, preprocessing: Preprocessing) -> Picture:
     pixels = preprocessing.apply(image := open_for(preprocessing, source))
     unread = (bool(image.info.get(key)) for key in (MORE_PAGES, MORE_BANDS))
-    faults = Faults(is_blank(pixels), is_cropped_badly(image, preprocessing), *unread)
+    faults = Faults(is_blank(pixels), *unread)
     return Picture(position, source, faults, pixels)

@@ -1,6 +1,7 @@
-"""From deep pixels and transparency to the 8-bit, opaque picture that a person sees."""
+"""From transparency, and "deep" pixels of more than 8 bits, to the picture that a person sees."""
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,9 +45,11 @@ class Deep(NamedTuple):
         """What it adds to a set's range. An 8-bit picture in a wider type adds nothing."""
         if not (values := self.shades[self._counted()]).size:
             return None
-        low, high = float(values.min()), float(values.max())
         is_wide = values.dtype.kind in "iu" and values.itemsize > 2
-        return None if (is_wide and 0 <= low <= high <= 255) or _widened(values) else (low, high)
+        if (is_wide and 0 <= values.min() <= values.max() <= 255) or _widened(values):
+            return None
+        sound = values[self._are_plausible(values)]
+        return float(sound.min()), float(sound.max())
 
     def as_image(self, levels: Levels | None) -> Image.Image:
         """At a set's `levels`, or without them on a scale of its own."""
@@ -59,6 +62,16 @@ class Deep(NamedTuple):
         shades = np.where(counted, self.shades, least) - levels[0]
         shades = np.rint((shades * (255 / (levels[1] - levels[0]))).clip(0, 255)).astype(np.uint8)
         return image_of(255 - shades if self.inverted else shades, self.alpha, self.info)
+
+    def _are_plausible(self, values: np.ndarray) -> np.ndarray:
+        """A stuck pixel lies alone, and far outside the range that squares of four pixels span."""
+        shades = np.where(self._counted(), self.shades, np.float32("nan"))
+        squares = shades[1:, 1:], shades[1:, :-1], shades[:-1, 1:], shades[:-1, :-1]
+        least, greatest = (reduce(each, squares) for each in (np.minimum, np.maximum))
+        if np.isnan(least).all():
+            return np.ones(len(values), bool)
+        low, high = sorted([np.nanmin(greatest), np.nanmax(least)])
+        return (2 * low - high <= values) & (values <= 2 * high - low)
 
     def _counted(self) -> np.ndarray:
         return np.isfinite(self.shades) & self.alpha.all(axis=2, keepdims=True)

@@ -52,8 +52,8 @@ def _refuse_guesses(root: Folder) -> None:
     for _, folder in root.walk():
         if folder.holds_guesses:
             raise InputError(
-                f"a model sorted the images in {folder.name}, so their folders are guesses, and "
-                "no labels. Once you have checked them all, remove any folder _rejected and the "
+                f"a model sorted the images in {folder.name}, so their folders are guesses, not "
+                "labels. Once you have checked them all, remove any folder _rejected and the "
                 f"hidden file {SORTING_RECORD} there"
             )
 
@@ -116,14 +116,17 @@ def _of_tables(root: Folder, leaves: bool) -> list[Labelled]:
 
 
 def _require_one_reading(rows: list[Labelled], by_folder: list[Labelled], left: list[str]) -> None:
-    """A table of only some images, from several folders, may be about something else."""
+    """A table of only some images, from several folders, may be about something else.
+
+    The labelling page's is not, and its rows are known by their author.
+    """
     folders = {(r.split, r.label) for r in by_folder if r.label.lower() not in SPLIT_FOLDERS}
-    if len(folders) > len({split for split, _ in folders}):
-        row = next(filter(counts_as_example, rows))
+    row = next(filter(counts_as_example, rows))
+    if len(folders) > len({split for split, _ in folders}) and not row.author:
         raise InputError(
-            f"the classes could be the folders, such as {min(folders)[1]}, or the labels such as "
-            f"{row.label} {row.place}, which has no row for {some_of(left, 3)}. Name the table "
-            "itself to use it, or move it away to use the folders"
+            "a table labels only some images, and with other names than their folders: "
+            f"{row.label} {row.place}, beside the folder {min(folders)[1]}. It lacks "
+            f"{some_of(left, 3)}. Name the table to use it, or move it away to use the folders"
         )
 
 
@@ -138,8 +141,8 @@ def _of_table(
         rows = list(tables.rows_of(sheet))
     except tables.NoSuchColumnsError:
         return [] if is_text else _of_unnamed_column(table, at, index, places)
-    except InputError as error:
-        if is_text and not isinstance(error, tables.UnclosedQuoteError):  # notes, most likely
+    except InputError:
+        if is_text:  # notes, most likely
             return []
         raise
     labelled, found, find = [], False, index.rule_for(rows, table.name, at)

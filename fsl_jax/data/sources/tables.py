@@ -34,21 +34,10 @@ PATHS = (
 LABELS = ("label", "class", "classname", "category", "choice", "labels", "target", "species")
 LABELLED_BY, GUESS, FINGERPRINT = "labelledby", "guess", "fingerprint"
 ROWS_ABOVE_THE_HEADER = 30
-LINE_BREAK = re.compile(r"\r\n?|\n")
 
 
 class NoSuchColumnsError(InputError):
     """The table may be a sound one of something else."""
-
-
-class UnclosedQuoteError(InputError):
-    """The rows after it would pass for a part of one cell."""
-
-    def __init__(self, table: str, line: int) -> None:
-        super().__init__(
-            f"line {line} of {table} opens a double quote that does not close on that line, or "
-            "has a label with a line break"
-        )
 
 
 class Row(NamedTuple):
@@ -109,7 +98,7 @@ def parse_sheet(
     try:
         separator, first, headings = _layout(name, text, keys, values)
     except NoSuchColumnsError:
-        if not name.lower().endswith(".txt"):  # which may be prose
+        if any(map(has_image_suffix, re.findall(r"\w\.\w+", text[: 2**16]))):
             list(_records(name, text, ","))  # a quote may have swallowed the header
         raise
     return Sheet(name, separator, list(_records(name, text, separator)), first, headings)
@@ -155,8 +144,11 @@ def rows_of(
             )
         named = dict(zip(headings, map(unescaped, cells), strict=False))
         value = named.get(label, "") if label else _hot_column(sheet, path, line, cells)
-        if breaks := len(LINE_BREAK.findall(value)):  # two stray quotes have closed each other
-            raise UnclosedQuoteError(sheet.name, line - breaks)
+        if "\n" in value or "\r" in value:  # two stray quotes may have closed each other
+            raise InputError(
+                f"the label that ends on line {line} of {sheet.name} has a line break; look for a "
+                "double quote above it that is not closed"
+            )
         if named.get(path):
             yield Row(line, named[path], value, named)
         elif value:
@@ -245,7 +237,8 @@ def _records(table: str, text: str, separator: str) -> Iterator[tuple[int, list[
                 next(_reader(lines[done : reader.line_num], separator, strict=True))
             yield (done := reader.line_num), cells
     except csv.Error as error:
-        raise UnclosedQuoteError(table, done + 1) from error
+        message = f"line {done + 1} of {table} opens a double quote that is never closed"
+        raise InputError(message) from error
 
 
 def _objects(table: str, text: str) -> Iterator[Any]:

@@ -162,16 +162,9 @@ def test_a_blank_is_named(classifier, tmp_path):
 
 
 @pytest.mark.parametrize("framing", ["auto", "pad", "stretch"])
-@pytest.mark.slow
-def test_a_long_photo_is_seen_whole_unless_it_is_cropped_on_request(
-    cli, backbone, photos, tmp_path, framing
-):
+def test_a_long_photo_is_seen_whole_unless_it_is_cropped_on_request(framing):
     long = Image.new("RGB", (144, 48), "black")
     long.paste(texture(2, 0))
-    long.save(tmp_path / "long.png")
-    job = ["predict", "--support", photos / "examples", tmp_path / "long.png", "--model", backbone]
-    assert "crops 1 long" in cli(*job, "--framing", "crop")[2]
-    assert "crops" not in cli(*job, "--framing", framing)[2]
     assert Preprocessing(48, "rgb", framing).apply(long)[24, :15].min(axis=0).max() > 0
 
 

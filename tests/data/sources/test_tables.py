@@ -194,19 +194,28 @@ def test_an_unclosed_quote_is_named_in_every_table(tmp_path, header, reader, tex
 
 def test_a_note_may_have_several_lines_and_a_label_may_not(read, tmp_path):
     assert read('path,label,note\n"a/0.png" ,x\na/0.png,x,"one\ntwo"\n') == {"x": ["a/0.png"]}
-    with pytest.raises(InputError, match=r"line 2 .* double quote"):
+    with pytest.raises(InputError, match=r"line 3 .* double quote"):
         read('path,label\na/0.png,"5\na/1.png,7"\n')
-    (tmp_path / "labels.CSV").rename(tmp_path / "labels.txt")
-    with pytest.raises(InputError, match=r"line 2 .* double quote"):
-        find_support(tmp_path)
+
+
+def test_a_quote_in_notes_beside_the_classes_does_no_harm(tmp_path):
+    write_glyphs(tmp_path, ["cat", "dog"], 1)
+    (tmp_path / "README.txt").write_text('Each image has a label\n"A quote that\nruns on", he said')
+    (tmp_path / "notes.csv").write_text('date,remark\nMonday,"unfinished\n')
+    assert list(find_support(tmp_path)) == ["cat", "dog"]
 
 
 def test_a_table_of_some_images_with_other_labels_than_the_folders_is_refused(tmp_path):
     write_glyphs(tmp_path, ["cat", "dog"], 2)
     (tmp_path / "notes.csv").write_text("path,category\ncat/0.png,indoor\ndog/0.png,outdoor\n")
-    with pytest.raises(InputError, match=r"folders, such as cat, or the labels such as indoor"):
+    with pytest.raises(InputError, match=r"indoor on line 2 .*, beside the folder cat"):
         find_support(tmp_path)
     assert list(find_support(tmp_path / "notes.csv")) == ["indoor", "outdoor"]
+    (tmp_path / "notes.csv").write_text(
+        "path,label,labelled_by\ncat/0.png,x,user\ndog/0.png,y,user"
+    )
+    with pytest.warns(FewShotWarning, match="in no table"):
+        assert list(find_support(tmp_path)) == ["x", "y"]
 
 
 @pytest.mark.parametrize("whole", [False, True])
