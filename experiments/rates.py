@@ -6,6 +6,7 @@ sets. A rate that the examples are too few for is refused, and has no figure.
 
 import dataclasses
 import itertools
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,13 +17,15 @@ import numpy as np
 from experiments.photo_trials import PhotoSet, sets_in
 from experiments.photos import chosen_without_each
 from experiments.remembering import remembering
-from fsl_jax import InputError, Inspector, load_model
+from fsl_jax import InputError, Inspector, load_model, open_dataset
 from fsl_jax.cli import runtime
 from fsl_jax.cli.main import guarded
 from fsl_jax.cli.parser import Parser
+from fsl_jax.evaluation.verification import pair_trials, score_claims
 from fsl_jax.heads import Auto
 from fsl_jax.models.backbones import PRETRAINED
 from fsl_jax.models.similarity import Similarity
+from fsl_jax.models.thresholds import MatchRule
 from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown, printable
 from fsl_jax.settings import require_range
@@ -30,6 +33,7 @@ from fsl_jax.settings import require_range
 RATES, SHOTS = (0.05, 0.1, 0.2), (3, 5, 20)
 LARGEST_SHARE = 0.75  # of a class's images that are examples, so that some are left to ask
 PAIRED_CLASSES = 7  # the fewest that the lowest of the rates takes
+WRITERS = (6, 9, 19)  # the usual number for validation, and the fewest for the lower rates
 INSPECTED_SIDE = 56  # a quarter of the usual, so that thousands of inspectors can be made
 
 Outcome = tuple[float, float, float]  # the stated rate, the real one, and what it buys
@@ -113,6 +117,24 @@ def rows_of(flag: str, sets: list[PhotoSet], chosen: list[Auto], draws: int) -> 
         yield [f"{shot} examples", f"{100 * rate:.0f}", *overall, *cells]
 
 
+def verifier_rows(run_folder: Path, data: Path, draws: int) -> Iterator[list[str]]:
+    """Some test writers set the threshold, as validation classes do, and the others try it."""
+    model, dataset = load_model(run_folder), open_dataset(data, impostors="_forg")
+    names = dataset.with_impostors(json.loads((run_folder / "splits.json").read_text())["test"])
+    claims = score_claims(model, dataset.read(names, model.preprocessing), dataset.impostors or {})
+    yield ["Forged pairs that pass, %", *(f"Stated {100 * rate:.0f}" for rate in RATES)]
+    for count in (each for each in WRITERS if each < len(claims)):
+        found = defaultdict(list)
+        for seed in range(draws):
+            order = [claims[n] for n in np.random.default_rng(seed).permutation(len(claims))]
+            known, new = (pair_trials(each).skilled for each in (order[:count], order[count:]))
+            cut = MatchRule.of_imitations(model.calibration, known, count).impostors
+            for rate in RATES:
+                if (threshold := cut.above(rate)) is not None:
+                    found[rate].append(100 * np.mean(new >= threshold))
+        yield [f"{count} writers", *(f"{np.mean(found[r]):.1f}" if found[r] else "" for r in RATES)]
+
+
 def run() -> None:
     parser = Parser("python -m experiments.rates", __doc__)
     add = parser.add_argument
@@ -121,9 +143,13 @@ def run() -> None:
     add("--model", default="dinov2-small", choices=PRETRAINED)
     add("--flags", nargs="+", default=list(TRIALS), choices=TRIALS, help="the rates to try (all)")
     add("--draws", type=int, default=100, help="of examples, for each set (100)")
+    add("--verifier", nargs=2, type=Path, metavar=("RUN", "DATA"), help="a run on signatures too")
     options = parser.parse_args()
     require_range("draws", options.draws, 1)
     runtime.configure()
+    if options.verifier:
+        run_folder, data = options.verifier
+        print(markdown(list(verifier_rows(run_folder, data, options.draws))), end="\n\n")
     model = remembering(load_model(options.model))
     sets = [PhotoSet.read(path, model) for path in sets_in(options.folder)]
     chosen = chosen_without_each(sets) if "reject-unknown" in options.flags else []
