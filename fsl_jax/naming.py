@@ -9,6 +9,7 @@ from pathlib import PureWindowsPath
 FLAGS = {"criterion": "--loss"}
 
 _flags: ContextVar[Collection[str] | None] = ContextVar("flags", default=None)
+EMPTY = '""'  # as it is typed in a shell
 
 
 def flag(name: str) -> str:
@@ -39,7 +40,7 @@ def argument(name: str, value: object = None) -> str:
     """
     if value is None:
         return either(command=flag(name), python=name)
-    typed = flag(name) if value is True else f"{flag(name)} {value}"
+    typed = flag(name) if value is True else f"{flag(name)} {EMPTY if value == '' else value}"
     return either(command=typed, python=f"{name}={value!r}")
 
 

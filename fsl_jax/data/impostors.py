@@ -52,7 +52,7 @@ def _advice(first: str, second: str) -> str:
         remedy = f"give {argument('impostors', second.removeprefix(first))}"
     return (
         f"If {second} holds impostors of {first}, {remedy}. "
-        f"If they are unrelated, give an empty {argument('impostors')}"
+        f"If they are unrelated, give {argument('impostors', '')}"
     )
 
 

@@ -61,7 +61,7 @@ class Check:
         if self.tested < FEWEST_FOR_A_SCALE:
             return (
                 f"only {self.tested} examples can be checked against the others, so "
-                "confidence and score are a guess from other images; they are fitted to yours from "
+                "confidence and score are a guess from other images; fitting them to yours takes "
                 f"2 classes, 2 examples a class and {FEWEST_FOR_A_SCALE} in all"
             )
         if classes:

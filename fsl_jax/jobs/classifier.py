@@ -1,6 +1,7 @@
 """Labelling new images from a few examples."""
 
 import dataclasses
+import itertools
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ from fsl_jax.models.class_names import embed_names
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.file import Own
 from fsl_jax.models.head_choice import choose_head, is_transductive
+from fsl_jax.models.levels import scaled_for_more
 from fsl_jax.settings import require_range
 from fsl_jax.system.files import PathLike
 
@@ -149,7 +151,10 @@ class Classifier:
         """
         reader = Reader(skip_unreadable, progress)
         images = find_support(support, reader, self.name_features is not None)
-        return extended(self, Examples.read(self.embedder.through(reader), images, self.reads))
+        model = scaled_for_more(self.model, list(itertools.chain(*images.values())))
+        embedder = dataclasses.replace(self.embedder, model=model)
+        new = Examples.read(embedder.through(reader), images, self.reads)
+        return extended(dataclasses.replace(self, embedder=embedder), new)
 
     def without_class(self, name: str) -> "Classifier":
         """A classifier with one class less."""

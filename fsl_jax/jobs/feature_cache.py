@@ -20,7 +20,7 @@ from fsl_jax.methods.description import OWN
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.system.files import cache_home, cache_limit, digest_of
 
-VERSION = 4  # raise it when reading, preprocessing, a network's features or their record change
+VERSION = 5  # raise it when reading, preprocessing, a network's features or their record change
 ENTRY_OVERHEAD = 4096  # bytes: its key, and the rest of its last page
 EMPTY_BYTES = 2**15  # of the database
 USABLE = 0.9  # of the limit. The rest is for the database's journal and the folders.

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fsl_jax.data.images.preprocessing import is_blank
 from fsl_jax.errors import InputError, some_of
 from fsl_jax.jobs import copies
 from fsl_jax.jobs.embedder import Embedded
 
 MOST_PATCHES = 32_768  # in each layer's bank; of more, an even sample is kept
+LEAST_CONTRAST = 0.1  # of the other examples'; a plain surface may look blank in all of them
 
 
 class GoodExample(NamedTuple):
@@ -24,22 +26,25 @@ class GoodExample(NamedTuple):
 def good_examples(images: Iterable[Embedded], count: int, most_judged: int) -> list[GoodExample]:
     """Each of `count` images once. Digests order and sample them, so the listing does not."""
     examples, judged = dict[int, GoodExample](), dict[int, tuple[np.ndarray, ...]]()
-    blanks, others = list[str](), list[str]()
+    contrasts, blanks = list[float](), dict[str, float]()
     for image in images:
-        maps, is_blank = image.features.maps, image.digests == copies.NO_DIGEST
-        (blanks if is_blank else others).append(str(image.paths))
-        digest = copies.digest(maps[0]) if is_blank else int(image.digests)
+        maps = image.features.maps
+        contrasts.append(float(image.sketches.std(axis=(0, 1)).max()))
+        if is_blank(image.sketches):  # in which a camera's noise is averaged away
+            blanks[str(image.paths)] = contrasts[-1]
+        digest = int(image.digests) or copies.digest(maps[0])  # a blank has none
         rng, share = np.random.default_rng(digest), MOST_PATCHES // count + 1
         layers = (each.reshape(-1, each.shape[-1]) for each in maps)
         patches = [layer[rng.permutation(len(layer))[:share]] for layer in layers]
         examples[digest], judged[digest] = GoodExample(digest, image.sketches, patches), maps
         if len(judged) > most_judged:
             del judged[max(judged)]
-    if blanks and others:
-        raise InputError(
-            f"{len(blanks)} good example(s) are blank, unlike the others, and would let defects "
-            f"pass; remove {some_of(blanks)}"
-        )
     if not examples:
         raise InputError("there is no good example to read")
+    least = LEAST_CONTRAST * np.quantile(contrasts, 0.75)
+    if odd := [path for path, contrast in blanks.items() if contrast < least]:
+        raise InputError(
+            f"{len(odd)} good example(s) are blank, unlike the others, and would let defects "
+            f"pass; remove {some_of(odd)}"
+        )
     return [examples[d]._replace(maps=judged.get(d, ())) for d in sorted(examples)]

@@ -74,6 +74,10 @@ class Sorter:
             self._read_record()
             source = file.path and file.path.resolve()  # before any link to it is removed
             earlier = sorted(self._made[digest] - self._placed)
+            for dead in [place for place in earlier if place.is_symlink() and not place.exists()]:
+                dead.unlink()  # its original has moved
+                self._note(digest, dead, made=False)
+                earlier.remove(dead)
             held = [place for place in earlier if _holds(place, digest)]
             # A link must not take the place of a copy, which may be the only one.
             link = self._link and all(place.is_symlink() for place in held)

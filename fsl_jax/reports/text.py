@@ -118,8 +118,8 @@ def caveats(result: Mapping[str, Any]) -> str:
 def rejection_line(rejection: Mapping[str, Any]) -> str:
     cut = "" if rejection["score"] is None else f" under a score of {chance(rejection['score'])}"
     line = (
-        f"rejecting{cut}, which on average loses at most {100 * rejection['rate']:.3g}% of images "
-        "like the examples"
+        f"rejecting strangers{cut}, which on average loses at most "
+        f"{100 * rejection['rate']:.3g}% of images like the examples"
     )
     if (admitted := rejection["strangers_admitted"]) is None:
         return line
@@ -132,7 +132,8 @@ def threshold_line(cut: "Cut", rate: float) -> str:
         what = "good examples that the others can judge"
         return f"note: there is no verdict, since {cut.too_few('false_alarms', rate, what)}"
     return (
-        f"flagging an anomaly over {threshold:.4f}, for at most {100 * rate:.3g}% of false alarms"
+        f"flagging an anomaly over {threshold:.4f}, which on average flags at most "
+        f"{100 * rate:.3g}% of good images"
     )
 
 

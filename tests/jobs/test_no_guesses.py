@@ -80,9 +80,11 @@ def test_a_picture_that_was_saved_twice_does_not_vouch_for_itself(model):
 
 
 def test_a_blank_among_the_good_examples_is_refused(model, tmp_path):
-    write(tmp_path / "good", [shot(0), Image.new("RGB", (96, 96), "white"), shot(1)])
-    with pytest.raises(InputError, match=r"blank.*1\.png"), pytest.warns(FewShotWarning):
+    capped = np.random.default_rng(0).normal(4, 1.5, (3, 96, 96, 3)).clip(0).astype(np.uint8)
+    write(tmp_path / "good", [shot(0), Image.fromarray(capped[0]), shot(1)])
+    with pytest.raises(InputError, match=r"blank.*1\.png"):
         Inspector.from_examples(tmp_path / "good", model)
+    assert len(Inspector.from_examples(capped, model).held_out) == 3  # a plain surface
 
 
 @pytest.mark.parametrize("size", [(160, 90), (90, 160), (120, 90)])

@@ -13,9 +13,11 @@ from PIL import Image
 from fsl_jax import (
     Classifier,
     Dataset,
+    FewShotWarning,
     InputError,
     Inspector,
     Preprocessing,
+    choose_model,
     compare,
     load_model,
 )
@@ -168,3 +170,26 @@ def test_stuck_pixels_do_not_spoil_the_scale_of_a_set():
     expected = with_levels_of(GREY, frames).levels
     frames[2][5, 5], frames[2][20] = 65535, 0  # a hot pixel and a dead row
     assert with_levels_of(GREY, frames).levels == expected
+
+
+def test_a_dead_pixel_does_not_make_a_frame_a_drawing():
+    frames = [np.kron(frame(29_000, seed), np.ones((4, 4), np.uint16)) for seed in range(3)]
+    for each in frames:
+        each[7, 9] = 0
+    assert choose_model(frames) == "dinov2-small"
+
+
+def test_a_wide_set_in_a_part_of_the_scale_keeps_its_contrast():
+    assert with_levels_of(GREY, [frame(29_000), frame(37_901)]).levels == (26_750, 40_250)
+
+
+def test_later_examples_settle_the_scale_or_must_lie_within_it(backbone):
+    photos, frames = {"photo": texture(0, 0)}, {"cold": frame(7000), "warm": frame(7400)}
+    later = Classifier.from_examples(photos, backbone).with_examples(frames)
+    at_once = Classifier.from_examples(photos | frames, backbone)
+    found, expected = (each.predict(frame(7400, 1))[0] for each in (later, at_once))
+    assert (found.label, found.confidence) == ("warm", pytest.approx(expected.confidence, abs=1e-4))
+    with pytest.raises(InputError, match="values from 9000 to 9099, and this classifier sees only"):
+        later.with_examples({"hot": frame(9000)})
+    with pytest.warns(FewShotWarning, match="outside the model's 16-bit scale"):
+        later.predict(frame(9000))

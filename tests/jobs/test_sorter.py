@@ -165,3 +165,12 @@ def test_files_of_one_name_are_not_read_again_for_each_other(tmp_path, monkeypat
         sorter = Sorter(tmp_path / "sorted", ["a"])
         assert len({sorter.add(file, "a") for file in files}) == 40
     assert len(reads) <= 4 * 40 and len(sorted_files(tmp_path / "sorted")) == 40
+
+
+def test_a_link_of_ours_follows_an_original_that_has_moved(tmp_path):
+    (first := tmp_path / "a.png").write_bytes(b"one image")
+    Sorter(tmp_path / "out", "xy", link=True).add(first, "x")
+    (tmp_path / "moved").mkdir()
+    moved = first.rename(tmp_path / "moved" / "a.png")
+    place = Sorter(tmp_path / "out", "xy", link=True).add(moved, "x")
+    assert list((tmp_path / "out" / "x").iterdir()) == [place] and place.resolve() == moved

@@ -16,5 +16,7 @@ def test_a_table_lines_up_and_a_csv_reads_back_and_neither_holds_a_control_chara
 
 
 def test_an_inspectors_line_gives_its_threshold_or_what_one_takes():
-    assert "over 8.0000, for at most 10%" in threshold_line(Cut(np.arange(9.0)), 0.1)
+    assert "over 8.0000, which on average flags at most 10%" in threshold_line(
+        Cut(np.arange(9.0)), 0.1
+    )
     assert "5% takes 19 good examples" in threshold_line(Cut(np.arange(9.0)), 0.05)

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from fsl_jax.data.images import decoding, tiff
-from fsl_jax.data.images.tones import Deep, Levels, alpha_bytes, opaque
+from fsl_jax.data.images.tones import Deep, Levels, alpha_bytes, levels_spanning, opaque
 from fsl_jax.errors import InputError
 from fsl_jax.system.files import PathLike, digest_of
 
@@ -126,7 +126,7 @@ def readable(sources: Iterable[ImageSource]) -> Iterator[Image.Image]:
     """For a first look at a sample. Reading them in earnest reports the others."""
     for source in sources:
         with suppress(UnreadableImageError):
-            yield open_image(source)
+            yield open_image(source, levels_spanning([extremes_of(source)]))
 
 
 def content_digest(source: ImageSource) -> str:

@@ -23,6 +23,7 @@ DECODERS = 4  # threads, each of which may hold a whole photo
 MESSAGES = {
     "unreadable": "skipped {} unreadable file(s)",
     "blank": "{} image(s) are blank, so an answer for them means nothing",
+    "off_scale": "{} image(s) lie outside the model's 16-bit scale, so are all black or all white",
     "more_pages": "{} file(s) hold several pages or frames, of which only the first is read",
     "more_bands": "{} file(s) have extra bands; only the first three are read, or of two the first",
 }
@@ -38,6 +39,7 @@ class Faults(NamedTuple):
     """What the user is warned of in an image that could be read."""
 
     blank: bool
+    off_scale: bool
     more_pages: bool
     more_bands: bool
 
@@ -161,5 +163,7 @@ def _started(
 def _decoded(position: int, source: ImageSource, preprocessing: Preprocessing) -> Picture:
     pixels = preprocessing.apply(image := open_for(preprocessing, source))
     unread = (bool(image.info.get(key)) for key in (MORE_PAGES, MORE_BANDS))
-    faults = Faults(is_blank(pixels), *unread)
+    blank = is_blank(pixels)
+    off_scale = blank and isinstance(preprocessing.levels, tuple) and pixels.flat[0] in (0, 255)
+    faults = Faults(blank and not off_scale, off_scale, *unread)
     return Picture(position, source, faults, pixels)

@@ -80,19 +80,24 @@ class Deep(NamedTuple):
 def levels_spanning(extremes: Iterable[Levels | None]) -> Levels | None:
     """One scale for images with these `extremes`, or None if none of them is deep.
 
+    It is their range, with room at each end. A range that starts near 0 keeps to its usual scale,
+    so that ordinary photos look as they do in 8 bits.
+
     >>> levels_spanning([(0, 900), None, (30, 4000)]), levels_spanning([(7000, 7100), (7300, 7400)])
     ((0.0, 4095.0), (6900.0, 7500.0))
     """
     if not (ends := [end for each in extremes if each for end in each]):
         return None
-    low, high = min(ends), max(ends)
-    black, white = _scale(low, high, is_float=bool(low % 1 or high % 1))
-    room = 0 if black == 0 and white in WHITES else ROOM * (white - black)
-    return black - room, white + room
+    low, high = float(min(ends)), float(max(ends))
+    room, white = ROOM * (high - low), next((top for top in WHITES if high <= top), np.inf)
+    if 0 <= low <= room:
+        return 0.0, float(min(high + room, white)) or 1.0
+    room = room or ROOM * abs(high)  # every value is the same
+    return low - room, high + room
 
 
-def _scale(low: float, high: float, is_float: bool, widened: bool = False) -> Levels:
-    """The smallest usual scale that holds the values; failing that, from least to greatest."""
+def _scale(low: float, high: float, is_float: bool, widened: bool) -> Levels:
+    """For one image: the smallest usual scale that holds it, or else from least to greatest."""
     white = 65535.0 if widened else next((float(top) for top in WHITES if high <= top), high)
     is_unusual = low < 0 or high - low < LEAST_RANGE * white or (is_float and 1 < high < 64)
     return (low, high) if high > low and is_unusual else (0.0, white)

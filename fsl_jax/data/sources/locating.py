@@ -15,6 +15,7 @@ from urllib.parse import unquote
 
 from fsl_jax.data.dataset import canonical
 from fsl_jax.data.images.opening import ImageFile, has_image_suffix
+from fsl_jax.data.sources.folders import SPLIT_FOLDERS
 from fsl_jax.data.sources.tables import FINGERPRINT, Row
 from fsl_jax.data.sources.trees import Parts, read_tree
 from fsl_jax.errors import InputError
@@ -52,7 +53,10 @@ class Index:
         rules = [
             partial(self.find, table=table, beside=beside, under=u) for u in (None, beside, ())
         ]
-        return next((rule for rule in rules if any(map(rule, rows))), rules[0])
+        rule = next((rule for rule in rules if any(map(rule, rows))), rules[0])
+        if rule is not rules[0]:
+            _refuse_stand_ins(rows, rule, table)
+        return rule
 
     def find(
         self, row: Row, table: str, beside: Parts = (), under: Parts | None = None
@@ -79,7 +83,9 @@ class Index:
         ]
         from_below = [lambda parts: parts[: len(under or ())] == under and fits(parts)]
         for closeness in from_beside if under is None else from_below:
-            found = sorted((f for parts, f in files if closeness(parts)), key=lambda f: f.name)
+            close = [(parts[-1].rpartition(".")[0], f) for parts, f in files if closeness(parts)]
+            exact = [file for stem, file in close if stem == given[-1]]
+            found = sorted(exact or (file for _, file in close), key=lambda file: file.name)
             if len(found) > 1:
                 raise InputError(
                     f"{row.path}, on line {row.line} of {table}, could be {found[0].name} or "
@@ -143,6 +149,23 @@ def missing_file(place: Path, row: Row, table: str) -> ImageFile:
         raise FileNotFoundError(f"line {row.line} of {table} names it, but there is no such file")
 
     return ImageFile(str(place), fail, place)
+
+
+def _refuse_stand_ins(rows: Sequence[Row], rule: Rule, table: str) -> None:
+    """If most paths start from one folder, a file in another may be a mere namesake."""
+    starts = defaultdict[Parts, list[tuple[Row, ImageFile]]](list)
+    for row in rows:
+        if (file := rule(row)) and not any(_kind(row)) and not SERVED.match(row.path):
+            above = Path(file.name).parts[: -len(PureWindowsPath(row.path).parts)]
+            explained = {_loose(row.label), *SPLIT_FOLDERS}
+            starts[tuple(p for p in above if _loose(p) not in explained)].append((row, file))
+    usual, *others = sorted(starts.values(), key=len, reverse=True) or [[]]
+    if others and len(usual) > 2 * sum(map(len, others)):
+        row, file = others[0][0]
+        raise InputError(
+            f"{row.path}, on line {row.line} of {table}, is not beside most of the table's images. "
+            f"If it means {file.name}, write each path from the table's folder"
+        )
 
 
 def _images_in(folder: Path) -> Index:

@@ -98,7 +98,7 @@ def parse_sheet(
     try:
         separator, first, headings = _layout(name, text, keys, values)
     except NoSuchColumnsError:
-        if any(map(has_image_suffix, re.findall(r"\w\.\w+", text[: 2**16]))):
+        if _names_an_image(text[: 2**16]):
             list(_records(name, text, ","))  # a quote may have swallowed the header
         raise
     return Sheet(name, separator, list(_records(name, text, separator)), first, headings)
@@ -235,10 +235,17 @@ def _records(table: str, text: str, separator: str) -> Iterator[tuple[int, list[
             cells = next(reader)
             if reader.line_num > done + 1:
                 next(_reader(lines[done : reader.line_num], separator, strict=True))
+                inside = lines[done + 1 : reader.line_num]
+                if any(separator in line and _names_an_image(line) for line in inside):
+                    raise csv.Error  # a row lies in a cell, between two stray quotes
             yield (done := reader.line_num), cells
     except csv.Error as error:
-        message = f"line {done + 1} of {table} opens a double quote that is never closed"
+        message = f"line {done + 1} of {table} opens a double quote that is not closed in its row"
         raise InputError(message) from error
+
+
+def _names_an_image(text: str) -> bool:
+    return any(map(has_image_suffix, re.findall(r"\w\.\w+", text)))
 
 
 def _objects(table: str, text: str) -> Iterator[Any]:

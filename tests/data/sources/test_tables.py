@@ -171,6 +171,7 @@ def test_the_pages_rows_and_whole_paths_stand_beside_paths_from_the_working_fold
         ('{}\na/0.png,1,"1\na/1.png,1,1\n', 2),
         ('{}\na/0.png,1,1\na/1.png,1,"1', 3),
         ('{}\na/0.png,1,"1\na/1.png,1,"1"\n', 2),
+        ('{}\na/0.png,1,"blurry\na/1.png,1,about 5"\n', 2),
         ('"{}\na/0.png,1,1\n', 1),
         pytest.param('{}\n"' + "a/0.png,1,1\n" * 20_000, 2, id="long"),
     ],
@@ -195,7 +196,7 @@ def test_an_unclosed_quote_is_named_in_every_table(tmp_path, header, reader, tex
 def test_a_note_may_have_several_lines_and_a_label_may_not(read, tmp_path):
     assert read('path,label,note\n"a/0.png" ,x\na/0.png,x,"one\ntwo"\n') == {"x": ["a/0.png"]}
     with pytest.raises(InputError, match=r"line 3 .* double quote"):
-        read('path,label\na/0.png,"5\na/1.png,7"\n')
+        read('id,label\na/0,"5\na/1,7"\n')
 
 
 def test_a_quote_in_notes_beside_the_classes_does_no_harm(tmp_path):
@@ -224,3 +225,22 @@ def test_accents_and_case_may_differ_wherever_paths_start(tmp_path, monkeypatch,
     start = f"{tmp_path}/pile/" * whole
     (tmp_path / "a.csv").write_text(f"path,label\n{start}hat/0.png,x\n{start}Cafe\u0301/0,y\n")
     assert find_support(tmp_path / "a.csv")["y"][0].path.samefile("café/0.png")
+
+
+def test_no_namesake_stands_in_for_an_image_that_its_folder_lacks(tmp_path):
+    write_glyphs(tmp_path, ["images"], 3)
+    write_glyphs(tmp_path, ["backup"], 1, first=3)
+    (tmp_path / "t.csv").write_text("id,label\n0,x\n1,x\n2,y\n3,y\n")
+    for source in (tmp_path, tmp_path / "t.csv"):
+        with pytest.raises(InputError, match=r"line 5 .*backup/3\.png"):
+            find_support(source)
+    (tmp_path / "backup").rename(tmp_path / "images" / "y")
+    assert len(find_support(tmp_path / "t.csv")["y"]) == 2
+
+
+def test_an_exact_name_wins_over_one_with_other_zeros(tmp_path):
+    write_glyphs(tmp_path, ["."], 2)
+    (tmp_path / "0.png").rename(tmp_path / "001.png")
+    (tmp_path / "t.csv").write_text("id,label\n001,x\n1,y\n")
+    found = find_support(tmp_path / "t.csv")
+    assert [each.path.name for (each,) in found.values()] == ["001.png", "1.png"]
