@@ -195,7 +195,7 @@ class _Records:
         features = self._model.features(pixels, [*self._names, *uncached])
         records = np.zeros(len(pixels), self._layout(*pixels.shape[1:])[0])
         records["shape"], records["faults"] = pixels.shape[1:], [each.faults for each in pictures]
-        blank = [each.faults.blank for each in pictures]
+        blank = [each.faults.blank or each.faults.off_scale for each in pictures]
         records["digest"] = np.where(blank, copies.NO_DIGEST, list(map(copies.digest, pixels)))
         records["checksum"] = copies.checksums_of(pixels)
         records["sketch"] = copies.sketches_of(pixels)

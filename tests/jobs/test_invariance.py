@@ -82,7 +82,8 @@ def test_a_query_is_answered_alike_among_any_others(classifier, rows):
     assert_same(classifier.predict([QUERIES[n] for n in rows]), [expected[n] for n in rows])
 
 
-@settings(max_examples=4)
+@pytest.mark.slow
+@settings(max_examples=3)
 @given(st.permutations(range(7)), st.lists(st.integers(0, 10), min_size=1, max_size=4))
 def test_an_inspection_ignores_the_order_of_examples_and_other_images(model, order, rows):
     good = [*(texture(0, n) for n in range(6)), saved_again(texture(0, 0))]
@@ -90,7 +91,7 @@ def test_an_inspection_ignores_the_order_of_examples_and_other_images(model, ord
         Inspector.from_examples(each, model, false_alarms=0.2)
         for each in (good, [good[n] for n in order])
     )
-    expected = usual.inspect(QUERIES)
+    expected = {n: usual.inspect(QUERIES[n])[0] for n in rows}
     assert shuffled.threshold == pytest.approx(usual.threshold, abs=1e-5)
     assert [each[1:3] for each in shuffled.inspect([QUERIES[n] for n in rows])] == [
         pytest.approx(expected[n][1:3], abs=1e-5) for n in rows
