@@ -86,7 +86,10 @@ def false_alarms(photos: PhotoSet, settings: Auto) -> Trial:
         good, other = rng.permutation(len(photos.classes))[:2]
         files = photos.images.sources[photos.draw(rng, len(photos.labels), [good])].tolist()
         odd = photos.images.sources[photos.draw(rng, 2, [other])].tolist()
-        inspector = Inspector.from_examples(files[:shot], model)
+        try:
+            inspector = Inspector.from_examples(files[:shot], model)
+        except InputError:  # a picture of open sea is refused as blank
+            return
         limits = {rate: inspector.with_false_alarms(rate).threshold for rate in RATES}
         if limits := {rate: limit for rate, limit in limits.items() if limit is not None}:
             asked = inspector.inspect(files[shot : shot + 10] + odd)
