@@ -17,7 +17,7 @@ from fsl_jax.data.sources.pair_lists import classes_of_pairs, lists_pairs, read_
 from fsl_jax.data.sources.split_lists import with_splits
 from fsl_jax.data.sources.support import warn_of_empty
 from fsl_jax.errors import FewShotWarning, InputError
-from fsl_jax.system.files import PathLike, from_anywhere, reading
+from fsl_jax.system.files import PathLike, from_anywhere, is_there, reading
 
 
 def open_dataset(
@@ -81,7 +81,7 @@ def _open(data: PathLike, reader: Reader, join_splits: bool, leaves: bool) -> Da
             data, {"all": prepared_classes(data.removeprefix("tfds:"))}, reader=reader
         )
     with reading(data):
-        if not (Path(data).exists() or any(parent.is_file() for parent in Path(data).parents)):
+        if not (is_there(data) or any(parent.is_file() for parent in Path(data).parents)):
             raise InputError(
                 f"{data} is not a folder, a zip, omniglot, cifar-fs, glyphs or tfds:NAME"
             )

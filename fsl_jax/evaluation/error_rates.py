@@ -33,7 +33,7 @@ class Trials(NamedTuple):
 
 def roc(genuine: np.ndarray, impostors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The shares of false and of true accepts, as the threshold falls."""
-    cuts = np.append(np.unique(np.concatenate([genuine, impostors])), np.inf)[::-1]
+    cuts = np.unique(np.concatenate([genuine, impostors, [np.inf]]))[::-1]
     false, true = (1 - np.searchsorted(np.sort(s), cuts) / len(s) for s in (impostors, genuine))
     return false, true
 

@@ -17,7 +17,7 @@ from fsl_jax.data.sources.labels import MODEL, USER, Labelled, counts_as_example
 from fsl_jax.data.sources.tables import FINGERPRINT, GUESS, LABELLED_BY, Row, Sheet
 from fsl_jax.errors import InputError
 from fsl_jax.naming import argument
-from fsl_jax.system.files import PathLike, reading, write_atomically, writing
+from fsl_jax.system.files import PathLike, is_there, reading, write_atomically, writing
 from fsl_jax.system.spreadsheets import as_text
 
 CONFIDENCE = "confidence"
@@ -70,7 +70,7 @@ class LabelsFile:
                 f"{self.path} has been moved or deleted; put it back, or start the command again"
             )
         with reading(self.path):
-            content = self.path.read_bytes() if self.path.exists() else b""
+            content = self.path.read_bytes() if is_there(self.path) else b""
         if content == self._content:
             return False
         is_new = not (self._content or content.strip())

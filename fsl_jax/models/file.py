@@ -34,7 +34,7 @@ from fsl_jax.models.seen_classes import SEEN_IMAGES
 from fsl_jax.models.thresholds import MatchRule, Thresholds
 from fsl_jax.networks import BACKBONES
 from fsl_jax.system import outputs
-from fsl_jax.system.files import PathLike, digest_of, from_anywhere, reading
+from fsl_jax.system.files import PathLike, digest_of, from_anywhere, is_there, reading
 
 FORMAT_VERSION = 4
 MODEL_FILE = "model.safetensors"
@@ -85,7 +85,7 @@ def _find(source: PathLike, method: Own) -> Encoder:
     bundled = {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors"))}
     path = bundled.get(source, Path(source)) if isinstance(source, str) else Path(source)
     by_name = isinstance(source, str) and source in PRETRAINED
-    if by_name or (path / "config.json").is_file():
+    if by_name or is_there(path / "config.json"):
         model = load_backbone(str(source) if by_name else path)
         if isinstance(method, Method):
             _require_same(model.description, method, source)

@@ -40,6 +40,14 @@ def _explained(failure: str) -> Iterator[None]:
         raise InputError(f"{failure}: {error.strerror or error}") from error
 
 
+def is_there(path: PathLike) -> bool:
+    """It raises where it cannot look. From Python 3.14, `Path.exists` would say no."""
+    try:
+        return bool(Path(path).stat())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return False
+
+
 def write_atomically(path: PathLike, content: bytes) -> None:
     with replacing_file(path) as file:
         file.write(content)
@@ -101,8 +109,8 @@ def _clear_drafts(folder: Path) -> None:
 def from_anywhere(path: PathLike) -> str:
     """The absolute path of a file or folder. Anything else is a name, and stays as it is."""
     place = Path(path)
-    is_there = place.exists() or any(parent.is_file() for parent in place.parents)
-    return str(place.absolute() if is_there else path)
+    is_found = place.exists() or any(parent.is_file() for parent in place.parents)
+    return str(place.absolute() if is_found else path)
 
 
 def digest_of(parts: Iterable[Any]) -> str:

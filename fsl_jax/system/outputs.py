@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fsl_jax.errors import InputError
-from fsl_jax.system.files import PathLike, draft_for, write_atomically, writing
+from fsl_jax.system.files import PathLike, draft_for, is_there, write_atomically, writing
 
 MARK = "fsl-jax"  # in the metadata of our plots, pages, features and ONNX files
 ENDS = 2**20  # bytes at either end of a file, where its metadata lies
@@ -29,7 +29,7 @@ def require_free(path: PathLike | None, kind: str) -> None:
         folder = next(place for place in target.parents if place.exists())
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise InputError(f"cannot write {path}: {folder} is not a folder that you can write in")
-        if not target.exists():
+        if not is_there(target):
             return
         if not (target.is_file() and (not target.stat().st_size or is_ours(target, kind))):
             raise InputError(

@@ -28,7 +28,7 @@ from fsl_jax.naming import argument, either
 from fsl_jax.networks import BACKBONES
 from fsl_jax.networks.from_nnx import as_encoder
 from fsl_jax.settings import require_range, values_of
-from fsl_jax.system.files import PathLike
+from fsl_jax.system.files import PathLike, is_there
 from fsl_jax.training import checks, hosts, succession
 from fsl_jax.training.fine_tuning import with_network_of
 from fsl_jax.training.flag_files import TOP_LEVEL, SettingLayers, read_recipe
@@ -263,7 +263,7 @@ def _initial_model(
 ) -> Encoder | None:
     weights = None
     if backbone is not None and not isinstance(backbone, type):
-        if backbone in PRETRAINED or Path(backbone, "config.json").is_file():
+        if backbone in PRETRAINED or is_there(Path(backbone, "config.json")):
             weights = backbone
         elif backbone not in BACKBONES:
             raise InputError(

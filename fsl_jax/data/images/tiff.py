@@ -39,6 +39,8 @@ def decode_tiff(stream: IO[bytes]) -> Image.Image | Deep:
                 f"its colours are stored as {kind} in {page.samplesperpixel} band(s), which is "
                 "not supported; save it as RGB or grey"
             )
+        if max(np.add(page.dataoffsets, page.databytecounts)) > file.filehandle.size:
+            raise ValueError("it is cut short")  # tifffile would fill the rest with black
         planes = page.asarray(squeeze=False)[:, 0]  # (bands, height, width, bands), one of them 1
         values = np.concatenate(planes, axis=2)
         (exif := Image.Exif())[ExifTags.Base.Orientation] = int(page.tags.valueof(274, 1))

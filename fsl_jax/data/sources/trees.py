@@ -18,7 +18,7 @@ from fsl_jax.data.images.opening import (
 )
 from fsl_jax.data.images.reader import STRICT, Complaints, Reader
 from fsl_jax.errors import FewShotWarning, InputError, some_of
-from fsl_jax.system.files import PathLike, reading
+from fsl_jax.system.files import PathLike, is_there, reading
 
 MAX_UNPACKED_BYTES = 256 * 2**30  # ImageNet is about 150 GB
 MAX_MEMBER_BYTES = 2 * 2**30
@@ -172,7 +172,7 @@ def _disk_tree(path: Path, above: frozenset[Path], complaints: Complaints) -> Fo
 def _within_zip(path: Path) -> Folder:
     archive = next((place for place in [path, *path.parents] if place.is_file()), None)
     if archive is None:
-        problem = "is not an ordinary file or folder" if path.exists() else "does not exist"
+        problem = "is not an ordinary file or folder" if is_there(path) else "does not exist"
         raise InputError(f"{path} {problem}")
     folder = _zip_tree(archive)
     for part in path.relative_to(archive).parts:

@@ -107,7 +107,7 @@ def test_plain_ycbcr_and_a_colour_profile():
         (as_tiff(np.complex64(GREY)), "complex numbers"),
         (as_tiff(np.ones((4, 4, 4), np.float32), photometric="separated"), "float32 pixels"),
         (as_tiff(DEEP)[:-99], "cannot read"),
-        (as_tiff(np.asarray(COLOUR), compression="lzw")[:-999], "cannot read"),
+        (as_tiff(np.asarray(COLOUR), compression="lzw")[:-999], "cut short"),
     ],
     ids=["mosaic", "complex", "float inks", "cut short", "compressed and cut short"],
 )

@@ -14,7 +14,12 @@ from fsl_jax.data.sources.folders import find_images
 from fsl_jax.data.sources.support import find_support
 from tests.helpers import finish, start, write_glyphs
 
-NAMES = ["a b", "x,y", "café", "猫"]
+NAMES = [
+    "a b",
+    "x,y",
+    "żółw",
+    "猫",
+]  # Python 3.14 would not zip "café" as UTF-8
 
 
 def contents(path):
