@@ -29,7 +29,8 @@ class Calibration:
 
     def chance(self, scores: Any) -> Any:
         exact = scores if isinstance(scores, jax.core.Tracer) else np.asarray(scores, float)
-        return scipy_special_for(exact).expit((self.slope or np.nan) * exact + self.offset)
+        chance = scipy_special_for(exact).expit(self.slope * exact + self.offset)
+        return chance if self.slope else chance * np.nan  # ONNX Runtime's sigmoid loses a NaN
 
 
 NO_CHANCE = Calibration(slope=0.0)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import math
 import shutil
 import tempfile
 from pathlib import Path
@@ -10,7 +11,7 @@ import jax
 import numpy as np
 import pytest
 import safetensors
-from hypothesis import HealthCheck, given, settings, strategies as st
+from hypothesis import HealthCheck, example, given, settings, strategies as st
 from PIL import Image
 from scipy.special import softmax
 
@@ -63,6 +64,7 @@ def test_python_the_command_the_page_and_a_saved_file_agree(cli, backbone, photo
 @pytest.mark.skipif(not importlib.util.find_spec("jax2onnx"), reason="the onnx extra")
 @settings(max_examples=3, suppress_health_check=WITH_FIXTURES)
 @given(ANSWERS.filter(lambda given: len(given) > 9))
+@example(dict.fromkeys([21, 0, 1, 15, 2, 3, 4, 6, 7], "a") | {5: "b", 8: "b"})  # no score fits
 def test_the_onnx_file_agrees_and_rejects_alike(backbone, photos, tmp_path, answers):
     import onnxruntime
 
@@ -72,12 +74,14 @@ def test_the_onnx_file_agrees_and_rejects_alike(backbone, photos, tmp_path, answ
     classifier.export(tmp_path / "a.onnx")
     runner = onnxruntime.InferenceSession(tmp_path / "a.onnx")
     classes = json.loads(runner.get_modelmeta().custom_metadata_map["classes"])
-    queries, found = [*(Image.open(files[n]) for n in rest), texture(9, 0)], []
+    queries, found, scores = [*(Image.open(files[n]) for n in rest), texture(9, 0)], [], []
     for query in queries:
         pixels = classifier.model.preprocessing.apply(query)[None]
-        (label,), (confidence,), _ = runner.run(None, {"image": pixels})
+        (label,), (confidence,), (score,) = runner.run(None, {"image": pixels})
         found.append((classes[label], confidence))
-    assert found == as_rows(classifier.predict(queries))
+        scores.append(None if math.isnan(score) else score)
+    assert found == as_rows(expected := classifier.predict(queries))
+    assert scores == pytest.approx([each.score for each in expected], abs=1e-3)
 
 
 def test_python_chooses_the_model_as_the_command_does(photos, backbone, monkeypatch):

@@ -10,7 +10,9 @@ import jax
 import numpy as np
 import pytest
 
-from experiments import photos as experiment
+from experiments import photos as experiment, rates
+from experiments.photo_trials import PhotoSet
+from experiments.remembering import remembering
 from fsl_jax import Classifier, InputError, load_model, open_dataset
 from fsl_jax.calibration import balanced, fit_calibration
 from fsl_jax.data.image_set import read_classes
@@ -195,6 +197,14 @@ def test_the_photo_experiment_beats_its_baselines_on_two_sets(
     for name in ("faces", "steel"):
         ours, means = (figures["Accuracy, 5-shot"][head][name] for head in ("auto", "class means"))
         assert ours > max(means, 0.95) and figures["Calibration error, 5-shot"]["auto"][name] < 0.04
-        assert figures["At the rate 0.1: known rejected"]["auto"][name] < 0.15
     assert figures["Pairs of other classes"]["auto"]["faces"] > 0.88
     assert (tmp_path / "plot.png").exists()
+
+
+def test_the_stated_rates_hold_on_road_signs(real_data):
+    photos = PhotoSet.read(real_data / "photos/signs.zip", remembering(load_model("dinov2-small")))
+    for flag, draws in [("reject-unknown", 20), ("false-accepts", 5), ("false-alarms", 20)]:
+        _, *rows = rates.rows_of(flag, [photos], [photos.shipped], draws)
+        assert len(rows) >= 4
+        for _, stated, real, bought, _ in rows:
+            assert float(real) <= min(float(stated) + 4, float(bought))
