@@ -33,10 +33,10 @@ def write_weights(name: str, path: Path) -> bool:
     """Whether the backbone has a fast form too."""
     from benchmarks import photo_weights
     from fsl_jax import load_model
-    from fsl_jax.models.backbones import PRETRAINED
+    from fsl_jax.models.fast import can_run_in_int8
 
-    photo_weights.write(load_model(name), path)
-    return PRETRAINED[name].fast_size is not None
+    photo_weights.write(model := load_model(name), path)
+    return can_run_in_int8(model)
 
 
 def for_backbone(name: str, runtimes: list[str], folder: Path) -> dict[str, Contender]:

@@ -9,9 +9,8 @@ from flax.traverse_util import flatten_dict
 
 from fsl_jax import Encoder
 from fsl_jax.kernels.plain import EPSILON
-from fsl_jax.networks import ResNet18, SiglipBase
+from fsl_jax.networks import ResNet18
 from fsl_jax.networks.imagenet import DEVIATION, MEAN
-from fsl_jax.networks.vit import resized_positions
 
 Weights = dict[str, np.ndarray]
 
@@ -24,11 +23,11 @@ def write(model: Encoder, path: Path) -> None:
         _fold_norms(weights)
     else:
         _fold_layer_scales(weights)
-        side, first = model.preprocessing.size // encoder.PATCH, int(encoder.CLASS_TOKEN)
+        side, first = model.preprocessing.size // encoder.patch, int(encoder.class_token)
         table = weights["position_embeddings"][0]
-        grid = resized_positions(table[first:], side, side).reshape(side**2, -1)
+        grid = encoder.resized_positions(table[first:], side, side).reshape(side**2, -1)
         weights["position_embeddings"] = np.concatenate([table[:first], grid])
-    mean, deviation = ([0.5], [0.5]) if isinstance(encoder, SiglipBase) else (MEAN, DEVIATION)
+    mean, deviation = getattr(encoder, "mean", MEAN), getattr(encoder, "deviation", DEVIATION)
     weights |= {"gain": 1 / (255 * np.array(deviation)), "shift": -np.divide(mean, deviation)}
     for name, array in weights.items():
         if name.endswith("/kernel"):

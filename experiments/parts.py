@@ -15,8 +15,8 @@ from fsl_jax.data.sources.folders import folder_labels
 from fsl_jax.data.sources.inspection_sets import read_inspection_set
 from fsl_jax.data.sources.labels import ALL, by_class
 from fsl_jax.data.sources.trees import read_tree
+from fsl_jax.jobs.model_choice import FOR_INSPECTION
 from fsl_jax.labelling import measure, measure_inspector
-from fsl_jax.models.backbones import PRETRAINED
 from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown, printable
 
@@ -57,18 +57,20 @@ def run() -> None:
     add = parser.add_argument
     add("--catalogue", nargs="+", type=Path, default=[], help="each with examples and shelves")
     add("--inspection", nargs="+", type=Path, default=[], help="each with examples, test and masks")
-    add("--model", default="dinov2-small", choices=PRETRAINED)
+    add("--model", help="by default, the one that each command chooses")
     options = parser.parse_args()
     if not (options.catalogue or options.inspection):
         parser.error("give --catalogue or --inspection")
     runtime.configure()
     for place in options.catalogue:
-        print(markdown(list(catalogue_rows(place, options.model))), end="\n\n", flush=True)
+        print(
+            markdown(list(catalogue_rows(place, options.model or "auto"))), end="\n\n", flush=True
+        )
     rows = [["%", f"AUROC, {FEW} examples", "By pixel", "All examples", "AUROC"]]
     rows[0] += ["Good flagged at 0.05", "Defects found"]
     for place in options.inspection:
         say(printable(f"inspecting {place.stem}"))
-        rows.append(inspection_row(place, options.model))
+        rows.append(inspection_row(place, options.model or FOR_INSPECTION))
     if options.inspection:
         print(markdown(rows))
 

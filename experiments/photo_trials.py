@@ -1,7 +1,8 @@
 """Photo sets, and trials on them. Each gives figures in fractions of 1, for one draw."""
 
 import dataclasses
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,16 +13,18 @@ from scipy.special import log_softmax, softmax
 from fsl_jax import Encoder, InputError
 from fsl_jax.calibration import roc_auc
 from fsl_jax.data.sources.support import find_support
-from fsl_jax.heads import Auto, Logistic
+from fsl_jax.heads import Head, Logistic
 from fsl_jax.heads.base import state_of, verdict_of
+from fsl_jax.heads.summed import Summed
 from fsl_jax.jobs.classifier import Classifier, classifier_from, decisions
 from fsl_jax.jobs.decision import predictions_of
 from fsl_jax.jobs.embedder import Embedded, Embedder
 from fsl_jax.jobs.examples import Examples
+from fsl_jax.jobs.model_choice import embedder_for
 from fsl_jax.labelling.suggestions import most_useful
-from fsl_jax.models.backbones import record_of
-from fsl_jax.models.class_names import embed_names
-from fsl_jax.models.head_choice import AUTO
+from fsl_jax.models.class_names import embed_names, reads_names
+from fsl_jax.models.ensemble import members_of
+from fsl_jax.models.head_choice import AUTO, choose_head
 from fsl_jax.models.pair_metric import fit_pairs
 from fsl_jax.system.files import reading
 
@@ -52,17 +55,22 @@ class PhotoSet:
         labels = np.arange(len(classes)).repeat([len(files) for files in classes.values()])
         if len(classes) < 4 or np.bincount(labels).min() < 9:
             raise InputError(f"{path.stem} needs 4 classes or more, of 9 images or more")
-        images = Embedder(model).whole([f for files in classes.values() for f in files])
-        names = (
-            embed_names(model, list(classes))
-            if (record := record_of(model)) and record.reads_names
-            else None
-        )
+        embedder = embedder_for(model, classes, cache=True)
+        model, images = embedder.model, embedder.whole([*itertools.chain(*classes.values())])
+        names = embed_names(model, list(classes)) if reads_names(model) else None
         return cls(path.stem, model, list(classes), labels, images, names)
 
     @property
-    def shipped(self) -> Auto:
-        return record.head if (record := record_of(self.model)) else Auto()
+    def shipped(self) -> Head:
+        return choose_head(self.model, AUTO)
+
+    def by_member(self, head: Summed) -> Iterator["PhotoSet"]:
+        """The set as each member of an ensemble sees it."""
+        joined = self.images.features
+        for member, share in zip(members_of(self.model), head.shares(joined), strict=True):
+            features = dataclasses.replace(share, border=joined.border)
+            images = dataclasses.replace(self.images, features=features)
+            yield dataclasses.replace(self, model=member, images=images)
 
     def draw(self, rng: np.random.Generator, shot: int, classes: Sequence[int] = ()) -> np.ndarray:
         """The rows of `shot` random examples of each class."""
@@ -78,7 +86,7 @@ class PhotoSet:
         present, labels = np.unique(self.labels[rows], return_inverse=True)
         return Examples.of(list(map(str, present)), labels, self.images[rows])
 
-    def classifier(self, rows: np.ndarray, settings: Auto, use_names: bool = False) -> Classifier:
+    def classifier(self, rows: np.ndarray, settings: Head, use_names: bool = False) -> Classifier:
         present = np.unique(self.labels[rows])
         names = self.names[present] if use_names and self.names is not None else None
         return classifier_from(Embedder(self.model), settings, self.examples(rows), names)
@@ -92,7 +100,7 @@ class PhotoSet:
         confidence, score = np.array([(p.confidence, p.score or 0) for p in found]).T
         return Answers(right, confidence, score, np.array([p.label is None for p in found]))
 
-    def answers(self, head: str, examples: np.ndarray, settings: Auto, **options: Any) -> Answers:
+    def answers(self, head: str, examples: np.ndarray, settings: Head, **options: Any) -> Answers:
         """For all other images. The baselines state what their users would read, uncalibrated."""
         rows = self.others(examples)
         if head == AUTO:
@@ -117,7 +125,7 @@ def sets_in(folder: Path) -> list[Path]:
     return paths
 
 
-def likelihood(photos: PhotoSet, rows: np.ndarray, settings: Auto, use_names: bool) -> float:
+def likelihood(photos: PhotoSet, rows: np.ndarray, settings: Head, use_names: bool) -> float:
     """What settings are chosen by: it rewards being right and being honest together."""
     queries, fitted = photos.others(rows), photos.classifier(rows, settings, use_names).fitted
     logits = fitted.verdict(Embedder(photos.model).with_pending_maps(photos.images[queries])).scores
@@ -134,7 +142,7 @@ def uneven_pool(photos: PhotoSet, rng: np.random.Generator, examples: np.ndarray
     return np.concatenate(pool)
 
 
-def strangers(photos: PhotoSet, rng: np.random.Generator, settings: Auto, head: str) -> float:
+def strangers(photos: PhotoSet, rng: np.random.Generator, settings: Head, head: str) -> float:
     """The ROC AUC for known images against strangers, with half of the classes known."""
     known_classes = rng.permutation(len(photos.classes))[: len(photos.classes) // 2]
     rows = photos.draw(rng, 5, known_classes.tolist())
@@ -164,13 +172,13 @@ def pairs(photos: PhotoSet, rng: np.random.Generator, head: str) -> float:
     return float(said[same].mean() + 1 - said[~same].mean()) / 2
 
 
-def pool_right(photos: PhotoSet, rows: np.ndarray, settings: Auto, head: str) -> float:
+def pool_right(photos: PhotoSet, rows: np.ndarray, settings: Head, head: str) -> float:
     """The share of the whole set that ends up right, once `rows` are labelled."""
     wrong = ~photos.answers(head, rows, settings, transductive=True).right
     return 1 - wrong.sum() / len(photos.labels)
 
 
-def suggested(photos: PhotoSet, settings: Auto, rounds: int) -> np.ndarray:
+def suggested(photos: PhotoSet, settings: Head, rounds: int) -> np.ndarray:
     """4 labels a class, starting from none."""
     rows, count = np.empty(0, int), 4 * len(photos.classes) // rounds
     for _ in range(rounds):

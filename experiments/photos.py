@@ -21,8 +21,9 @@ from fsl_jax.calibration import calibration_error, roc_auc
 from fsl_jax.cli import runtime
 from fsl_jax.cli.main import guarded
 from fsl_jax.cli.parser import Parser
-from fsl_jax.heads import Auto
-from fsl_jax.models.backbones import PRETRAINED
+from fsl_jax.heads import Auto, Head
+from fsl_jax.heads.summed import Summed
+from fsl_jax.jobs.model_choice import FOR_PHOTOS
 from fsl_jax.models.head_choice import AUTO
 from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown, printable
@@ -38,19 +39,31 @@ CHOOSING_DRAWS = 3
 Figure = tuple[str, str, float]  # its name, the head, the value
 
 
-def summary_of(settings: Auto) -> str:
+def summary_of(settings: Head) -> str:
+    if isinstance(settings, Summed):
+        return "; ".join(map(summary_of, settings.heads))
     chosen = ("sharpness", "inner_share", "temperature", "name_weights")
     return ", ".join(f"{name} {getattr(settings, name)}" for name in chosen)
 
 
-def chosen_without_each(sets: Sequence[PhotoSet]) -> list[Auto]:
+def chosen_without_each(sets: Sequence[PhotoSet]) -> list[Head]:
+    """Each member of an ensemble gets the settings that it would get alone."""
+    shipped = sets[0].shipped
+    if len(sets) == 1:
+        return [shipped]
+    if not isinstance(shipped, Summed):
+        return [*_chosen_for_one_encoder(sets)]
+    by_member = zip(*(photos.by_member(shipped) for photos in sets), strict=True)
+    by_set = zip(*map(_chosen_for_one_encoder, by_member), strict=True)
+    return [dataclasses.replace(shipped, heads=heads) for heads in by_set]
+
+
+def _chosen_for_one_encoder(sets: Sequence[PhotoSet]) -> list[Auto]:
     def merits(photos: PhotoSet, options: Sequence[Auto], use_names: bool) -> list[float]:
         rng = np.random.default_rng(1)
         draws = [photos.draw(rng, shot) for shot in SHOTS * CHOOSING_DRAWS]
         return [sum(trials.likelihood(photos, r, s, use_names) for r in draws) for s in options]
 
-    if len(sets) == 1:
-        return [sets[0].shipped]
     table = np.array([merits(photos, GRID, False) for photos in sets])
     harms = np.array([_harms(photos) for photos in sets])
 
@@ -78,7 +91,7 @@ def _harms(photos: PhotoSet) -> list[float]:
 
 
 def answers_of(
-    photos: PhotoSet, settings: Auto, head: str, shot: int, draws: int, seed: int = 0
+    photos: PhotoSet, settings: Head, head: str, shot: int, draws: int, seed: int = 0
 ) -> Answers:
     rng = np.random.default_rng(seed)
     supports = [photos.draw(rng, shot) for _ in range(draws)]
@@ -86,7 +99,7 @@ def answers_of(
     return Answers(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def pooled_figures(photos: PhotoSet, settings: Auto, draws: int) -> Iterator[Figure]:
+def pooled_figures(photos: PhotoSet, settings: Head, draws: int) -> Iterator[Figure]:
     for shot, head in itertools.product(SHOTS, HEADS):
         right, confidence, *_ = answers_of(photos, settings, head, shot, draws)
         yield f"Accuracy, {shot}-shot", head, right.mean()
@@ -95,7 +108,7 @@ def pooled_figures(photos: PhotoSet, settings: Auto, draws: int) -> Iterator[Fig
             yield "AUROC of confidence, 5-shot", head, roc_auc(confidence, right)
 
 
-def drawn_figures(photos: PhotoSet, settings: Auto, seed: int) -> Iterator[Figure]:
+def drawn_figures(photos: PhotoSet, settings: Head, seed: int) -> Iterator[Figure]:
     rng = np.random.default_rng(seed)
     rows = photos.draw(rng, 1)
     classifier, uneven = photos.classifier(rows, settings), trials.uneven_pool(photos, rng, rows)
@@ -126,7 +139,7 @@ def drawn_figures(photos: PhotoSet, settings: Auto, seed: int) -> Iterator[Figur
     )
 
 
-def figures_of(photos: PhotoSet, settings: Auto, draws: int) -> Iterator[Figure]:
+def figures_of(photos: PhotoSet, settings: Head, draws: int) -> Iterator[Figure]:
     yield from pooled_figures(photos, settings, draws)
     for seed in range(draws):
         yield from drawn_figures(photos, settings, seed)
@@ -140,7 +153,7 @@ def figures_of(photos: PhotoSet, settings: Auto, draws: int) -> Iterator[Figure]
 
 
 def draw_reliability(
-    sets: Sequence[PhotoSet], chosen: Sequence[Auto], draws: int, path: Path
+    sets: Sequence[PhotoSet], chosen: Sequence[Head], draws: int, path: Path
 ) -> None:
     from fsl_jax.reports import plots
 
@@ -173,7 +186,7 @@ def run() -> None:
     parser = Parser("python -m experiments.photos", __doc__)
     add = parser.add_argument
     add("folder", type=Path, metavar="DIR")
-    add("--models", nargs="+", default=["dinov2-small", "siglip-base"], choices=PRETRAINED)
+    add("--models", nargs="+", default=[FOR_PHOTOS], help="as --model takes them")
     add("--draws", type=int, default=20, help="of examples, for each set (20)")
     add("--shipped", action="store_true", help="use the shipped settings, as for sets of your own")
     add("--fast", action="store_true", help="as in the commands")

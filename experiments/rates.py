@@ -22,8 +22,8 @@ from fsl_jax.cli import runtime
 from fsl_jax.cli.main import guarded
 from fsl_jax.cli.parser import Parser
 from fsl_jax.evaluation.verification import pair_trials, score_claims
-from fsl_jax.heads import Auto
-from fsl_jax.models.backbones import PRETRAINED
+from fsl_jax.heads import Head
+from fsl_jax.jobs.model_choice import FOR_INSPECTION, FOR_PHOTOS
 from fsl_jax.models.similarity import Similarity
 from fsl_jax.models.thresholds import MatchRule
 from fsl_jax.reports.progress import say
@@ -40,7 +40,7 @@ Outcome = tuple[float, float, float]  # the stated rate, the real one, and what 
 Trial = Callable[[np.random.Generator, int], Iterator[Outcome]]
 
 
-def rejection(photos: PhotoSet, settings: Auto) -> Trial:
+def rejection(photos: PhotoSet, settings: Head) -> Trial:
     """Half of the classes are known. It buys the strangers that are rejected."""
 
     def trial(rng: np.random.Generator, shot: int) -> Iterator[Outcome]:
@@ -56,7 +56,7 @@ def rejection(photos: PhotoSet, settings: Auto) -> Trial:
     return trial
 
 
-def false_accepts(photos: PhotoSet, settings: Auto) -> Trial:
+def false_accepts(photos: PhotoSet, settings: Head) -> Trial:
     """The pairs are of classes that the support set lacks. It buys the same pairs that pass."""
     way, features = len(photos.classes), photos.images.features
 
@@ -77,10 +77,11 @@ def false_accepts(photos: PhotoSet, settings: Auto) -> Trial:
     return trial
 
 
-def false_alarms(photos: PhotoSet, settings: Auto) -> Trial:
+def false_alarms(photos: PhotoSet, settings: Head) -> Trial:
     """One class is good. It buys the images of another that are flagged."""
-    small = dataclasses.replace(photos.model.preprocessing, size=INSPECTED_SIDE)
-    model = dataclasses.replace(photos.model, preprocessing=small)  # type: ignore[type-var]
+    usual = remembering(load_model(FOR_INSPECTION))
+    small = dataclasses.replace(usual.preprocessing, size=INSPECTED_SIDE)
+    model = dataclasses.replace(usual, preprocessing=small)  # type: ignore[type-var]
 
     def trial(rng: np.random.Generator, shot: int) -> Iterator[Outcome]:
         good, other = rng.permutation(len(photos.classes))[:2]
@@ -103,7 +104,7 @@ def false_alarms(photos: PhotoSet, settings: Auto) -> Trial:
 TRIALS = {"reject-unknown": rejection, "false-alarms": false_alarms, "false-accepts": false_accepts}
 
 
-def rows_of(flag: str, sets: list[PhotoSet], chosen: list[Auto], draws: int) -> Iterator[list[str]]:
+def rows_of(flag: str, sets: list[PhotoSet], chosen: list[Head], draws: int) -> Iterator[list[str]]:
     found = defaultdict[tuple[int, float], dict[str, list[list[float]]]](lambda: defaultdict(list))
     for photos, settings in zip(sets, chosen, strict=True):
         say(printable(f"--{flag} on {photos.name}"))
@@ -143,7 +144,7 @@ def run() -> None:
     add = parser.add_argument
     add("folder", type=Path, metavar="DIR")
     add("--unseen", type=Path, metavar="DIR", help="more sets, which get the shipped settings")
-    add("--model", default="dinov2-small", choices=PRETRAINED)
+    add("--model", default=FOR_PHOTOS, help=f"({FOR_PHOTOS}); inspectors take {FOR_INSPECTION}")
     add("--flags", nargs="+", default=list(TRIALS), choices=TRIALS, help="the rates to try (all)")
     add("--draws", type=int, default=100, help="of examples, for each set (100)")
     add("--verifier", nargs=2, type=Path, metavar=("RUN", "DATA"), help="a run on signatures too")
@@ -153,7 +154,7 @@ def run() -> None:
     if options.verifier:
         run_folder, data = options.verifier
         print(markdown(list(verifier_rows(run_folder, data, options.draws))), end="\n\n")
-    model = remembering(load_model(options.model))
+    model = load_model(options.model)
     sets = [PhotoSet.read(path, model) for path in sets_in(options.folder)]
     chosen = chosen_without_each(sets) if "reject-unknown" in options.flags else []
     sets += (

@@ -84,7 +84,8 @@ from .mining import (
 )
 from .models.backbones import Backbone as Backbone
 from .models.encoder import Encoder as Encoder
-from .models.file import load_model as load_model, save_model as save_model
+from .models.file import save_model as save_model
+from .models.loading import load_model as load_model
 from .models.model import Model as Model
 from .pairing import (
     concatenate_pair as concatenate_pair,

@@ -32,6 +32,11 @@ def some_of(names: list[str], most: int = 10) -> str:
     return ", ".join(names[:most]) + more
 
 
+def first_line(error: Exception) -> str:
+    """Of another library's message, which may run to a page."""
+    return str(error).strip().partition("\n")[0]
+
+
 def require_extra(module: str, extra: str, purpose: str) -> None:
     if not importlib.util.find_spec(module):
         raise InputError(f'{purpose} needs an extra; in a clone: pip install ".[{extra}]"')

@@ -1,4 +1,4 @@
-"""Estimators for scikit-learn. Each of `X` is an image: a path, bytes, a PIL image or an array."""
+"""Estimators for scikit-learn. An image in `X` is a path, bytes, a PIL image or an array."""
 
 import tempfile
 from collections.abc import Hashable, Iterable
@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
 
 from fsl_jax.data.images.opening import ImageSource, settled
 from fsl_jax.data.images.reader import STRICT
 from fsl_jax.errors import InputError, require_extra
-from fsl_jax.features import VECTOR, concatenated
-from fsl_jax.heads import Head
+from fsl_jax.features import VECTOR, Features, concatenated
+from fsl_jax.heads import HEADS, Auto, Head, Mean, Verdict
+from fsl_jax.heads.fitted import fit
 from fsl_jax.jobs.classifier import Classifier, decisions, embed_queries
 from fsl_jax.jobs.decision import Decision
 from fsl_jax.jobs.embedder import Embedder, objects
@@ -23,9 +25,10 @@ require_extra("sklearn", "sklearn", "fsl_jax.sklearn")
 
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin  # noqa: E402
 from sklearn.utils import Tags  # noqa: E402
-from sklearn.utils.validation import check_is_fitted, column_or_1d  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data  # noqa: E402
 
-__all__ = ["FewShotClassifier", "ImageFeatures"]
+__all__ = ["FewShotClassifier", "HeadClassifier", "ImageFeatures"]
 
 
 class _OfImages(BaseEstimator):
@@ -130,6 +133,53 @@ class ImageFeatures(TransformerMixin, _OfImages):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
+
+
+class HeadClassifier(ClassifierMixin, BaseEstimator):
+    """A head and its calibration, for a table of vectors that an encoder has given.
+
+    Our heads compare the vectors' directions, so columns of unrelated measurements suit them badly.
+
+    Args:
+        head: `auto`, a name in `heads.HEADS`, or a `Head`.
+
+    Attributes:
+        classes_: The labels, sorted.
+    """
+
+    def __init__(self, head: str | Head = "auto") -> None:
+        self.head = head
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the head, and its confidence by leaving examples out. Equal examples count once."""
+        X, y = validate_data(self, X, y, dtype=np.float32, ensure_min_features=2)
+        check_classification_targets(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        rows = np.unique(np.column_stack([X, labels]), axis=0, return_index=True)[1]
+        self._fitted = fit(self._head_for(X), Features(X), labels, len(self.classes_), rows)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's label."""
+        best = self._verdict(X).ranking.argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The calibrated confidence in each of `classes_`."""
+        return softmax(self._verdict(X).scores.astype(float), axis=1)
+
+    def _head_for(self, vectors: np.ndarray) -> Head:
+        if isinstance(self.head, Head):
+            return self.head
+        if self.head == "auto":  # it needs a spread to measure by
+            return Auto() if np.ptp(vectors, axis=0).any() else Mean()
+        if self.head not in HEADS:
+            raise InputError(f"head must be one of auto, {', '.join(HEADS)}, not {self.head}")
+        return HEADS[self.head]()
+
+    def _verdict(self, X: Any) -> Verdict:
+        check_is_fitted(self)
+        return self._fitted.verdict(Features(validate_data(self, X, dtype=np.float32, reset=False)))
 
 
 def _labels(y: Any) -> list[Any]:

@@ -19,7 +19,7 @@ def make_parser() -> Parser:
         nargs="*",
         metavar="MODEL",
         help="check with these models too; with no name, with all four photo backbones, which are "
-        "1.3 GB to download",
+        "850 MB to download",
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     shared.add_head(parser)

@@ -74,15 +74,13 @@ def _of_pairs(options: argparse.Namespace) -> list[Any]:
 
 
 def _call(job: Callable[..., Any], options: argparse.Namespace, images: list[Any]) -> Any:
-    from fsl_jax import choose_model
-    from fsl_jax.cli.model_flags import announce_download, model_and_support
+    from fsl_jax.cli.model_flags import model_and_support
     from fsl_jax.cli.reading_flags import watching
 
     model: Any = options.model
     if options.pairs and model == "auto" and not options.support:  # each pair chooses for itself
         if options.framing or options.fast:
             make_parser().error("with --pairs, --framing and --fast need --model")
-        announce_download(choose_model(images))
         support = None
     else:
         model, support = model_and_support(options, images)

@@ -20,34 +20,26 @@ from fsl_jax.cli.reading_flags import files_of, reader_of, watching
 from fsl_jax.cut import Cut
 from fsl_jax.data.images.opening import ImageFile, Images
 from fsl_jax.data.sources.support import find_support, saved_classifier
-from fsl_jax.models.backbones import pending_download
 from fsl_jax.models.head_choice import AUTO
 from fsl_jax.reports import text
 from fsl_jax.reports.progress import say
 
-FOR_INSPECTION = "dinov2-small"
 REASONS = {"omniglot": "it suits these drawings best", "siglip-base": "it reads class names"}
+REASONS["dinov2-small"] = "it is the fastest good one for photos"
 
 
 def model_of(options: argparse.Namespace, images: Images | Mapping[str, Images]) -> Encoder:
     """`options.model` becomes the name that was chosen."""
     if options.model == AUTO:
         use_names = getattr(options, "use_names", False)
-        options.model = choose_model(images, use_names=use_names, cache=options.cache)
+        options.model = choose_model(
+            images, use_names=use_names, fast=options.fast, cache=options.cache
+        )
         reason = REASONS.get(options.model, "it suits these pictures best")
         say(f"model: {options.model}, since {reason} (--model chooses another)")
-    announce_download(options.model)
-    model = load_model(
+    return load_model(
         options.model, method=_own_classes(options), framing=options.framing, fast=options.fast
     )
-    if options.fast and model.arithmetic == "cpu":
-        say('note: --fast needs an extra for int8; in a clone: pip install ".[onnx]"')
-    return model
-
-
-def announce_download(name: str | None) -> None:
-    if name and (megabytes := pending_download(name)):
-        say(f"downloading {name} from Hugging Face, once: {megabytes} MB")
 
 
 def classifier_of(options: argparse.Namespace) -> Classifier:
@@ -78,9 +70,10 @@ def inspector_of(options: argparse.Namespace, good: Sequence[ImageFile] = ()) ->
         inspector = inspector.with_false_alarms(options.false_alarms) if rate else inspector
     else:
         good = good or files_of(options, options.support)
-        announce_download(name := FOR_INSPECTION if options.model == AUTO else options.model)
         with watching(options, len(good), "example") as reading:
-            inspector = Inspector.from_examples(good, name, cache=options.cache, **rate, **reading)
+            inspector = Inspector.from_examples(
+                good, options.model, cache=options.cache, **rate, **reading
+            )
     say(text.threshold_line(Cut(inspector.held_out), inspector.false_alarms))
     return inspector
 

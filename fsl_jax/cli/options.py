@@ -36,7 +36,8 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         "--model",
         default="auto",
         help="auto (the default) chooses by the images; omniglot is for drawings; dinov2-small, "
-        "dinov2-base, siglip-base and resnet18 are for photos; or a model file or a run's folder",
+        "dinov2-base, siglip-base and resnet18 are for photos; or a model file, a run's folder, "
+        "OWNER/NAME on the Hugging Face hub, or FILE.onnx; A+B uses two at once",
     )
     add("--method", metavar=OWN_CLASS, help="your own method, if the model was made with it")
     add("--backbone", metavar=OWN_CLASS, help="your own encoder, likewise")
@@ -45,7 +46,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add(
         "--fast",
         action="store_true",
-        help="int8, with the extra onnx, and smaller pictures: faster, a little less right",
+        help="faster, and a little less right: int8, and with no --model, dinov2-small alone",
     )
     add_reading(parser)
 

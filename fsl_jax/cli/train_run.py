@@ -9,7 +9,6 @@ from pathlib import Path
 import jax
 
 from fsl_jax import load_model
-from fsl_jax.cli.model_flags import announce_download
 from fsl_jax.cli.own_classes import import_class
 from fsl_jax.cli.setting_flags import given_settings
 from fsl_jax.data.builtin.downloads import UnreachableError
@@ -73,7 +72,6 @@ def plan_of(options: argparse.Namespace, devices: int = 1, resuming: Path | None
         kind, backbone, init = typed_kind(options.method), options.backbone, options.init
         if backbone and ":" in backbone and not Path(backbone).exists():
             backbone = import_class(backbone)
-        announce_download(init or options.backbone)
         if init:
             own = [kind, backbone] if isinstance(backbone, type) else [kind]
             init = load_model(init, method=own)

@@ -22,6 +22,7 @@ from fsl_jax.evaluation.verification import score_claims, verification_figures
 from fsl_jax.heads import Head
 from fsl_jax.models.class_names import embed_names
 from fsl_jax.models.encoder import Encoder
+from fsl_jax.models.fast import checked_on
 from fsl_jax.models.head_choice import choose_head, head_name, is_transductive
 from fsl_jax.models.levels import scaled_to
 from fsl_jax.models.seen_classes import is_pretrained, unseen_classes
@@ -120,7 +121,8 @@ def evaluate_dataset(
     require_episodes(sizes, task.way, task.shot, task.query, split=split)
     require_drawable(task, episodes, seed)
     names = dataset.with_impostors(names)
-    model = scaled_to(model, (each for name in names for each in dataset.sources.get(name, ())))
+    sources = [each for name in names for each in dataset.sources.get(name, ())]
+    model = checked_on(scaled_to(model, sources), sources)
     if is_too_large(dataset, names, model.preprocessing):
         with_impostors = read_through_disk(dataset, names, model.preprocessing)
     else:

@@ -10,6 +10,7 @@ import numpy as np
 from fsl_jax.data.dataset import Dataset
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation.statistics import Evaluation
+from fsl_jax.models.backbones import encoder_name
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.seen_classes import is_pretrained
 from fsl_jax.naming import data_name
@@ -43,10 +44,9 @@ def result_fields(
 
 
 def about_model(model: Encoder) -> dict[str, Any]:
-    description = model.description
     return {
-        "method": description["name"],
-        "backbone": description["encoder"]["name"],
+        "method": model.description["name"],
+        "backbone": encoder_name(model),
         "pretrained": is_pretrained(model),
     }
 

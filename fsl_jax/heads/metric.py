@@ -49,7 +49,10 @@ def parts_of(features: Features) -> list[Any]:
 
 
 def views_of(parts: int, views: Sequence[Sequence[int]] = VIEWS) -> np.ndarray:
-    table = np.array(views) if parts == len(views[0]) else np.ones((1, parts))
+    """The layers of several backbones each count as the table says, and share one vector."""
+    (backbones, others), table = divmod(parts - 1, len(views[0]) - 1), np.array(views)
+    table = np.hstack([np.tile(table[:, :-1], backbones), backbones * table[:, -1:]])
+    table = np.ones((1, parts)) if others or not backbones else table
     return table / table.sum(axis=1, keepdims=True)
 
 

@@ -18,6 +18,7 @@ from fsl_jax.heads.fitted import Fitted, HeldOutAnswers
 from fsl_jax.heads.names import ClassNames
 from fsl_jax.heads.refinement import Refinement
 from fsl_jax.heads.scenes import Scenes, SceneState
+from fsl_jax.heads.summed import Summed, Term
 from fsl_jax.jobs.embedder import objects
 from fsl_jax.jobs.examples import Examples, without_images
 from fsl_jax.jobs.rejection import Rejection
@@ -54,6 +55,8 @@ TYPES: dict[str, Any] = HEADS | {
     "patch layer": parts.PatchLayer,
     "scenes": Scenes,
     "scene state": SceneState,
+    "summed": Summed,
+    "term": Term,
 }
 TYPE_NAMES = {kind: name for name, kind in TYPES.items()}
 # The fields of `Classifier` that are stored as they are.

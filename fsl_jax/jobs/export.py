@@ -31,7 +31,8 @@ from fsl_jax.jobs.onnx_classifier import BLANK_CHECKSUM, FORMAT_VERSION
 from fsl_jax.jobs.prediction import NONE
 from fsl_jax.jobs.rejection import Rejection
 from fsl_jax.models import onnx_graphs
-from fsl_jax.models.encoder import Encoder, feature_shapes
+from fsl_jax.models.encoder import Encoder, VectorEncoder, feature_shapes
+from fsl_jax.models.ensemble import members_of
 from fsl_jax.naming import argument
 from fsl_jax.networks.vit import VisionTransformer
 from fsl_jax.system.files import PathLike, digest_of
@@ -103,9 +104,14 @@ def write_onnx(
 def _require_exportable(model: Encoder, fitted: Fitted, examples: Examples, int8: bool) -> None:
     if fitted.head.transductive:
         raise InputError("an ONNX file labels one image at a time, which this head cannot")
+    if any(isinstance(member, VectorEncoder) for member in members_of(model)):
+        raise InputError(
+            "only a network that runs in JAX can be exported; a classifier on an ONNX encoder can "
+            "be saved as .safetensors, and one on a function cannot be stored"
+        )
     require_extra("jax2onnx", "onnx", "ONNX")
     name = argument("int8", True)
-    if int8 and not isinstance(model.network, VisionTransformer):
+    if int8 and not any(isinstance(m.network, VisionTransformer) for m in members_of(model)):
         raise InputError(f"{name} is for the transformer backbones, such as dinov2-small")
     if int8 and not (len(examples) and examples.have_images):
         raise InputError(

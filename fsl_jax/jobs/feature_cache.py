@@ -20,7 +20,7 @@ from fsl_jax.methods.description import OWN
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.system.files import cache_home, cache_limit, digest_of
 
-VERSION = 5  # raise it when reading, preprocessing, a network's features or their record change
+VERSION = 6  # raise it when reading, preprocessing, a network's features or their record change
 ENTRY_OVERHEAD = 4096  # bytes: its key, and the rest of its last page
 EMPTY_BYTES = 2**15  # of the database
 USABLE = 0.9  # of the limit. The rest is for the database's journal and the folders.
@@ -113,11 +113,10 @@ def feature_folder() -> Path:
 @lru_cache(maxsize=1)
 def _fingerprint(model: Encoder) -> str | None:
     """None for a user's own method or network, whose code may change under the same name."""
-    description = model.description
-    if any(part["name"].startswith(OWN) for part in (description, description["encoder"])):
+    facts = [VERSION, model.arithmetic, model.description, dataclasses.asdict(model.preprocessing)]
+    if f'"name": "{OWN}' in (text := json.dumps(facts)):
         return None
-    facts = [VERSION, model.arithmetic, description, dataclasses.asdict(model.preprocessing)]
-    return digest_of([json.dumps(facts).encode(), *jax.tree.leaves(model.variables)])[:24]
+    return digest_of([text.encode(), *jax.tree.leaves(model.variables)])[:24]
 
 
 def _checksum(key: str, content: bytes) -> bytes:

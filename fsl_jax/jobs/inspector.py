@@ -23,9 +23,10 @@ from fsl_jax.features import MAPS
 from fsl_jax.jobs import copies
 from fsl_jax.jobs.embedder import Embedded, Embedder
 from fsl_jax.jobs.good_examples import good_examples
-from fsl_jax.jobs.model_choice import FOR_PHOTOS, embedder_for
+from fsl_jax.jobs.model_choice import FOR_INSPECTION, embedder_for
 from fsl_jax.models.backbones import Backbone
 from fsl_jax.models.encoder import Encoder
+from fsl_jax.models.ensemble import mapping_member
 from fsl_jax.models.file import Own, read_model, write_model
 from fsl_jax.models.head_choice import AUTO
 from fsl_jax.patches import distance_to_bank
@@ -101,7 +102,7 @@ class Inspector:
     def from_examples(
         cls,
         good: Images,
-        model: Encoder | PathLike = FOR_PHOTOS,
+        model: Encoder | PathLike = FOR_INSPECTION,
         *,
         false_alarms: float = USUAL_RATE,
         skip_unreadable: bool = False,
@@ -113,6 +114,7 @@ class Inspector:
         Args:
             good: Images, or folders or zips of them. Images with equal pixels count once.
             model: An encoder that has feature maps, or its name. `auto` is `dinov2-small`.
+                Of `A+B`, it takes the first that has maps.
             false_alarms: A verdict at this rate takes 1 / rate − 1 examples.
             skip_unreadable: Skip and count the files that cannot be read.
             cache: Keep the features of files on disk, and use those that are there.
@@ -120,7 +122,8 @@ class Inspector:
         """
         reader = Reader(skip_unreadable, progress)
         sources = list(listed(good, reader))
-        embedder = embedder_for(FOR_PHOTOS if model == AUTO else model, sources, cache)
+        embedder = embedder_for(FOR_INSPECTION if model == AUTO else model, sources, cache)
+        embedder = dataclasses.replace(embedder, model=mapping_member(embedder.model))
         empty = cls(embedder, (), np.empty(0), false_alarms)
         most_judged = max(MOST_HELD_OUT, trials_for(false_alarms))
         examples = good_examples(empty._embedded(sources, reader), len(sources), most_judged)
@@ -194,7 +197,7 @@ class Inspector:
         preprocessing = dataclasses.replace(self.model.preprocessing, framing="stretch")
         if isinstance(self.model, Backbone):
             side = preprocessing.size * self.enlargement
-            patch = getattr(self.model.network, "PATCH", 32)
+            patch = getattr(self.model.network, "patch", 32)
             preprocessing = InProportion(**vars(preprocessing), side=side, patch=patch)
         model = dataclasses.replace(self.model, preprocessing=preprocessing)  # type: ignore[type-var]
         return dataclasses.replace(self.embedder, model=model)

@@ -17,12 +17,14 @@ from fsl_jax.jobs.embedder import USUAL, Embedder
 from fsl_jax.jobs.examples import Examples
 from fsl_jax.models.class_names import READS_NAMES
 from fsl_jax.models.encoder import Encoder
-from fsl_jax.models.file import load_model
+from fsl_jax.models.fast import checked_on
 from fsl_jax.models.head_choice import AUTO, choose_head, suited
 from fsl_jax.models.levels import scaled_to
+from fsl_jax.models.loading import load_model
 from fsl_jax.system.files import PathLike
 
-FOR_DRAWINGS, FOR_PHOTOS = "omniglot", "dinov2-small"
+FOR_DRAWINGS, FOR_PHOTOS = "omniglot", "dinov2-small+siglip-base"
+FOR_SPEED = FOR_INSPECTION = "dinov2-small"
 LOOKED_AT = 16
 # A drawing model is useless on photos, and not the other way round, so a tie means photos.
 SHARE_OF_DRAWINGS = 0.6
@@ -34,13 +36,18 @@ MakeEmbedder = Callable[[Encoder], Embedder]  # gives what a candidate model is 
 
 
 def choose_model(
-    images: Images | Mapping[str, Images], *, use_names: bool = False, cache: bool = True
+    images: Images | Mapping[str, Images],
+    *,
+    use_names: bool = False,
+    fast: bool = False,
+    cache: bool = True,
 ) -> str:
     """The name of the model for these images, folders or zips: that of `--model auto`.
 
-    It is `omniglot` for simple symbols in one ink, on paper too, and `dinov2-small` for all else.
-    Given images by class name, with marks on a plain ground, the examples themselves can overrule
-    that. With `use_names` it is `siglip-base`, which alone reads text.
+    It is `omniglot` for simple symbols in one ink, on paper too. For all else it is
+    `dinov2-small+siglip-base`, or with `fast` the first of those alone. Given images by class name,
+    with marks on a plain ground, the examples themselves can overrule that. With `use_names` it is
+    `siglip-base`, which alone reads text.
     """
     if use_names:
         return READS_NAMES
@@ -50,12 +57,13 @@ def choose_model(
     sample = list(readable(sources[:: max(1, len(sources) // LOOKED_AT)][:LOOKED_AT]))
     if not sample:
         return FOR_DRAWINGS  # reading them in earnest will say why, with no download
+    for_photos = FOR_SPEED if fast else FOR_PHOTOS
     make_embedder = partial(Embedder, cache=cache, reader=Reader(skip_unreadable=True))
     if by_looks([looks_like_drawing(image) for image in sample]) == FOR_DRAWINGS:
-        return _better_on(classes, FOR_DRAWINGS, FOR_PHOTOS, make_embedder)
+        return _better_on(classes, FOR_DRAWINGS, for_photos, make_embedder)
     if np.mean([is_on_plain_ground(image) for image in sample]) > 1 - SHARE_OF_DRAWINGS:
-        return _better_on(classes, FOR_PHOTOS, FOR_DRAWINGS, make_embedder)
-    return FOR_PHOTOS
+        return _better_on(classes, for_photos, FOR_DRAWINGS, make_embedder)
+    return for_photos
 
 
 def by_looks(are_drawings: Sequence[bool]) -> str:
@@ -107,10 +115,11 @@ def embedder_for(
 ) -> Embedder:
     """The embedder that a user's `model` and `cache` stand for.
 
-    The `images` settle what is open: which model `auto` is, and the scale of 16-bit images.
+    The `images` settle what is open: which model `auto` is, the scale of 16-bit images, and whether
+    a model that we have not measured may run in int8.
     """
     if model == AUTO:
         model = choose_model(images, use_names=use_names, cache=cache)
-    sources = itertools.chain(*images.values()) if isinstance(images, Mapping) else images
+    sources = [*itertools.chain(*images.values())] if isinstance(images, Mapping) else images
     encoder = model if isinstance(model, Encoder) else load_model(model)
-    return Embedder(scaled_to(encoder, sources), cache)
+    return Embedder(checked_on(scaled_to(encoder, sources), sources), cache)

@@ -8,7 +8,7 @@ from fsl_jax.data.images.opening import Images
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.sources.folders import listed
-from fsl_jax.errors import InputError, require_extra
+from fsl_jax.errors import InputError
 from fsl_jax.jobs.prediction import Prediction, prediction_of
 from fsl_jax.settings import require_range
 from fsl_jax.system.files import PathLike, digest_of, reading
@@ -26,7 +26,6 @@ class OnnxClassifier:
     """
 
     def __init__(self, path: PathLike) -> None:
-        require_extra("onnxruntime", "onnx", "an ONNX file")
         import onnxruntime
 
         with reading(path):

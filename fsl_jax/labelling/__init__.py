@@ -11,7 +11,7 @@ from fsl_jax.jobs.search import Match, search
 from fsl_jax.jobs.sorter import Sorter
 from fsl_jax.labelling.pile import Entry, OutOfDateError, Pile
 from fsl_jax.labelling.suggestions import suggest
-from fsl_jax.models.backbones import pending_download
+from fsl_jax.models.loading import pending_download
 
 __all__ = [
     "Check",

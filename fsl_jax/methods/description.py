@@ -12,7 +12,7 @@ from flax.traverse_util import flatten_dict
 from fsl_jax.errors import InputError
 from fsl_jax.methods import METHODS, Method
 from fsl_jax.naming import either
-from fsl_jax.networks import BACKBONES
+from fsl_jax.networks import NETWORKS
 from fsl_jax.networks.from_nnx import as_encoder
 
 OWN = "custom:"
@@ -20,7 +20,20 @@ BRIDGE = OWN + "ToLinen"
 
 
 def describe(method: Method) -> dict[str, Any]:
-    return _describe(method, METHODS) | {"encoder": _describe(method.encoder, BACKBONES)}
+    return _describe(method, METHODS) | {"encoder": describe_network(method.encoder)}
+
+
+def describe_network(network: Any) -> dict[str, Any]:
+    return _describe(network, NETWORKS)
+
+
+def rebuild_network(description: Mapping[str, Any], own: Mapping[str, type]) -> Any:
+    """`own` are the user's classes, by the names that descriptions give them."""
+    settings = description["settings"]
+    if description["name"] == BRIDGE:
+        settings = settings.get("kwargs", {}).get("items", {})
+    kind = _look_up(own_name(description), {**NETWORKS, **own}, "--backbone")
+    return as_encoder(kind, **_arguments(settings))
 
 
 def own_name(description: Mapping[str, Any]) -> str:
@@ -33,15 +46,10 @@ def own_name(description: Mapping[str, Any]) -> str:
 def rebuild(description: Mapping[str, Any], own: Sequence[type] = ()) -> Method:
     """`own` are classes that the user has imported, for the names that the package lacks."""
     offered = {OWN + kind.__name__: kind for kind in own}
-    parts = description["encoder"]
-    settings = parts["settings"]
-    if parts["name"] == BRIDGE:
-        settings = settings.get("kwargs", {}).get("items", {})
     kind = _look_up(own_name(description), METHODS | offered, "--method")
     # A user's method may name an encoder of their own as its default.
     offered.setdefault(OWN + type(kind.encoder).__name__, type(kind.encoder))
-    encoder_kind = _look_up(own_name(parts), BACKBONES | offered, "--backbone")
-    encoder = as_encoder(encoder_kind, **_arguments(settings))
+    encoder = rebuild_network(description["encoder"], offered)
     return kind(**_arguments(description["settings"]), encoder=encoder)
 
 

@@ -1,8 +1,9 @@
-"""What turns images into features: a trained method, or a pretrained backbone."""
+"""What turns images into features: a trained method, a pretrained backbone, or any function."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -12,15 +13,20 @@ import numpy as np
 from jax import Array
 
 from fsl_jax.batches import compiled_exactly, in_batches
-from fsl_jax.calibration import Calibration
+from fsl_jax.calibration import NO_CHANCE, Calibration
 from fsl_jax.data.images.preprocessing import Preprocessing
+from fsl_jax.distances import unit_length
 from fsl_jax.episodes import to_float
 from fsl_jax.errors import InputError
 from fsl_jax.features import LAYERS, VECTOR, Features
 from fsl_jax.kernels.switch import in_this_form
 from fsl_jax.methods.base import Variables
+from fsl_jax.methods.description import OWN
+from fsl_jax.pairing import pool_shots
 
 PAIR_VALUES_A_BATCH = 2**24  # keeps a batch's temporaries near the size of a CPU's cache
+COSINE_GAIN = 16.0
+IMAGES_A_CALL = 32  # of a user's function
 
 
 class Program(NamedTuple):
@@ -29,7 +35,7 @@ class Program(NamedTuple):
     Each function takes `module` and the variables first.
     """
 
-    module: nn.Module
+    module: Any
     features: Callable[..., Features]
     score: Callable[..., Array]
     likeness: Callable[..., Array]
@@ -39,7 +45,7 @@ class Encoder(ABC):
     """A network with its weights and its preprocessing. `load_model` gives one.
 
     Attributes:
-        network: The Flax module that reads images.
+        network: The Flax module that reads images, if it is one.
         variables: The weights and batch statistics. The network's lie under `encoder`.
         preprocessing: How an image is prepared for it.
         calibration: From a raw score to the chance of "the same class".
@@ -50,16 +56,37 @@ class Encoder(ABC):
 
     variables: Variables
     preprocessing: Preprocessing
-    calibration: Calibration
-    seen_classes: tuple[str, ...]
     origin: Mapping[str, Any]
-    default_head: str
-    network: nn.Module
+    calibration: Calibration = NO_CHANCE
+    seen_classes: tuple[str, ...] = ()
+    default_head: str = "auto"
+    network: Any = None
+
+    @staticmethod
+    def from_function(
+        function: Callable[[np.ndarray], Any], preprocessing: Preprocessing
+    ) -> "Encoder":
+        """An encoder from a function in any framework. It serves as `model` in every job.
+
+        A file holds no code, so it cannot be saved, and its features are not cached.
+
+        Args:
+            function: From uint8 NHWC images to a vector for each, as anything that `np.asarray`
+                takes. It is first tried on one black image.
+            preprocessing: How the images are prepared, such as `Preprocessing(224, "rgb")`.
+
+        >>> colours = Encoder.from_function(lambda x: x.mean(axis=(1, 2)), Preprocessing(8, "rgb"))
+        >>> colours.embed(np.full((1, 8, 8, 3), 7, np.uint8)).tolist()
+        [[7.0, 7.0, 7.0]]
+        """
+        if not (callable(function) and isinstance(preprocessing, Preprocessing)):
+            raise InputError("from_function takes a function, and then a Preprocessing")
+        return FunctionEncoder(function, preprocessing)
 
     @property
-    @abstractmethod
     def program(self) -> Program:
-        """Its pure functions."""
+        """Its pure functions. By default, it scores by the cosine to each class's mean."""
+        return Program(self.network, _of_backbone, _cosines, _cosines)
 
     @property
     @abstractmethod
@@ -67,9 +94,9 @@ class Encoder(ABC):
         """What it is, as JSON: a `name` and `settings`, and the same of its `encoder`."""
 
     @property
-    @abstractmethod
     def devices(self) -> list[Any]:
-        """Those that share its batches."""
+        """Those that share its batches. A second is not worth a small network's compilation."""
+        return jax.local_devices()[:1]
 
     @property
     def arithmetic(self) -> str:
@@ -92,6 +119,9 @@ class Encoder(ABC):
         The last `batch` is padded, so that a new number of images needs no new compilation.
         """
         require_prepared(images)
+        return self._computed(images, names, batch)
+
+    def _computed(self, images: np.ndarray, names: Collection[str], batch: int | None) -> Features:
         batch, weights = batch or self.batch_for(len(images)), [self.variables]
         for device in self.devices[1 : math.ceil(len(images) / batch)]:
             if device not in self._copies:
@@ -99,6 +129,9 @@ class Encoder(ABC):
             weights.append(self._copies[device])
         compute = partial(_features, self.program, frozenset(names))
         return in_batches([in_this_form(partial(compute, each)) for each in weights], images, batch)
+
+    def _shapes(self, names: Collection[str], image: Any) -> Features:
+        return _features.eval_shape(self.program, frozenset(names), self.variables, image)
 
     def embed(self, images: np.ndarray, *, batch: int | None = None) -> np.ndarray:
         """The `vector` of `features`."""
@@ -151,12 +184,66 @@ class Encoder(ABC):
         return {}
 
 
+class VectorEncoder(Encoder):
+    """One that runs outside JAX, and gives only vectors."""
+
+    @abstractmethod
+    def _vectors(self, images: np.ndarray) -> Any:
+        """Of one batch."""
+
+    def batch_for(self, count: int) -> int:
+        return IMAGES_A_CALL
+
+    def _computed(self, images: np.ndarray, names: Collection[str], batch: int | None) -> Features:
+        vectors = in_batches([self._checked], images, batch or IMAGES_A_CALL, padded=False)
+        if not np.isfinite(vectors).all():
+            raise InputError("the encoder gave NaN or an infinity for an image")
+        return Features(vectors, pixels=images).only(names)
+
+    def _shapes(self, names: Collection[str], image: Any) -> Features:
+        vector = jax.ShapeDtypeStruct((1, self._length), np.float32)
+        return Features(vector, pixels=image).only(names)
+
+    @cached_property
+    def _length(self) -> int:
+        with np.errstate(all="ignore"):  # only the shape matters
+            return self._checked(np.zeros((1, *self.preprocessing.shape), np.uint8)).shape[1]
+
+    def _checked(self, images: np.ndarray) -> np.ndarray:
+        found = self._vectors(images.copy())  # a function may change what it is given
+        vectors = np.array(np.asarray(found), np.float32)
+        if vectors.ndim != 2 or len(vectors) != len(images) or vectors.shape[1] < 2:
+            raise InputError(
+                "an encoder must give a vector of two numbers or more for each image, and for "
+                f"{len(images)} image(s) this one gave the shape {vectors.shape}"
+            )
+        return vectors
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionEncoder(VectorEncoder):
+    """What `Encoder.from_function` gives."""
+
+    function: Callable[[np.ndarray], Any]
+    preprocessing: Preprocessing
+    origin: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    variables: Variables = field(default_factory=dict, repr=False)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        own = {"name": OWN + "function", "settings": {}}
+        return own | {"encoder": own}
+
+    def _vectors(self, images: np.ndarray) -> Any:
+        return self.function(images)
+
+
 def feature_shapes(
     encoder: Encoder, names: Collection[str], shape: tuple[int, ...] | None = None
 ) -> Features:
     """Of one image, by default of the encoder's own `shape`. Nothing is computed."""
     image = jax.ShapeDtypeStruct((1, *(shape or encoder.preprocessing.shape)), np.uint8)
-    return _features.eval_shape(encoder.program, frozenset(names), encoder.variables, image)
+    return encoder._shapes(names, image)
 
 
 def of_network(network: nn.Module, variables: Variables, images: Array) -> Features:
@@ -166,6 +253,16 @@ def of_network(network: nn.Module, variables: Variables, images: Array) -> Featu
 
 def network_weights(variables: Variables) -> Variables:
     return {kind: tree["encoder"] for kind, tree in variables.items() if "encoder" in tree}
+
+
+def _of_backbone(network: nn.Module, variables: Variables, images: Array, _: Any) -> Features:
+    found = of_network(network, variables, images)
+    return Features(unit_length(found.vector), found.layers, found.maps)
+
+
+def _cosines(_: Any, __: Variables, support: Array, query: Array, mask: Array | None) -> Array:
+    means = pool_shots(unit_length(support), mask=mask)
+    return COSINE_GAIN * unit_length(query) @ unit_length(means).T
 
 
 @compiled_exactly(0, 1)

@@ -4,7 +4,7 @@ import dataclasses
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -18,83 +18,25 @@ from fsl_jax.data.images.opening import has_image_suffix
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.errors import InputError
 from fsl_jax.methods import Method
-from fsl_jax.methods.description import describe, differences, rebuild
-from fsl_jax.models.backbones import (
-    FAST,
-    PRETRAINED,
-    PUBLISHED,
-    Backbone,
-    fast_size,
-    load_backbone,
-    published_shapes,
-)
-from fsl_jax.models.encoder import Encoder
+from fsl_jax.methods.description import describe, differences, rebuild, rebuild_network
+from fsl_jax.models.backbones import PUBLISHED, Backbone, published_shapes
+from fsl_jax.models.encoder import Encoder, FunctionEncoder
+from fsl_jax.models.ensemble import ENSEMBLE, Ensemble
 from fsl_jax.models.model import Model, fresh_shapes, joined, shaped_like
+from fsl_jax.models.onnx_encoder import OWN_GRAPH, OnnxEncoder
 from fsl_jax.models.seen_classes import SEEN_IMAGES
 from fsl_jax.models.thresholds import MatchRule, Thresholds
-from fsl_jax.networks import BACKBONES
 from fsl_jax.system import outputs
-from fsl_jax.system.files import PathLike, digest_of, from_anywhere, is_there, reading
+from fsl_jax.system.files import PathLike, digest_of, reading
 
 FORMAT_VERSION = 4
 MODEL_FILE = "model.safetensors"
-BUNDLED = Path(__file__).parent / "weights"
 EXTRA = "extra/"
 SOURCE = "source"  # in the origin of a loaded model: where it was found. No file holds it.
 PATHS_IN_ORIGIN = ("command", "data", "folder")
-NAMES = [*sorted(path.stem for path in BUNDLED.glob("*.safetensors")), *PRETRAINED]
 
 Arrays = Mapping[str, np.ndarray]
 Own = Method | Sequence[type] | None
-
-
-def load_model(
-    source: PathLike = "omniglot",
-    *,
-    method: Own = None,
-    framing: str | None = None,
-    fast: bool = False,
-) -> Encoder:
-    """Open a trained `Model` or a pretrained `Backbone`. This runs no code that the file names.
-
-    Args:
-        source: A model file or a run's folder; a shipped model (`omniglot`, `omniglot-siamese`,
-            `omniglot-triplet`, `omniglot-background`); a photo backbone (`dinov2-small`,
-            `dinov2-base`, `siglip-base`, `resnet18`), which is downloaded once; or a folder with
-            such a backbone's files.
-        method: For a model of your own method or encoder: that method, whose class and settings
-            must be the stored ones, or a list of your classes, to be built with those settings.
-        framing: `crop`, `pad` or `stretch`, in place of the model's way to make a photo square.
-        fast: Trade a little accuracy for speed. `dinov2-small` gets smaller pictures, and with the
-            extra `onnx`, it and `siglip-base` run in int8.
-
-    >>> load_model("omniglot").preprocessing.shape
-    (32, 32, 1)
-    """
-    with reading(source):
-        model = _find(source, method)
-    usual = model.preprocessing
-    size = fast_size(model) if fast else usual.size
-    preprocessing = dataclasses.replace(usual, size=size, framing=framing or usual.framing)
-    origin = {**model.origin, SOURCE: source if source in NAMES else from_anywhere(source)}
-    origin |= {FAST: True} if fast else {}
-    return dataclasses.replace(model, preprocessing=preprocessing, origin=origin)  # type: ignore[type-var]
-
-
-def _find(source: PathLike, method: Own) -> Encoder:
-    bundled = {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors"))}
-    path = bundled.get(source, Path(source)) if isinstance(source, str) else Path(source)
-    by_name = isinstance(source, str) and source in PRETRAINED
-    if by_name or is_there(path / "config.json"):
-        model = load_backbone(str(source) if by_name else path)
-        if isinstance(method, Method):
-            _require_same(model.description, method, source)
-        return model
-    path = path / MODEL_FILE if path.is_dir() else path
-    if not path.is_file():
-        names = ", ".join(NAMES)
-        raise InputError(f"there is no model at {path}; the models that go by name are {names}")
-    return read_model(path, method)[0]
 
 
 def save_model(model: Encoder, path: PathLike) -> None:
@@ -115,9 +57,28 @@ def peek(path: PathLike) -> dict[str, Any] | None:
 def write_model(
     model: Encoder, path: PathLike, kind: str, extra_arrays: Arrays, extra: dict[str, Any]
 ) -> None:
-    arrays = {joined(keys): leaf for keys, leaf in flatten_dict(model.variables).items()}
+    description, arrays = _stored(model, is_shared=kind != outputs.MODEL)
+    description["extra"] = extra
     arrays |= {EXTRA + name: array for name, array in extra_arrays.items()}
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    text = json.dumps(description)
+    header = {
+        "format_version": str(FORMAT_VERSION),
+        "fsl_jax": text,
+        "sha256": _digest(text, arrays),
+    }
+    outputs.write_output(path, kind, safetensors.numpy.save(arrays, header))
+
+
+def _stored(model: Encoder, is_shared: bool) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its description and its arrays."""
+    if isinstance(model, FunctionEncoder):
+        raise InputError(
+            "a file holds no code, so it cannot hold an encoder that was made from a function; "
+            "export your network to ONNX, and use that file as the model"
+        )
     origin = {key: value for key, value in model.origin.items() if key != SOURCE}
+    arrays = {joined(keys): leaf for keys, leaf in flatten_dict(model.variables).items()}
     description = {
         "method": model.description,
         "default_head": model.default_head,
@@ -125,10 +86,14 @@ def write_model(
         "calibration": dataclasses.asdict(model.calibration),
         "seen_classes": model.seen_classes,
         "origin": origin,
-        "extra": extra,
     }
-    if kind != outputs.MODEL:
+    if is_shared:
         description |= _without_paths(origin, model.seen_classes)
+    if isinstance(model, Ensemble):
+        description["members"], parts = zip(
+            *(_stored(m, is_shared) for m in model.members), strict=True
+        )
+        arrays = {f"{n}/{name}": part[name] for n, part in enumerate(parts) for name in part}
     if isinstance(model, Model) and model.thresholds:
         rules, usual_distance = model.thresholds
         calibrations = [dataclasses.asdict(rule.calibration) for rule in rules]
@@ -138,14 +103,7 @@ def write_model(
             "trials": rules[0].trials,
         }
         arrays |= {f"impostors/{n}": rule.impostors.scores for n, rule in enumerate(rules)}
-    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    text = json.dumps(description)
-    header = {
-        "format_version": str(FORMAT_VERSION),
-        "fsl_jax": text,
-        "sha256": _digest(text, arrays),
-    }
-    outputs.write_output(path, kind, safetensors.numpy.save(arrays, header))
+    return description, arrays
 
 
 def _without_paths(origin: Mapping[str, Any], seen_classes: Sequence[str]) -> dict[str, Any]:
@@ -193,13 +151,21 @@ def _built(description: Mapping[str, Any], weights: Any, method: Own, path: Path
         description["origin"],
         description["default_head"],
     )
+    if stored["name"] == ENSEMBLE:
+        members = enumerate(description["members"])
+        built = tuple(_built(each, weights[str(n)], method, path) for n, each in members)
+        return Ensemble(built, preprocessing, description["origin"])
+    if stored["name"] == OWN_GRAPH:
+        name, settings = stored["encoder"]["name"], stored["encoder"]["settings"]
+        scales = tuple(settings["mean"]), tuple(settings["deviation"])
+        return OnnxEncoder(weights["graph"], name, *scales, preprocessing, description["origin"])
     if stored["name"] == PUBLISHED and not isinstance(method, Method):
-        network = BACKBONES[stored["encoder"]["name"]]()
+        network = rebuild_network(stored["encoder"], {})
         variables = shaped_like(published_shapes(network, preprocessing), weights, str(path))
         return Backbone(network, variables, *facts)
     if not isinstance(method, Method):
         method = rebuild(stored, method or ())
-    _require_same(stored, method, path)
+    require_same_method(stored, method, path)
     impostors, thresholds = weights.pop("impostors", {}), None
     if found := description.get("thresholds"):
         rules = [
@@ -211,7 +177,7 @@ def _built(description: Mapping[str, Any], weights: Any, method: Own, path: Path
     return Model(method, variables, *facts, thresholds)
 
 
-def _require_same(stored: Mapping[str, Any], method: Method, source: PathLike) -> None:
+def require_same_method(stored: Mapping[str, Any], method: Method, source: PathLike) -> None:
     """Weights of the right shapes still give wrong answers under another method or setting."""
     if changed := differences(stored, describe(method)):
         raise InputError(f"{source} was made with another method: {'; '.join(changed)}")

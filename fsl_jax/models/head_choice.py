@@ -8,22 +8,24 @@ from fsl_jax.errors import InputError
 from fsl_jax.features import Features
 from fsl_jax.heads import HEADS, Auto, Head, Parts
 from fsl_jax.heads.names import ClassNames
-from fsl_jax.models.backbones import Backbone, record_of
-from fsl_jax.models.class_names import READS_NAMES
+from fsl_jax.heads.summed import Summed
+from fsl_jax.models.backbones import record_of
+from fsl_jax.models.class_names import READS_NAMES, reads_names
 from fsl_jax.models.encoder import Encoder
+from fsl_jax.models.ensemble import Ensemble, shares_of
 from fsl_jax.models.own_scoring import Adapting, OwnScoring, own_scoring
 from fsl_jax.naming import argument
 
 AUTO, OWN = "auto", "model"
 BY_NAME = HEADS | {"parts": Parts}
-NAMES: dict[type, str] = {Auto: AUTO, ClassNames: AUTO, OwnScoring: OWN, Adapting: OWN}
+NAMES: dict[type, str] = dict.fromkeys([Auto, Summed, ClassNames], AUTO)
+NAMES |= dict.fromkeys([OwnScoring, Adapting], OWN)
 
 
 def choose_head(encoder: Encoder, head: str | Head, use_names: bool = False) -> Head:
     """The head that a name means. `auto` is the encoder's default, which alone can `use_names`."""
     chosen = _named(encoder, head)
-    record = record_of(encoder) if isinstance(encoder, Backbone) else None
-    if use_names and not (record and record.reads_names and isinstance(chosen, Auto)):
+    if use_names and not (reads_names(encoder) and isinstance(chosen, Auto)):
         raise InputError(
             f"{argument('use_names', True)} needs a model that reads text, "
             f"{argument('model', READS_NAMES)}, and the head auto"
@@ -35,8 +37,10 @@ def _named(encoder: Encoder, head: str | Head) -> Head:
     if isinstance(head, Head):
         return head
     name = encoder.default_head if head == AUTO else head
+    if name == AUTO and isinstance(encoder, Ensemble):
+        return Summed(tuple(map(_auto_for, encoder.members)), shares_of(encoder))
     if name == AUTO:
-        return record.head if (record := record_of(encoder)) else Auto()
+        return _auto_for(encoder)
     if name == OWN:
         return own_scoring(encoder)
     if name not in BY_NAME:
@@ -45,13 +49,17 @@ def _named(encoder: Encoder, head: str | Head) -> Head:
     return BY_NAME[name]()
 
 
+def _auto_for(encoder: Encoder) -> Auto:
+    return record.head if (record := record_of(encoder)) else Auto()
+
+
 def suited(head: Head, encoder: Encoder, examples: Features, names: np.ndarray | None) -> Head:
     """`Auto` takes the class names, and stands back until it has a spread to measure by."""
-    if not isinstance(head, Auto):
+    if not isinstance(head, Auto | Summed):
         return head
     by_names = None if names is None else ClassNames(names)
     if len(examples) > 1 and np.ptp(examples.vector, axis=0).any():
-        return dataclasses.replace(head, names=by_names)
+        return dataclasses.replace(head, names=by_names) if isinstance(head, Auto) else head
     return by_names or own_scoring(encoder)
 
 

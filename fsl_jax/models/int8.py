@@ -3,10 +3,9 @@
 The graph is written here, since a converted one lacks the fused operators and is far slower.
 """
 
-import importlib.util
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -17,30 +16,18 @@ from fsl_jax.distances import unit_length
 from fsl_jax.episodes import to_float
 from fsl_jax.features import Features, concatenated
 from fsl_jax.models.encoder import Encoder, network_weights
-from fsl_jax.models.onnx_graphs import FLOAT, Builder, Graph, session_of
+from fsl_jax.models.onnx_graphs import FLOAT, Builder, Graph, session_of, session_on_one_core
+from fsl_jax.networks.transformer import SWIGLU, TANH_GELU
 from fsl_jax.system.processor import cores
-
-EPSILON = 1e-6  # of Flax's layer norm
-
-
-@cache
-def has_int8() -> bool:
-    """An accelerator is faster in float32 than the CPU in int8."""
-    installed = all(map(importlib.util.find_spec, ("onnx", "onnxruntime")))
-    return installed and jax.default_backend() == "cpu"
 
 
 class Int8Network:
     """JAX still makes the first tokens, and sums the last ones up."""
 
     def __init__(self, model: Encoder) -> None:
-        import onnxruntime
-
         self._network, weights = model.network, jax.device_get(network_weights(model.variables))
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # each core takes images of its own
         graph = _layers(self._network, weights["params"])
-        self._session = session_of(graph.SerializeToString(), options)
+        self._session = session_on_one_core(graph.SerializeToString())
         rest = {name: part for name, part in weights["params"].items() if ".layer." not in name}
         self._weights = [jax.device_put({"params": rest}, device) for device in model.devices]
 
@@ -74,23 +61,23 @@ def _from_taps(network: Any, height: int, names: frozenset[str], weights: Any, t
 def _layers(network: Any, params: Mapping[str, Any]) -> Graph:
     from onnx import helper
 
-    built, tokens, tapped = Builder(signed=_signed_sums_are_right()), "tokens", []
-    for number in range(network.DEPTH):
+    built, tokens, tapped = Builder(signed=signed_sums_are_right()), "tokens", []
+    for number in range(network.depth):
         prefix = f"encoder.layer.{number}."
         own = {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
         tokens = _layer(built, network, own, tokens)
         tapped += [tokens] * (number in network.tapped_layers())
-    shape: list[Any] = [1, "places", network.WIDTH]
+    shape: list[Any] = [1, "places", network.channels]
     first, *others = (helper.make_tensor_value_info(n, FLOAT, shape) for n in ["tokens", *tapped])
     return built.graph([first], others)
 
 
-def _signed_sums_are_right() -> bool:
-    """They are with VNNI, and on ARM."""
+def signed_sums_are_right() -> bool:
+    """Signed weights overflow on an x86 processor without VNNI. Unsigned ones never do."""
     from onnx import helper
 
     built, ones = Builder(signed=True), np.ones((64, 64), np.float32)
-    names = "rows", built.product_in_int8("rows", ones)
+    names = "rows", built.product_in_int8("rows", ones, by_row=False)
     rows, sums = (helper.make_tensor_value_info(name, FLOAT, ones.shape) for name in names)
     session = session_of(built.graph([rows], [sums]).SerializeToString())
     return np.allclose(session.run(None, {"rows": ones})[0], len(ones), 1e-3)
@@ -101,20 +88,26 @@ def _layer(built: Builder, network: Any, params: Mapping[str, Any], tokens: str)
 
     def norm(name: str, rows: str) -> str:
         weights = params[name]["scale"], params[name]["bias"]
-        return built.add("LayerNormalization", rows, *weights, epsilon=EPSILON)
+        return built.add("LayerNormalization", rows, *weights, epsilon=network.epsilon)
 
-    def dense(name: str, rows: str, scale: str = "") -> str:
+    def dense(name: str, rows: str, scale: str = "", by_row: bool = False) -> str:
         kernel, bias = (params[name][part] * params.get(scale, 1) for part in ("kernel", "bias"))
-        return built.add("Add", built.product_in_int8(rows, kernel), bias)
+        return built.add("Add", built.product_in_int8(rows, kernel, by_row), bias)
 
     normed = norm("norm1", tokens)
     parts = [dense(f"attention.attention.{part}", normed) for part in ("query", "key", "value")]
     attended = built.add(
-        "MultiHeadAttention", *parts, domain="com.microsoft", num_heads=network.HEADS
+        "MultiHeadAttention", *parts, domain="com.microsoft", num_heads=network.heads
     )
     tokens = built.add(
         "Add", tokens, dense("attention.output.dense", attended, "layer_scale1.lambda1")
     )
-    form = "tanh" if network.TANH_GELU else "none"
-    hidden = built.add("Gelu", dense("mlp.fc1", norm("norm2", tokens)), approximate=form)
-    return built.add("Add", tokens, dense("mlp.fc2", hidden, "layer_scale2.lambda1"))
+    hidden = dense("mlp.fc1", norm("norm2", tokens))
+    if network.activation == SWIGLU:
+        gate, values = built.add("Split", hidden, outputs=2, axis=-1, num_outputs=2)
+        hidden = built.add("Mul", built.add("Mul", gate, built.add("Sigmoid", gate)), values)
+    else:
+        form = "tanh" if network.activation == TANH_GELU else "none"
+        hidden = built.add("Gelu", hidden, approximate=form)
+    # Here a few tokens are hundreds of times as large as the others.
+    return built.add("Add", tokens, dense("mlp.fc2", hidden, "layer_scale2.lambda1", by_row=True))

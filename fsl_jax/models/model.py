@@ -60,10 +60,6 @@ class Model(Encoder):
     def description(self) -> dict[str, Any]:
         return describe(self.method)
 
-    @property
-    def devices(self) -> list[Any]:
-        return jax.local_devices()[:1]  # a second is not worth a small network's compilation
-
     def batch_for(self, count: int) -> int:
         views = self.method.turned_views * (1 + self.method.mirrored_views)
         pixels = views * math.prod(self.preprocessing.shape[:2])

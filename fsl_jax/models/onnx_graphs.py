@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from fsl_jax.errors import InputError
+from fsl_jax.errors import InputError, first_line
 from fsl_jax.kernels import use_plain
 from fsl_jax.system.files import digest_of
 from fsl_jax.system.outputs import MARK
@@ -19,7 +19,7 @@ INPUT = "image"
 TOLERANCE = 1e-3
 FLOAT = 1  # as ONNX numbers its types
 
-Graph = Any  # onnx.ModelProto, of an extra
+Graph = Any  # onnx.ModelProto
 
 
 class Builder:
@@ -47,8 +47,16 @@ class Builder:
         self.nodes.append(helper.make_node(operator, names, outputs, **attributes))
         return outputs if len(outputs) > 1 else outputs[0]
 
-    def product_in_int8(self, rows: str, kernel: np.ndarray) -> str:
-        """With a scale for each output channel, and one for `rows` that is found as it runs."""
+    def product_in_int8(self, rows: str, kernel: np.ndarray, by_row: bool) -> str:
+        """With a scale for each output channel, and one for `rows` that is found as it runs.
+
+        `by_row` gives each row a scale of its own, so that a few huge ones do not flatten the rest.
+        """
+        if by_row:
+            peaks = self.add("ReduceMax", self.add("Abs", rows), np.array([-1]))
+            peaks = self.add("Max", peaks, np.float32(1e-12))
+            product = self.product_in_int8(self.add("Div", rows, peaks), kernel, by_row=False)
+            return self.add("Mul", product, peaks)
         steps = np.maximum(np.abs(kernel).max(axis=0), 1e-12) / 127
         whole, step, zero = self.add("DynamicQuantizeLinear", rows, outputs=3)
         weights = (np.rint(kernel / steps) + self._zero).astype(self._zero.dtype)
@@ -83,8 +91,7 @@ def converted(function: Callable[..., Any], shape: Sequence[int], outputs: Seque
         )
         found = session_of(graph.SerializeToString()).run(None, {INPUT: probe})
     except Exception as error:  # neither library's errors share a base class
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"this model cannot be written as ONNX: {cause}") from error
+        raise InputError(f"this model cannot be written as ONNX: {first_line(error)}") from error
     for ours, theirs in zip(jax.jit(traced)(probe), found, strict=True):
         allowed = TOLERANCE * max(1, np.nanmax(np.abs(theirs), initial=0))
         if theirs.dtype.kind == "f" and not np.allclose(ours, theirs, 0, allowed, equal_nan=True):
@@ -102,7 +109,7 @@ def in_int8(graph: Graph, weights: Any) -> Graph:
     built = Builder("int8/")
     for node in graph.graph.node:
         if node.op_type in ("Gemm", "MatMul") and node.input[1] in chosen:
-            product = built.product_in_int8(node.input[0], arrays[node.input[1]])
+            product = built.product_in_int8(node.input[0], arrays[node.input[1]], by_row=True)
             built.add("Identity", product, outputs=node.output)
         else:
             built.nodes.append(node)
@@ -144,6 +151,17 @@ def session_of(source: bytes | Path, options: Any = None) -> Any:
     import onnxruntime
 
     return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+
+def session_on_one_core(graph: bytes, **settings: str) -> Any:
+    """For threads that each take images of their own, which is faster than sharing one."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4  # errors are raised anyway
+    for name, value in settings.items():
+        options.add_session_config_entry(f"session.{name}", value)
+    return session_of(graph, options)
 
 
 def _folded(graph: Graph) -> Graph:

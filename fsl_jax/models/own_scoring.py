@@ -88,7 +88,8 @@ class OwnScoring(Head):
 
     def prior(self, state: Any, features: Any, labels: np.ndarray) -> Prior:
         """The calibration from validation classes. Scores that it is not of are logits already."""
-        calibration = self.encoder.calibration
+        if not (calibration := self.encoder.calibration).slope:
+            return Prior(1.0, calibration)  # it has none, so only the examples can give one
         return Prior(1.0 if self._has_own_likeness else calibration.slope, calibration, True)
 
     @property

@@ -10,16 +10,22 @@ from fsl_jax.data.builtin.omniglot_names import character_at
 from fsl_jax.data.dataset import Dataset, canonical
 from fsl_jax.data.images.opening import ImageSource, UnreadableImageError, content_digest
 from fsl_jax.errors import FewShotWarning, some_of
-from fsl_jax.models.backbones import Backbone, record_of
 from fsl_jax.models.encoder import Encoder
+from fsl_jax.models.ensemble import members_of
+from fsl_jax.models.model import Model
+from fsl_jax.networks.summaries import Layered
 
 SEEN_IMAGES = "seen_images"  # in a model's origin: digests of some images of each class
 KEPT_A_CLASS, DIGITS = 16, 12
 
 
 def is_pretrained(model: Encoder) -> bool:
-    """Whether its weights come from a published backbone, which may have seen any class."""
-    return isinstance(model, Backbone) or bool(model.origin.get("init") and record_of(model))
+    """Whether any of its weights were trained elsewhere, and so may have seen any class."""
+    return any(
+        not isinstance(each, Model)
+        or (each.origin.get("init") and isinstance(each.network, Layered))
+        for each in members_of(model)
+    )
 
 
 def seen_images(
@@ -34,6 +40,12 @@ def seen_images(
 
 def unseen_classes(model: Encoder, dataset: Dataset, names: Sequence[str]) -> list[str]:
     """Those of `names` that may be reported, with a warning about the others."""
+    for member in members_of(model):
+        names = _unseen_by(member, dataset, names)
+    return list(names)
+
+
+def _unseen_by(model: Encoder, dataset: Dataset, names: Sequence[str]) -> list[str]:
     known_names = set(map(canonical, model.seen_classes))
     record = model.origin.get(SEEN_IMAGES, {})
     known_images = {digest for digests in record.values() for digest in digests}
@@ -55,13 +67,13 @@ def unseen_classes(model: Encoder, dataset: Dataset, names: Sequence[str]) -> li
     fresh = [name for name in names if not is_seen(name)]
     if known := len(names) - len(fresh):
         message = f"{known} classes are left out: the model was trained or chosen on them"
-        warnings.warn(message, FewShotWarning, 3)
+        warnings.warn(message, FewShotWarning, 4)
     if namesakes := [name for name in fresh if canonical(name) in known_names]:
         message = (
             f"the model has seen classes named {some_of(namesakes, 5)}, but in other data, so "
             "these count as unseen. If they are the same classes, the figure is too high"
         )
-        warnings.warn(message, FewShotWarning, 3)
+        warnings.warn(message, FewShotWarning, 4)
     return fresh
 
 
@@ -85,15 +97,17 @@ def seen_among(
     model: Encoder, sources: Sequence[ImageSource], digests: Sequence[str]
 ) -> list[bool]:
     """A model records only some images of a class, so one of them speaks for its class's folder."""
-    record = model.origin.get(SEEN_IMAGES, {})
-    known = {digest for each in record.values() for digest in each}
-    unrecorded = set(map(canonical, model.seen_classes)) - record.keys()
+    known, unrecorded, classes = set[str](), set[str](), set[str]()
+    for member in members_of(model):
+        record = member.origin.get(SEEN_IMAGES, {})
+        known.update(*record.values())
+        classes |= {Path(name).name for name in record}
+        unrecorded |= set(map(canonical, member.seen_classes)) - record.keys()
     recorded = [
         digest[:DIGITS] in known or _lies_in(source, unrecorded)
         for source, digest in zip(sources, digests, strict=True)
     ]
     folders = [Path(getattr(source, "name", "")).parent for source in sources]
-    classes = {Path(name).name for name in record}
     seen = {
         f for f, hit in zip(folders, recorded, strict=True) if hit and canonical(f.name) in classes
     }

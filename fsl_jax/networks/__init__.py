@@ -5,14 +5,13 @@ It gives maps or vectors, and computes in the precision of its input.
 
 from fsl_jax.networks.conv4 import Conv4, PooledConv4
 from fsl_jax.networks.conv7 import Conv7
-from fsl_jax.networks.dinov2 import DinoV2Base, DinoV2Small
 from fsl_jax.networks.directions import Directions
 from fsl_jax.networks.relation_module import RelationModule
 from fsl_jax.networks.resnet7 import ResNet7
 from fsl_jax.networks.resnet12 import PooledResNet12, ResNet12
 from fsl_jax.networks.resnet18 import ResNet18
-from fsl_jax.networks.siglip import SiglipBase
 from fsl_jax.networks.small_siamese import SmallSiamese
+from fsl_jax.networks.vit import DinoV2Base, DinoV2Small, SiglipBase, VisionTransformer
 
 __all__ = [
     "Conv4",
@@ -44,3 +43,5 @@ BACKBONES: dict[str, type] = {
     "dinov2-base": DinoV2Base,
     "siglip-base": SiglipBase,
 }
+# All that a model file can name. The last is built from a config, so `--backbone` does not list it.
+NETWORKS = BACKBONES | {"vision-transformer": VisionTransformer}

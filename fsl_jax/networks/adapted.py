@@ -5,7 +5,7 @@ convolutions, and the sum that training ends with is an ordinary backbone.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -20,9 +20,12 @@ FROZEN = "frozen"  # a collection that no optimiser sees
 
 
 class Adapted(Layered):
-    """It takes what `below` of the backbone `kind` gave for images of this `height`."""
+    """It takes what the backbone's `below` gave for images of this `height`.
 
-    kind: type[Layered]
+    `kind` makes the backbone. As a field, Flax would take the backbone itself for a part to train.
+    """
+
+    kind: Callable[..., Layered]
     rank: int
     height: int
 
@@ -49,7 +52,7 @@ class Adapted(Layered):
         adapters = {
             name: self.param(name, self._fresh_adapter, layer["kernel"].shape)
             for name, layer in frozen["params"].items()
-            if name.endswith(self.kind.ADAPTED)
+            if name.endswith(backbone.ADAPTED)
         }
         weights = {**frozen, "params": with_adapters(frozen["params"], adapters)}
         return backbone.apply(weights, activations, height, method="above")  # type: ignore[return-value]

@@ -7,7 +7,9 @@ MEAN = (0.485, 0.456, 0.406)
 DEVIATION = (0.229, 0.224, 0.225)
 
 
-def standardise(images: Array) -> Array:
+def standardise(
+    images: Array, mean: tuple[float, ...] = MEAN, deviation: tuple[float, ...] = DEVIATION
+) -> Array:
     """From [0, 1]. A grey image becomes three equal channels."""
-    mean, deviation = jnp.array([MEAN, DEVIATION], images.dtype)[:, None, None, None]
-    return (images - mean) / deviation
+    shift, scale = jnp.array([mean, deviation], images.dtype)[:, None, None, None]
+    return (images - shift) / scale

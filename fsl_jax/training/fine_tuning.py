@@ -1,5 +1,6 @@
 """What a run takes from the encoder that it starts from."""
 
+import flax.linen as nn
 import jax
 
 from fsl_jax.errors import InputError
@@ -9,9 +10,17 @@ from fsl_jax.models.model import Model, shaped_like
 from fsl_jax.naming import argument, either
 
 
+def network_to_tune(init: Encoder) -> nn.Module:
+    if init.network is None:
+        raise InputError(
+            f"{argument('init')} must be one Flax network, and not an ONNX file, a function or A+B"
+        )
+    return init.network
+
+
 def with_network_of(method: Method, init: Encoder | None) -> Method:
     """A method whose network was left at its default takes that of `init`."""
-    if init is None or init.network == method.encoder:
+    if init is None or network_to_tune(init) == method.encoder:
         return method
     if method.encoder is type(method).encoder:
         return method.clone(encoder=init.network)

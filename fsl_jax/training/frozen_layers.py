@@ -57,7 +57,7 @@ class FrozenLayers:
     @property
     def rest(self) -> nn.Module:
         """What the step runs in the backbone's place."""
-        kind: Any = type(self.backbone.network)
+        kind: Any = self.backbone.network.clone
         return Adapted(kind, self.rank, self.backbone.preprocessing.size) if self.rank else Given()
 
     @property

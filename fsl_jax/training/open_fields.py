@@ -6,7 +6,7 @@ from dataclasses import replace
 from fsl_jax.data.dataset import Dataset
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.methods import Method
-from fsl_jax.models.backbones import name_of_network
+from fsl_jax.networks.summaries import Layered
 from fsl_jax.training.frozen_layers import uses_frozen_maps
 from fsl_jax.training.recipe import DEFAULTS, Recipe
 
@@ -26,7 +26,7 @@ def suited_recipe(
     adapters, photos = bool(asked.adapter_rank), not preprocessing.finds_ink
     frozen_maps = uses_frozen_maps(method) and not adapters
     tunes_weights = fine_tuning and not (adapters or frozen_maps)
-    large_backbone = tunes_weights and name_of_network(method.encoder) is not None
+    large_backbone = tunes_weights and isinstance(method.encoder, Layered)
     situations = {
         "sgd": asked.filled(usual).optimiser == "sgd",
         "adapters": adapters,

@@ -22,7 +22,8 @@ from fsl_jax.methods import METHODS, Method
 from fsl_jax.methods.description import describe, rebuild
 from fsl_jax.models.backbones import PRETRAINED, Backbone
 from fsl_jax.models.encoder import Encoder
-from fsl_jax.models.file import load_model
+from fsl_jax.models.hub import CONFIG, is_hub_name
+from fsl_jax.models.loading import load_model
 from fsl_jax.models.model import Model
 from fsl_jax.naming import argument, either
 from fsl_jax.networks import BACKBONES
@@ -30,7 +31,7 @@ from fsl_jax.networks.from_nnx import as_encoder
 from fsl_jax.settings import require_range, values_of
 from fsl_jax.system.files import PathLike, is_there
 from fsl_jax.training import checks, hosts, succession
-from fsl_jax.training.fine_tuning import with_network_of
+from fsl_jax.training.fine_tuning import network_to_tune, with_network_of
 from fsl_jax.training.flag_files import TOP_LEVEL, SettingLayers, read_recipe
 from fsl_jax.training.open_fields import suited_recipe
 from fsl_jax.training.recipe import Recipe
@@ -248,7 +249,7 @@ def _settled(
     recipe = Recipe(**{name: value for name, value in settings.items() if name not in of_method})
     if isinstance(init, Model):
         method = method.starting_from(init.method)
-    encoder = _encoder(init.network if init else method.encoder, backbone, width)
+    encoder = _encoder(network_to_tune(init) if init else method.encoder, backbone, width)
     method = dataclasses.replace(method, **{"encoder": encoder, **for_method})
     if method.freeze_backbone and not init:
         raise InputError(
@@ -263,12 +264,12 @@ def _initial_model(
 ) -> Encoder | None:
     weights = None
     if backbone is not None and not isinstance(backbone, type):
-        if backbone in PRETRAINED or is_there(Path(backbone, "config.json")):
+        if backbone in PRETRAINED or is_hub_name(backbone) or is_there(Path(backbone, CONFIG)):
             weights = backbone
         elif backbone not in BACKBONES:
             raise InputError(
                 f"{argument('backbone')} must be one of {', '.join(BACKBONES)}, an encoder's "
-                f"class, or a folder with a pretrained one's files, not {backbone}"
+                f"class, or a pretrained one's OWNER/NAME or folder, not {backbone}"
             )
     source = init or weights
     return source if source is None or isinstance(source, Encoder) else load_model(source)

@@ -1,0 +1,95 @@
+"""From what a user names as a model to an encoder."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from fsl_jax.errors import InputError
+from fsl_jax.methods import Method
+from fsl_jax.models import repositories
+from fsl_jax.models.backbones import PRETRAINED
+from fsl_jax.models.encoder import Encoder
+from fsl_jax.models.ensemble import JOINER, Ensemble, members_of
+from fsl_jax.models.fast import in_int8_if_measured, made_fast
+from fsl_jax.models.file import MODEL_FILE, SOURCE, Own, read_model, require_same_method
+from fsl_jax.models.hub import CONFIG, is_hub_name
+from fsl_jax.models.onnx_encoder import OnnxEncoder
+from fsl_jax.system.files import PathLike, from_anywhere, is_there, reading
+
+SHIPPED = {p.stem: p for p in sorted((Path(__file__).parent / "weights").glob("*.safetensors"))}
+NAMES = [*SHIPPED, *PRETRAINED]
+
+
+def load_model(
+    source: PathLike = "omniglot",
+    *,
+    method: Own = None,
+    framing: str | None = None,
+    fast: bool = False,
+) -> Encoder:
+    """Open an encoder. This runs no code that its files name.
+
+    Args:
+        source: A model file or a run's folder; a shipped model (`omniglot`, `omniglot-siamese`,
+            `omniglot-triplet`, `omniglot-background`); a photo backbone (`dinov2-small`,
+            `dinov2-base`, `siglip-base`, `resnet18`), which is downloaded once; a ViT, DINOv2 or
+            SigLIP on the Hugging Face hub, as `OWNER/NAME`, or a folder with its files; an `.onnx`
+            file from images to vectors; or several of these, as `A+B`.
+        method: For a model of your own method or encoder: that method, whose class and settings
+            must be the stored ones, or a list of your classes, to be built with those settings.
+        framing: `crop`, `pad` or `stretch`, in place of the model's way to make a photo square.
+        fast: Trade a little accuracy for speed. A pretrained transformer runs in int8, and
+            `dinov2-small` gets smaller pictures too. One that is not built in stays in float32
+            until a job, such as `Classifier.from_examples`, has checked int8 on your images.
+
+    >>> load_model("omniglot").preprocessing.shape
+    (32, 32, 1)
+    """
+    with reading(source):
+        model: Any = _opened(source, method)
+    model = made_fast(model) if fast else model
+    framing = framing or model.preprocessing.framing
+    preprocessing = dataclasses.replace(model.preprocessing, framing=framing)
+    return dataclasses.replace(model, preprocessing=preprocessing)
+
+
+def pending_download(name: str) -> int | None:
+    """The megabytes of built-in backbones that `load_model(name)` would download, or None."""
+    records = {PRETRAINED[part] for part in name.split(JOINER) if part in PRETRAINED}
+    return sum(r.megabytes for r in records if not r.repository.cached_weights(r.side)) or None
+
+
+def _opened(source: PathLike, method: Own) -> Encoder:
+    """With a `SOURCE` that opens the same model again, from any folder and on any day."""
+    model: Any
+    if isinstance(source, str) and JOINER in source and not is_there(source):
+        if not all(names := [name.strip() for name in source.split(JOINER)]):
+            raise InputError(f"{source} lacks a model on one side of a {JOINER}")
+        opened = [_opened(name, method) for name in names]
+        model = Ensemble.of([in_int8_if_measured(m) for each in opened for m in members_of(each)])
+        source = JOINER.join(each.origin[SOURCE] for each in opened)
+    elif source in NAMES:
+        is_shipped = source in SHIPPED
+        model = _stored(SHIPPED[source], method) if is_shipped else repositories.built_in(source)  # type: ignore[index, arg-type]
+    elif is_hub_name(source):
+        model = repositories.from_hub(str(source))
+        source = f"{model.origin['pretrained']}@{model.origin['revision']}"
+    else:
+        model, source = _on_disk(Path(source), method), from_anywhere(source)
+    if isinstance(method, Method) and not isinstance(model, Ensemble):
+        require_same_method(model.description, method, source)
+    return dataclasses.replace(model, origin={**model.origin, SOURCE: source})
+
+
+def _on_disk(path: Path, method: Own) -> Encoder:
+    if is_there(path / CONFIG):
+        return repositories.from_folder(path)
+    path = path / MODEL_FILE if path.is_dir() else path
+    if not path.is_file():
+        names = ", ".join(NAMES)
+        raise InputError(f"there is no model at {path}; the models that go by name are {names}")
+    return OnnxEncoder.read(path) if path.suffix.lower() == ".onnx" else _stored(path, method)
+
+
+def _stored(path: Path, method: Own) -> Encoder:
+    return read_model(path, method)[0]
