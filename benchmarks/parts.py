@@ -48,13 +48,13 @@ def write_pictures(folder: Path, examples: int, scenes: int) -> None:
 
 def run() -> None:
     parser = Parser("python -m benchmarks.parts", __doc__)
-    parser.add_argument("--model", default="dinov2-small", help="(dinov2-small)")
+    parser.add_argument("--model", default="auto", help="(auto)")
     parser.add_argument("--examples", type=int, default=100, help="and ten times as many (100)")
     parser.add_argument("--queries", type=int, default=128, help="and four times as many (128)")
     options = parser.parse_args()
     few, some = options.examples, options.queries
     cases = [(few, some, "mean"), (few, some, "parts"), (few, 4 * some, "parts")]
-    cases += [(10 * few, some, "parts")]
+    cases += [(10 * few, some, "parts"), (10 * few, some, "auto")]
     rows = [["`--head`", "Examples", "Queries", "Fit, s", "Images/s", "× the first row", "Peak MB"]]
     with tempfile.TemporaryDirectory() as scratch, own_cache(scratch):
         write_pictures(Path(scratch), 10 * few, WARM_UP + 4 * some)

@@ -72,6 +72,14 @@ def with_maps(features: Features) -> Features:
     return features
 
 
+def with_maps_by_reference(features: Features) -> Features:
+    """The same features, of which rows can be selected without a copy of their maps."""
+    if not (maps := features.maps):
+        return features
+    pending: Any = PendingMaps(np.arange(len(features)), lambda rows: tuple(m[rows] for m in maps))
+    return dataclasses.replace(features, maps=pending)
+
+
 def concatenated(parts: Sequence[Any]) -> Any:
     """The rows of several pytrees of one structure, as NumPy arrays."""
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)

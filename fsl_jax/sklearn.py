@@ -179,7 +179,8 @@ class HeadClassifier(ClassifierMixin, BaseEstimator):
 
     def _verdict(self, X: Any) -> Verdict:
         check_is_fitted(self)
-        return self._fitted.verdict(Features(validate_data(self, X, dtype=np.float32, reset=False)))
+        # In float32, the last digits of a product depend on how many rows it has.
+        return self._fitted.verdict(Features(validate_data(self, X, dtype=float, reset=False)))
 
 
 def _labels(y: Any) -> list[Any]:

@@ -14,6 +14,7 @@ from fsl_jax.data.builtin.glyphs import draw_character
 
 ROOT = Path(__file__).parent.parent
 SKETCHES = ROOT / "docs" / "sketches"
+PUBLISHED = ROOT / "tests" / "networks" / "published"  # small random transformers
 HUB_REFUSES = "the hub refuses these large weights"
 # Tests that share these settings share their compilations.
 TINY = [

@@ -33,7 +33,7 @@ def run_page(name):
 
 @pytest.mark.slow
 def test_the_readme_labels_photos_and_its_loop_learns(pretrained, photos, capsys):
-    pretrained("dinov2-small")
+    pretrained("siglip-base")
     shutil.copytree(photos, "photos")
     losses = run_page("README.md")["losses"]
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]

@@ -9,10 +9,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import get_tags
+from sklearn.utils.estimator_checks import check_estimator
 
-from fsl_jax import Classifier, InputError, load_model
-from fsl_jax.sklearn import FewShotClassifier, ImageFeatures
-from tests.helpers import ROOT, SKETCHES, python_blocks
+from fsl_jax import Classifier, Encoder, InputError, Preprocessing, load_model
+from fsl_jax.sklearn import FewShotClassifier, HeadClassifier, ImageFeatures
+from tests.helpers import ROOT, SKETCHES, clusters, python_blocks
 
 
 @pytest.fixture
@@ -79,3 +80,23 @@ def test_the_tags_say_what_goes_in_and_comes_out(data, backbone):
     features = ImageFeatures(backbone)
     kept = get_tags(features).transformer_tags.preserves_dtype
     assert kept == [features.fit_transform(data[0][:2]).dtype.name]
+
+
+def test_the_head_classifier_passes_scikit_learns_checks():
+    results = check_estimator(HeadClassifier(), on_skip=None)
+    assert sum(each["status"] == "passed" for each in results) > 45
+
+
+@pytest.mark.parametrize("head", ["auto", "ridge"])
+def test_the_head_classifier_gives_the_classifiers_confidences(data, photos, head):
+    model = Encoder.from_function(lambda x: x.reshape(len(x), -1), Preprocessing(8, "rgb"))
+    queries = sorted(photos.glob("new/*/*"))
+    whole = FewShotClassifier(model, head).fit(*data)
+    parts = make_pipeline(ImageFeatures(model), HeadClassifier(head)).fit(*data)
+    assert parts.predict_proba(queries) == pytest.approx(whole.predict_proba(queries), abs=5e-3)
+
+
+def test_a_repeated_row_makes_the_head_classifier_no_surer():
+    vectors, labels, queries = clusters([3, 3, 3], spread=2)
+    once, twice = (HeadClassifier().fit(vectors.repeat(n, 0), labels.repeat(n)) for n in (1, 2))
+    assert once.predict_proba(queries) == pytest.approx(twice.predict_proba(queries))

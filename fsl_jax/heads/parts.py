@@ -13,7 +13,7 @@ from fsl_jax.batches import compiled_exactly
 from fsl_jax.calibration import Calibration
 from fsl_jax.distances import unit_length
 from fsl_jax.errors import InputError
-from fsl_jax.features import MAPS, Features
+from fsl_jax.features import MAPS, Features, with_maps
 from fsl_jax.heads.base import Head, HeldOut, Prior, held_out_in_folds
 from fsl_jax.heads.metric import unit
 from fsl_jax.patches import match_patches
@@ -68,9 +68,12 @@ class Parts(Head):
             raise InputError("the head parts needs feature maps, and this model gives only vectors")
         if (labels < 0).any():
             return self.fit(features[labels >= 0], labels[labels >= 0], way)
-        layers = [
-            self._layer(maps.reshape(len(maps), -1, maps.shape[-1])) for maps in features.maps
-        ]
+        sample = with_maps(features[:: -(-len(features) // MOST_FOR_AXES)]).maps
+        layers = [self._empty_layer(maps, len(features)) for maps in sample]
+        for number in range(len(features)):
+            for layer, maps in zip(layers, _maps_of(features, number), strict=True):
+                patches = maps.reshape(-1, maps.shape[-1])
+                layer.patches[number] = unit((patches - layer.centre) @ layer.projection)
         glimpsed = layers[len(layers) // 2].patches
         # A patch like those of other examples, such as the ground, tells no class.
         common = (
@@ -80,7 +83,7 @@ class Parts(Head):
         )
         rarest = [
             np.argsort(np.sort(each @ common.T, axis=1)[:, -max(1, len(common) // 32) :].mean(1))
-            for each in glimpsed.astype(np.float32)
+            for each in map(np.float32, glimpsed)
         ]
         places = np.array(rarest)[:, : self.glimpse, None]
         members = np.arange(way)[None] == labels[:, None]
@@ -90,10 +93,10 @@ class Parts(Head):
 
     def score(self, state: Patches, query: Features) -> Any:
         """The match of each class's best example, as the mean over the layers."""
-        xp = query.maps[0].__array_namespace__()
+        xp = _maps_of(query, 0)[0].__array_namespace__()
         with jax.ensure_compile_time_eval():
             state = jax.device_put(state)
-        rows = [_scores(self, state, query[number].maps) for number in range(len(query))]
+        rows = [_scores(self, state, _maps_of(query, number)) for number in range(len(query))]
         return xp.stack([xp.asarray(row) for row in rows])
 
     def fit_held_out(
@@ -111,15 +114,15 @@ class Parts(Head):
         """An example matches itself perfectly, which says nothing of the usual scores."""
         return Prior(self.temperature, Calibration(20.0, -10.0))
 
-    def _layer(self, patches: np.ndarray) -> PatchLayer:
-        sample = patches[:: -(-len(patches) // MOST_FOR_AXES)].astype(np.float32)
-        sample = sample.reshape(-1, sample.shape[2])
+    def _empty_layer(self, maps: np.ndarray, examples: int) -> PatchLayer:
+        """With the axes of these maps, and room for the examples' patches."""
+        sample = maps.astype(np.float32).reshape(-1, maps.shape[-1])
         centre = sample.mean(axis=0)
         variances, axes = np.linalg.eigh((sample - centre).T @ (sample - centre) / len(sample))
         variances = np.maximum(variances, 1e-6 * variances[-1] + 1e-12)
         projection = (axes / variances**0.25)[:, ::-1][:, : self.axes].astype(np.float32)
-        projected = [unit((each - centre) @ projection).astype(np.float16) for each in patches]
-        return PatchLayer(centre, projection, np.array(projected))
+        shape = examples, len(sample) // len(maps), projection.shape[1]
+        return PatchLayer(centre, projection, np.empty(shape, np.float16))
 
 
 def matched_places(
@@ -133,6 +136,11 @@ def matched_places(
     closest = max(cosines, key=lambda each: np.sort(each.max(axis=1))[-best:].sum())
     matched = closest.argmax(axis=1)[np.argsort(closest.max(axis=1))[-best:]]
     return np.isin(np.arange(height * width), matched).reshape(height, width)
+
+
+def _maps_of(features: Features, number: int) -> tuple[Any, ...]:
+    """One image's. Pending maps are fetched so, and are never all in memory twice."""
+    return with_maps(features[number : number + 1])[0].maps
 
 
 @compiled_exactly(0)

@@ -14,9 +14,11 @@ import numpy as np
 from fsl_jax.data.dataset import canonical
 from fsl_jax.data.images.opening import ImageSource
 from fsl_jax.errors import InputError
-from fsl_jax.features import LAYERS, Features, concatenated
+from fsl_jax.features import LAYERS, Features, concatenated, with_maps_by_reference
 from fsl_jax.heads.base import Head, evenly_by_class
 from fsl_jax.heads.fitted import Fitted, fit
+from fsl_jax.heads.parts import Parts
+from fsl_jax.heads.scenes import Scenes
 from fsl_jax.jobs import copies
 from fsl_jax.jobs.embedder import Embedded, Embedder, objects
 from fsl_jax.jobs.prediction import NONE
@@ -146,8 +148,10 @@ class Examples:
 
     def fitted_by(self, head: Head, most_trials: int | None = None) -> Fitted:
         """The head, fitted and calibrated on these examples."""
-        way, rows = len(self.outcomes), self.distinct
-        return fit(head, self.features, self.labels, way, rows, most_trials, self.groups)
+        way, rows, features = len(self.outcomes), self.distinct, self.features
+        if isinstance(head, Parts | Scenes):  # a user's head expects arrays
+            features = with_maps_by_reference(features)
+        return fit(head, features, self.labels, way, rows, most_trials, self.groups)
 
     @cached_property
     def first_copies(self) -> np.ndarray:

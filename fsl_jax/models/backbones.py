@@ -35,6 +35,8 @@ class Pretrained(NamedTuple):
         digest: How the SHA-256 of its weights starts.
         side: Its part of the file, if that has a text side too.
         fast_size: The side of its pictures with `fast`.
+        member_size: The same in an ensemble. SigLIP's keeps the default's wait safely within
+            1.5 times that of `dinov2-small`, which `benchmarks.choices` measures.
     """
 
     repository: Repository
@@ -44,6 +46,7 @@ class Pretrained(NamedTuple):
     side: str = ""
     head: Auto = Auto()
     fast_size: int = PHOTO.size
+    member_size: int = PHOTO.size
 
 
 # `python -m experiments.backbone_pairs` fits the calibrations, on CIFAR-FS validation classes,
@@ -76,6 +79,7 @@ PRETRAINED = {
         calibration=Calibration(1.280, -15.415, 0.494),
         side=IMAGE_SIDE,
         head=Auto(inner_share=0.5),
+        member_size=176,
     ),
 }
 

@@ -28,9 +28,10 @@ def can_run_in_int8(model: Encoder) -> bool:
     return isinstance(model, Backbone) and isinstance(model.network, VisionTransformer)
 
 
-def in_int8_if_measured(model: Encoder) -> Encoder:
-    """For a member of an ensemble, which then takes little longer than one model in float32."""
-    return _with_fast(model, True) if can_run_in_int8(model) and record_of(model) else model
+def as_member(model: Encoder) -> Encoder:
+    """In an ensemble a built-in transformer saves time, so that two cost little more than one."""
+    record = record_of(model) if can_run_in_int8(model) else None
+    return _in_int8_at(model, record.member_size) if record else model
 
 
 def made_fast(model: Encoder) -> Encoder:
@@ -45,8 +46,7 @@ def made_fast(model: Encoder) -> Encoder:
             return member
         if not (record := record_of(member)):
             return _with_fast(member, member.origin.get(FAST) or UNCHECKED)
-        smaller = dataclasses.replace(member.preprocessing, size=record.fast_size)
-        return _with_fast(dataclasses.replace(member, preprocessing=smaller), True)
+        return _in_int8_at(member, record.fast_size)
 
     return _with_each_member(model, fast)
 
@@ -82,6 +82,11 @@ def int8_error(exact: Encoder, rounded: Encoder, pixels: np.ndarray) -> float:
     right, found = (parts_of(model.features(pixels)) for model in (exact, rounded))
     errors = [np.sum((a - b) ** 2, axis=1).mean() for a, b in zip(right, found, strict=True)]
     return float(np.max(errors * gains_of(right)))
+
+
+def _in_int8_at(model: Any, most: int) -> Encoder:
+    smaller = dataclasses.replace(model.preprocessing, size=min(most, model.preprocessing.size))
+    return _with_fast(dataclasses.replace(model, preprocessing=smaller), True)
 
 
 def _with_fast(model: Any, fast: bool | str) -> Encoder:

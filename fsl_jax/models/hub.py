@@ -31,7 +31,7 @@ class Repository(NamedTuple):
         import huggingface_hub as hub
 
         name, _, revision = text.partition("@")
-        with _downloading(name, CONFIG):
+        with _downloading(name, CONFIG, f"{text} is no folder here, so it was sought on the hub: "):
             config = Path(hub.hf_hub_download(name, CONFIG, revision=revision or None))
         return cls(name, config.parent.name)  # the cache has a folder for each commit
 
@@ -146,15 +146,15 @@ def _announce(what: str, size: int) -> None:
 
 
 @contextmanager
-def _downloading(repository: str, file: str) -> Iterator[None]:
+def _downloading(repository: str, file: str, opening: str = "") -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
     except Exception as error:  # the client's errors share no base class
         raise InputError(
-            f"cannot download {file} of {repository}: {_why_not(error)}. In its place, you can "
-            f"name a folder that holds its {CONFIG} and {WEIGHTS}, or another model"
+            f"{opening}cannot download {file} of {repository}: {_why_not(error)}. In its place, "
+            f"you can name a folder that holds its {CONFIG} and {WEIGHTS}, or another model"
         ) from error
 
 

@@ -10,7 +10,7 @@ from fsl_jax.models import repositories
 from fsl_jax.models.backbones import PRETRAINED
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.ensemble import JOINER, Ensemble, members_of
-from fsl_jax.models.fast import in_int8_if_measured, made_fast
+from fsl_jax.models.fast import as_member, made_fast
 from fsl_jax.models.file import MODEL_FILE, SOURCE, Own, read_model, require_same_method
 from fsl_jax.models.hub import CONFIG, is_hub_name
 from fsl_jax.models.onnx_encoder import OnnxEncoder
@@ -66,7 +66,7 @@ def _opened(source: PathLike, method: Own) -> Encoder:
         if not all(names := [name.strip() for name in source.split(JOINER)]):
             raise InputError(f"{source} lacks a model on one side of a {JOINER}")
         opened = [_opened(name, method) for name in names]
-        model = Ensemble.of([in_int8_if_measured(m) for each in opened for m in members_of(each)])
+        model = Ensemble.of([as_member(m) for each in opened for m in members_of(each)])
         source = JOINER.join(each.origin[SOURCE] for each in opened)
     elif source in NAMES:
         is_shipped = source in SHIPPED

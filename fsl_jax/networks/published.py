@@ -75,6 +75,8 @@ def network_of(config: Mapping[str, Any]) -> VisionTransformer:
         mlp_channels = int(channels * told["mlp_ratio"])
     if told.get("use_swiglu_ffn"):  # two thirds as wide, rounded up to a multiple of 8
         activation, mlp_channels = SWIGLU, (int(mlp_channels * 2 / 3) + 7) // 8 * 8
+    if channels % told["num_attention_heads"]:
+        raise ValueError("its hidden_size is no multiple of its num_attention_heads")
     grid = told["image_size"] // told["patch_size"]
     return VisionTransformer(
         channels=channels,

@@ -18,7 +18,17 @@ from fsl_jax import (
 )
 from fsl_jax.jobs import export
 from fsl_jax.jobs.classifier import classifier_from
-from tests.helpers import ROOT, SKETCHES, finish, noise, python_blocks, start, unit, write_textures
+from tests.helpers import (
+    PUBLISHED,
+    ROOT,
+    SKETCHES,
+    finish,
+    noise,
+    python_blocks,
+    start,
+    unit,
+    write_textures,
+)
 
 needs_onnx = pytest.mark.skipif(not importlib.util.find_spec("jax2onnx"), reason="the onnx extra")
 
@@ -94,6 +104,15 @@ def test_a_scene_is_told_from_a_catalogue_picture_alike(backbone, tmp_path):
     queries = [tmp_path / "scene.png", tmp_path / "plain.png"]
     assert [bool(each.region) for _, each in classifier.stream(queries, nearest=1)] == [True, False]
     assert_exports(classifier, queries, tmp_path / "a.onnx")
+
+
+@needs_onnx
+@pytest.mark.slow
+def test_an_ensemble_of_two_sizes_answers_alike_in_int8_too(backbone, photos, tmp_path):
+    model = f"{PUBLISHED / 'dinov2-swiglu'}+{backbone}"
+    classifier = Classifier.from_examples(photos / "examples", model).with_rejection(0.1)
+    assert_exports(classifier, sorted(photos.glob("new/*/5.png")), tmp_path / "a.onnx")
+    assert abs(classifier.export(tmp_path / "a.onnx", int8=True)) < 0.01
 
 
 @needs_onnx

@@ -127,7 +127,7 @@ def test_auto_tells_drawings_from_photos_even_smooth_ones(drawings, photos):
     rng = np.random.default_rng(0)
     smooth = np.uint8(150 + np.linspace(0, 20, 200)[None] + rng.normal(0, 3, (200, 200)))
     chosen = [choose_model(images) for images in (drawings, photos, smooth)]
-    assert chosen == ["omniglot", "dinov2-small", "dinov2-small"]
+    assert chosen == ["omniglot", "dinov2-small+siglip-base", "dinov2-small+siglip-base"]
 
 
 def test_a_scratch_before_a_fixed_camera_makes_no_copy(model):

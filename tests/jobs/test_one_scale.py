@@ -176,7 +176,7 @@ def test_a_dead_pixel_does_not_make_a_frame_a_drawing():
     frames = [np.kron(frame(29_000, seed), np.ones((4, 4), np.uint16)) for seed in range(3)]
     for each in frames:
         each[7, 9] = 0
-    assert choose_model(frames) == "dinov2-small"
+    assert choose_model(frames) == "dinov2-small+siglip-base"
 
 
 def test_a_wide_set_in_a_part_of_the_scale_keeps_its_contrast():

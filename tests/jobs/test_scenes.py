@@ -84,6 +84,8 @@ def test_auto_finds_a_product_where_it_is_and_after_saving(pretrained, tmp_path)
 def test_real_cartons_are_found_on_their_shelves(pretrained, real_data, tmp_path):
     zipfile.ZipFile(real_data / "catalogue.zip").extractall(tmp_path)
     examples, shelves = (next(tmp_path.rglob(name)) for name in ("examples", "shelves"))
-    result = measure(Classifier.from_examples(examples, pretrained("dinov2-small")), shelves)
+    result = measure(
+        Classifier.from_examples(examples, pretrained("dinov2-small+siglip-base")), shelves
+    )
     assert result["accuracy"] >= 0.9
     assert abs(result["mean_confidence"] - result["accuracy"]) <= 0.1

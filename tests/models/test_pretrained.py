@@ -4,7 +4,6 @@ import json
 import shutil
 import socket
 import sys
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -13,7 +12,7 @@ import pytest
 from experiments import photos as experiment, rates
 from experiments.photo_trials import PhotoSet
 from experiments.remembering import remembering
-from fsl_jax import Classifier, InputError, load_model, open_dataset
+from fsl_jax import Classifier, load_model, open_dataset
 from fsl_jax.calibration import balanced, fit_calibration
 from fsl_jax.data.image_set import read_classes
 from fsl_jax.data.sources.support import find_support
@@ -22,13 +21,18 @@ from fsl_jax.evaluation import evaluate
 from fsl_jax.evaluation.verification import pair_trials, score_claims
 from fsl_jax.heads import Auto
 from fsl_jax.labelling import choose_model, measure
+from fsl_jax.methods.description import describe_network
 from fsl_jax.models import class_names as names
-from fsl_jax.models.backbones import COSINE_GAIN, PRETRAINED, WEIGHTS, hub_file
+from fsl_jax.models.backbones import PRETRAINED
+from fsl_jax.models.encoder import COSINE_GAIN
+from fsl_jax.models.fast import int8_error
+from fsl_jax.models.hub import CONFIG, WEIGHTS
+from fsl_jax.networks.published import network_of
 from tests.helpers import assert_close, assert_identical
 
 pytestmark = [pytest.mark.usefixtures("optimised"), pytest.mark.slow]
 
-NAMES = list(PRETRAINED)
+NAMES, DEFAULT = list(PRETRAINED), "dinov2-small+siglip-base"
 
 
 def cifar(real_data, split, model, count):
@@ -66,10 +70,38 @@ def test_the_stored_calibration_fits_validation_classes(real_data, pretrained, n
     assert refitted.threshold == pytest.approx(model.calibration.threshold, abs=0.15)
 
 
-def test_a_local_folder_serves_as_the_name_does(real_data, tmp_path):
-    for file in ("config.json", WEIGHTS):
-        shutil.copy(hub_file("resnet18", file), tmp_path)
-    assert_identical(load_model(tmp_path).variables, load_model("resnet18").variables)
+@pytest.mark.parametrize("name", NAMES)
+def test_a_name_is_short_for_its_repository_and_a_copy_of_that(pretrained, tmp_path, name):
+    model, record = pretrained(name), PRETRAINED[name]
+    (tmp_path / CONFIG).symlink_to(record.repository.file(CONFIG))
+    (tmp_path / WEIGHTS).symlink_to(record.repository.weights(record.side))
+    for other in map(load_model, (tmp_path, record.repository.name)):
+        assert (other.network, other.calibration) == (model.network, model.calibration)
+        assert other.origin["revision"] == record.repository.revision
+    if name != "resnet18":
+        built = network_of(json.loads((tmp_path / CONFIG).read_text()))
+        assert describe_network(built)["settings"] == model.description["encoder"]["settings"]
+
+
+@pytest.mark.parametrize("name", ["dinov2-base", "siglip-base"])
+def test_int8_keeps_the_features_of_the_larger_backbones(real_data, pretrained, name):
+    model = pretrained(name)
+    images = cifar(real_data, "val", model, 1).images[:8]
+    assert 0 < int8_error(model, load_model(name, fast=True), images) < 0.06
+
+
+def test_the_default_labels_signs_better_than_its_first_member_and_is_saved(
+    real_data, pretrained, tmp_path
+):
+    pretrained("siglip-base")
+    classes = find_support(real_data / "photos" / "signs.zip")
+    support, queries = ({n: classes[n][rows] for n in classes} for rows in np.s_[:1, 1::6])
+    default = Classifier.from_examples(support)
+    default.save(tmp_path / "saved.safetensors")
+    default = Classifier.load(tmp_path / "saved.safetensors")
+    assert default.model.arithmetic == "int8+int8"
+    alone = Classifier.from_examples(support, "dinov2-small")
+    assert measure(default, queries)["accuracy"] > measure(alone, queries)["accuracy"]
 
 
 @pytest.mark.parametrize(("name", "frozen"), [("resnet18", False), ("resnet18", True)])
@@ -84,33 +116,6 @@ def test_a_pretrained_backbone_is_frozen_or_fine_tuned(
     assert change == 0 if frozen else 0 < change < 1e-3
     classifier = Classifier.from_examples(drawings, tmp_path)
     assert isinstance(classifier.head, Auto) == frozen
-
-
-@pytest.mark.parametrize(
-    ("config", "cause"),
-    [
-        ({"model_type": "bert"}, "holds none of the backbones"),
-        ({"model_type": "dinov2"}, "read"),
-        ({"model_type": "siglip", "text_config": {"vocab_size": 256000}}, "SigLIP 2"),
-    ],
-)
-def test_a_folder_without_a_known_backbone_is_refused(tmp_path, config, cause):
-    Path(tmp_path, "config.json").write_text(json.dumps(config))
-    with pytest.raises(InputError, match=cause):
-        load_model(tmp_path)
-
-
-def test_a_failed_download_says_how_to_supply_the_weights(monkeypatch):
-    def offline(*_, **__):
-        raise ConnectionError
-
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
-    with pytest.raises(InputError, match=r"cannot download timm/.* name a folder"):
-        load_model("resnet18")
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    with pytest.raises(InputError, match="HF_HUB_OFFLINE is set"):
-        load_model("resnet18")
 
 
 def test_cached_weights_need_no_request(pretrained, monkeypatch):
@@ -144,17 +149,17 @@ def test_fast_sees_smaller_pictures_and_a_saved_classifier_remembers_it(
     real_data, cli, refusal, photos, tmp_path
 ):
     saved, job = tmp_path / "saved.safetensors", ["--support", photos / "examples", "--fast"]
-    assert cli("export", *job, "--model", "dinov2-small", "--out", saved)[0] == 0
+    assert cli("export", *job, "--out", saved)[0] == 0
     classifier = Classifier.load(saved)
     assert classifier.model.preprocessing.size == 154
     assert measure(classifier, photos / "new")["accuracy"] == 1
-    assert "only for dinov2-small" in refusal("check", *job, "--model", "resnet18")
+    assert "only for pretrained transformers" in refusal("check", *job, "--model", "resnet18")
 
 
 def test_auto_takes_each_photo_set_for_photos(real_data):
     sets = sorted((real_data / "photos").iterdir())
-    assert [choose_model(images) for images in sets] == ["dinov2-small"] * 6
-    assert choose_model(find_support(sets[-1])["inclusion"]) == "dinov2-small"
+    assert [choose_model(images) for images in sets] == [DEFAULT] * 6
+    assert choose_model(find_support(sets[-1])["inclusion"]) == DEFAULT
 
 
 @pytest.mark.parametrize(
@@ -163,7 +168,7 @@ def test_auto_takes_each_photo_set_for_photos(real_data):
 def test_auto_takes_marks_on_white_that_are_no_symbols_for_photos(real_data, place):
     images = [each for group in find_support(real_data / place).values() for each in group]
     for start in range(0, len(images) - 4, len(images) // 6):
-        assert choose_model(images[start : start + 60 : 6]) == "dinov2-small"
+        assert choose_model(images[start : start + 60 : 6]) == DEFAULT
 
 
 @pytest.mark.filterwarnings("ignore::fsl_jax.FewShotWarning")
@@ -178,7 +183,8 @@ def test_auto_takes_marks_on_white_that_are_no_symbols_for_photos(real_data, pla
         ("splits", "export"),
     ],
 )
-def test_data_as_it_comes_is_labelled_right(real_data, tmp_path, case, support):
+def test_data_as_it_comes_is_labelled_right(real_data, pretrained, tmp_path, case, support):
+    pretrained("siglip-base")
     shutil.unpack_archive(real_data / "awkward" / "layouts.zip", tmp_path)
     result = measure(Classifier.from_examples(tmp_path / case / support), tmp_path / case / "q")
     assert result["accuracy"] > 0.8 and not result["left_out"]

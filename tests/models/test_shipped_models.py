@@ -7,7 +7,6 @@ from experiments import lake_runs, table
 from fsl_jax import load_model, open_dataset
 from fsl_jax.data.builtin.omniglot import background_split, standard_split
 from fsl_jax.evaluation import evaluate
-from fsl_jax.models.file import BUNDLED
 from tests.helpers import ROOT
 
 pytestmark = pytest.mark.usefixtures("optimised")
@@ -21,8 +20,8 @@ def results():
 
 
 def test_the_models_are_under_15_mb_together():
-    assert sorted(path.stem for path in BUNDLED.iterdir()) == sorted(SHIPPED)
-    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 15e6
+    assert sorted(path.stem for path in ROOT.glob("fsl_jax/models/weights/*")) == sorted(SHIPPED)
+    assert sum(path.stat().st_size for path in ROOT.glob("fsl_jax/models/weights/*")) < 15e6
 
 
 @pytest.mark.parametrize("name", SHIPPED)

@@ -37,12 +37,9 @@ def test_it_trains_on_maps_that_are_computed_once_and_then_predicts(
         assert json.loads(cli("evaluate", *job, "--head", head, "--json")[1])["accuracy"] > 0.5
 
 
-class SmallViT(DinoV2Small):
-    WIDTH, HEADS, PATCH, GRID, DEPTH = 8, 2, 4, 2, 8
-
-
 def test_the_merged_backbone_gives_what_the_adapters_gave():
-    network, preprocessing = SmallViT(), Preprocessing(8, "rgb", width=12)
+    network = DinoV2Small(channels=8, heads=2, depth=8, mlp_channels=32, patch=4, grid=2)
+    preprocessing = Preprocessing(8, "rgb", width=12)
     seeds = itertools.count()
 
     def filled(tree):

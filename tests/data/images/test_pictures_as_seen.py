@@ -111,7 +111,7 @@ def test_a_part_with_its_shadow_on_a_plain_table_is_a_photo(table, metal):
     washer = np.abs(np.hypot(x, y) - 52) < 22
     shadow = ndimage.gaussian_filter(np.roll(washer, (5, 4), (0, 1)) * 0.6, 4)
     grey = np.where(washer, metal + x / 5, (table + x / 15) * (1 - shadow)) + 2 * noise(240, 240)
-    assert choose_model(grey.astype(np.uint8)) == "dinov2-small"
+    assert choose_model(grey.astype(np.uint8)) == "dinov2-small+siglip-base"
 
 
 def test_the_awkward_files(classifier, real_data):
