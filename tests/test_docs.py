@@ -59,8 +59,15 @@ def test_the_api_pages_example_evaluates():
     assert run_page("api.md")["result"].accuracy > 0.8
 
 
+def test_the_guide_to_encoders_labels_by_a_function_and_by_vectors():
+    page = run_page("encoders.md")
+    assert [answer.label for answer in page["answers"][:4]] == ["moon", "fish", "star", "house"]
+    assert (page["confidences"].argmax(axis=1) == page["labels"][1::4]).all()
+    assert page["result"].accuracy > 0.9
+
+
 def test_no_python_example_goes_untested():
-    tested = {"README.md", "extending.md", "own-images.md", "api.md"}
+    tested = {"README.md", "extending.md", "own-images.md", "api.md", "encoders.md"}
     tested |= {"deploying.md", "parts.md", "verification.md"}  # beside the code that they show
     assert {name for name, found in blocks("python").items() if found} == tested
 
