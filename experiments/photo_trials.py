@@ -14,8 +14,8 @@ from fsl_jax import Encoder, InputError
 from fsl_jax.calibration import roc_auc
 from fsl_jax.data.sources.support import find_support
 from fsl_jax.heads import Head, Logistic
+from fsl_jax.heads.averaged import Averaged
 from fsl_jax.heads.base import state_of, verdict_of
-from fsl_jax.heads.summed import Summed
 from fsl_jax.jobs.classifier import Classifier, classifier_from, decisions
 from fsl_jax.jobs.decision import predictions_of
 from fsl_jax.jobs.embedder import Embedded, Embedder
@@ -64,7 +64,7 @@ class PhotoSet:
     def shipped(self) -> Head:
         return choose_head(self.model, AUTO)
 
-    def by_member(self, head: Summed) -> Iterator["PhotoSet"]:
+    def by_member(self, head: Averaged) -> Iterator["PhotoSet"]:
         """The set as each member of an ensemble sees it."""
         joined = self.images.features
         for member, share in zip(members_of(self.model), head.shares(joined), strict=True):

@@ -22,7 +22,7 @@ from fsl_jax.cli import runtime
 from fsl_jax.cli.main import guarded
 from fsl_jax.cli.parser import Parser
 from fsl_jax.heads import Auto, Head
-from fsl_jax.heads.summed import Summed
+from fsl_jax.heads.averaged import Averaged
 from fsl_jax.jobs.model_choice import FOR_PHOTOS
 from fsl_jax.models.head_choice import AUTO
 from fsl_jax.reports.progress import say
@@ -40,7 +40,7 @@ Figure = tuple[str, str, float]  # its name, the head, the value
 
 
 def summary_of(settings: Head) -> str:
-    if isinstance(settings, Summed):
+    if isinstance(settings, Averaged):
         return "; ".join(map(summary_of, settings.heads))
     chosen = ("sharpness", "inner_share", "temperature", "name_weights")
     return ", ".join(f"{name} {getattr(settings, name)}" for name in chosen)
@@ -51,7 +51,7 @@ def chosen_without_each(sets: Sequence[PhotoSet]) -> list[Head]:
     shipped = sets[0].shipped
     if len(sets) == 1:
         return [shipped]
-    if not isinstance(shipped, Summed):
+    if not isinstance(shipped, Averaged):
         return [*_chosen_for_one_encoder(sets)]
     by_member = zip(*(photos.by_member(shipped) for photos in sets), strict=True)
     by_set = zip(*map(_chosen_for_one_encoder, by_member), strict=True)

@@ -76,6 +76,15 @@ def in_batches(workers: Sequence[Worker], rows: Any, size: int, *, padded: bool 
             thread.shutdown(cancel_futures=True)
 
 
+def spread_over(items: Any, most: int) -> Any:
+    """Up to `most` of the items, at even steps.
+
+    >>> spread_over(list(range(10)), 3)
+    [0, 3, 6]
+    """
+    return items[:: max(1, len(items) // most)][:most]
+
+
 def where_rows(chosen: Any, function: Worker, rows: Any, otherwise: Any, size: int) -> Any:
     """`function(rows)` in the `chosen` rows, and `otherwise` in the rest. All are pytrees.
 

@@ -77,6 +77,8 @@ def model_file(
             today["default_head"] = "auto"
     if version < 4:  # each deep image got a scale of its own
         today["preprocessing"] = today["preprocessing"] | {"levels": "own"}
+    if version < 4 and description["origin"].get("fast"):  # no token had a scale of its own
+        today["origin"] = description["origin"] | {"scales_by_token": False}
     if version < 4 and (thresholds := description.get("thresholds")):
         rules = thresholds["by_references"]
         today["thresholds"] = thresholds | {
@@ -105,6 +107,15 @@ def run_settings(run: Mapping[str, Any]) -> dict[str, Any]:
     if (method := settings.get("method", {})).get("name") == "maml":
         implied = {"encoder_share": 1.0, "freeze_statistics": False}
         settings["method"] = method | {"settings": implied | method["settings"]}
+    return settings
+
+
+def compared_settings(run: Mapping[str, Any]) -> dict[str, Any]:
+    """Any weights in a built-in transformer's shape went by its name. Their digest says more."""
+    settings = run_settings(run)
+    encoder = settings.get("method", {}).get("encoder", {})
+    if settings.get("init") and encoder.get("name", "").startswith(("dinov2-", "siglip-")):
+        settings["method"] = settings["method"] | {"encoder": {"settings": encoder["settings"]}}
     return settings
 
 

@@ -8,6 +8,14 @@ from pathlib import PureWindowsPath
 # A method's `loss` is a function, so the setting behind `--loss` has another name.
 FLAGS = {"criterion": "--loss"}
 
+# Where a description or a result names a method, these stand for encoders that we did not train.
+UNTRAINED = PUBLISHED, ENSEMBLE, OWN_GRAPH, OWN_FUNCTION = (
+    "pretrained",
+    "ensemble",
+    "onnx",
+    "custom:function",
+)
+
 _flags: ContextVar[Collection[str] | None] = ContextVar("flags", default=None)
 EMPTY = '""'  # as it is typed in a shell
 

@@ -46,7 +46,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add(
         "--fast",
         action="store_true",
-        help="faster, and a little less right: int8, and with no --model, dinov2-small alone",
+        help="faster, and less accurate: int8, and with no --model, dinov2-small alone",
     )
     add_reading(parser)
 

@@ -55,6 +55,7 @@ def evaluate(
             a name in `heads.HEADS`, or a `Head`.
         use_names: Add what the class names say, with a backbone that reads text.
     """
+    model = checked_on(model, images.images)
     chosen = choose_head(model, head, use_names)
     transductive = is_transductive(chosen, transductive)
     draws = draw_episodes(images, shape, episodes, seed)
@@ -121,13 +122,13 @@ def evaluate_dataset(
     require_episodes(sizes, task.way, task.shot, task.query, split=split)
     require_drawable(task, episodes, seed)
     names = dataset.with_impostors(names)
-    sources = [each for name in names for each in dataset.sources.get(name, ())]
-    model = checked_on(scaled_to(model, sources), sources)
+    model = scaled_to(model, (each for name in names for each in dataset.sources.get(name, ())))
     if is_too_large(dataset, names, model.preprocessing):
         with_impostors = read_through_disk(dataset, names, model.preprocessing)
     else:
         with_impostors = dataset.read(names, model.preprocessing)
     images = without_impostors(with_impostors, dataset.impostors)
+    model = checked_on(model, images.images)
     evaluation = evaluate(
         model,
         images,

@@ -7,7 +7,7 @@ import numpy as np
 
 from fsl_jax.errors import InputError
 from fsl_jax.evaluation.statistics import Z95
-from fsl_jax.naming import data_name
+from fsl_jax.naming import UNTRAINED, data_name
 
 
 class RunResult(NamedTuple):
@@ -134,7 +134,7 @@ def _by_episodes(entries: Sequence[RunResult]) -> dict[str, np.ndarray]:
 
 
 def _is_trained(entry: RunResult) -> bool:
-    return entry.result["method"] != "pretrained"
+    return entry.result["method"] not in UNTRAINED
 
 
 def _model_of(entry: RunResult) -> tuple[Any, ...]:

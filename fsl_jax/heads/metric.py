@@ -49,7 +49,7 @@ def parts_of(features: Features) -> list[Any]:
 
 
 def views_of(parts: int, views: Sequence[Sequence[int]] = VIEWS) -> np.ndarray:
-    """The layers of several backbones each count as the table says, and share one vector."""
+    """A row of the parts' weights for each view. Each backbone's layers repeat the columns."""
     (backbones, others), table = divmod(parts - 1, len(views[0]) - 1), np.array(views)
     table = np.hstack([np.tile(table[:, :-1], backbones), backbones * table[:, -1:]])
     table = np.ones((1, parts)) if others or not backbones else table

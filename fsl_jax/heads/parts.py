@@ -139,7 +139,7 @@ def matched_places(
 
 
 def _maps_of(features: Features, number: int) -> tuple[Any, ...]:
-    """One image's. Pending maps are fetched so, and are never all in memory twice."""
+    """Pending maps are fetched one image at a time, so they are never all in memory twice."""
     return with_maps(features[number : number + 1])[0].maps
 
 

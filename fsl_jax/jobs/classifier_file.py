@@ -14,11 +14,11 @@ from fsl_jax.features import PIXELS, Features
 from fsl_jax.heads import HEADS, Auto, linear, nearest, parts, transductive
 from fsl_jax.heads.auto.head import Candidate, Mixture
 from fsl_jax.heads.auto.regression import Solution
+from fsl_jax.heads.averaged import Averaged, Term
 from fsl_jax.heads.fitted import Fitted, HeldOutAnswers
 from fsl_jax.heads.names import ClassNames
 from fsl_jax.heads.refinement import Refinement
 from fsl_jax.heads.scenes import Scenes, SceneState
-from fsl_jax.heads.summed import Summed, Term
 from fsl_jax.jobs.embedder import objects
 from fsl_jax.jobs.examples import Examples, without_images
 from fsl_jax.jobs.rejection import Rejection
@@ -55,7 +55,7 @@ TYPES: dict[str, Any] = HEADS | {
     "patch layer": parts.PatchLayer,
     "scenes": Scenes,
     "scene state": SceneState,
-    "summed": Summed,
+    "averaged": Averaged,
     "term": Term,
 }
 TYPE_NAMES = {kind: name for name, kind in TYPES.items()}

@@ -7,9 +7,9 @@ import numpy as np
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.features import MAPS
 from fsl_jax.heads import Auto, Head
+from fsl_jax.heads.averaged import Averaged
 from fsl_jax.heads.fitted import Fitted
 from fsl_jax.heads.scenes import Scenes, plain_border_of
-from fsl_jax.heads.summed import Summed
 from fsl_jax.jobs.embedder import Embedder
 from fsl_jax.jobs.examples import Examples
 from fsl_jax.models.head_choice import suited
@@ -32,7 +32,7 @@ def fit_examples(
     if name_features is None and not counts.all():
         raise InputError(f"class {examples.outcomes[counts.argmin()]} has no image to read")
     head = suited(head, embedder.model, examples.features, name_features)
-    if isinstance(head, Auto | Summed) and counts.all() and _are_cut_outs(examples):
+    if isinstance(head, Auto | Averaged) and counts.all() and _are_cut_outs(examples):
         if examples.has([MAPS]) or examples.have_images:
             head = Scenes(head, plain_border_of(examples.features))
         else:

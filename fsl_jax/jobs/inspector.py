@@ -26,7 +26,7 @@ from fsl_jax.jobs.good_examples import good_examples
 from fsl_jax.jobs.model_choice import FOR_INSPECTION, embedder_for
 from fsl_jax.models.backbones import Backbone
 from fsl_jax.models.encoder import Encoder
-from fsl_jax.models.ensemble import mapping_member
+from fsl_jax.models.ensemble import member_with_maps
 from fsl_jax.models.file import Own, read_model, write_model
 from fsl_jax.models.head_choice import AUTO
 from fsl_jax.patches import distance_to_bank
@@ -123,7 +123,7 @@ class Inspector:
         reader = Reader(skip_unreadable, progress)
         sources = list(listed(good, reader))
         embedder = embedder_for(FOR_INSPECTION if model == AUTO else model, sources, cache)
-        embedder = dataclasses.replace(embedder, model=mapping_member(embedder.model))
+        embedder = dataclasses.replace(embedder, model=member_with_maps(embedder.model))
         empty = cls(embedder, (), np.empty(0), false_alarms)
         most_judged = max(MOST_HELD_OUT, trials_for(false_alarms))
         examples = good_examples(empty._embedded(sources, reader), len(sources), most_judged)

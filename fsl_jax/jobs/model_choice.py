@@ -8,6 +8,7 @@ from warnings import catch_warnings
 
 import numpy as np
 
+from fsl_jax.batches import spread_over
 from fsl_jax.data.images.drawings import is_on_plain_ground, looks_like_drawing
 from fsl_jax.data.images.opening import Images, ImageSource, readable
 from fsl_jax.data.images.reader import Reader
@@ -54,7 +55,7 @@ def choose_model(
     groups = images if isinstance(images, Mapping) else {"": images}
     classes = {name: list(listed(group)) for name, group in groups.items()}
     sources = [source for group in classes.values() for source in group]
-    sample = list(readable(sources[:: max(1, len(sources) // LOOKED_AT)][:LOOKED_AT]))
+    sample = list(readable(spread_over(sources, LOOKED_AT)))
     if not sample:
         return FOR_DRAWINGS  # reading them in earnest will say why, with no download
     for_photos = FOR_SPEED if fast else FOR_PHOTOS
@@ -78,7 +79,7 @@ def _better_on(
     make_embedder: MakeEmbedder,
 ) -> str:
     several = [(name, group[:TRIED_SHOTS]) for name, group in classes.items() if len(group) > 1]
-    tried = dict(several[:: max(1, len(several) // TRIED_CLASSES)][:TRIED_CLASSES])
+    tried = dict(spread_over(several, TRIED_CLASSES))
     if len(tried) < 2:
         return likely
     with suppress(InputError):  # a model that cannot be downloaded cannot win

@@ -12,8 +12,9 @@ from flax.traverse_util import flatten_dict
 from fsl_jax.errors import InputError
 from fsl_jax.methods import METHODS, Method
 from fsl_jax.naming import either
-from fsl_jax.networks import NETWORKS
+from fsl_jax.networks import BACKBONES, NETWORKS
 from fsl_jax.networks.from_nnx import as_encoder
+from fsl_jax.networks.vit import VisionTransformer
 
 OWN = "custom:"
 BRIDGE = OWN + "ToLinen"
@@ -24,7 +25,12 @@ def describe(method: Method) -> dict[str, Any]:
 
 
 def describe_network(network: Any) -> dict[str, Any]:
-    return _describe(network, NETWORKS)
+    """A built-in transformer's name stands for the fields that it leaves at their defaults."""
+    description, kind = _describe(network, NETWORKS), type(network)
+    if isinstance(network, VisionTransformer) and kind in BACKBONES.values():
+        usual, own = _fields(kind()), description["settings"]
+        description["settings"] = {name: own[name] for name in own if own[name] != usual[name]}
+    return description
 
 
 def rebuild_network(description: Mapping[str, Any], own: Mapping[str, type]) -> Any:

@@ -18,10 +18,10 @@ from fsl_jax.methods.description import describe_network
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.hub import IMAGE_SIDE, Repository
 from fsl_jax.models.int8 import Int8Network
+from fsl_jax.naming import PUBLISHED
 from fsl_jax.networks import BACKBONES
 from fsl_jax.networks.summaries import Layered
 
-PUBLISHED = "pretrained"  # where a description names a method
 FAST = "fast"  # in a backbone's origin. If it is True, the backbone runs in int8 on a CPU.
 MOST_COPIES = 8  # of the weights, one for each device that embeds
 PHOTO = Preprocessing(size=224, colour="rgb")
@@ -33,17 +33,17 @@ class Pretrained(NamedTuple):
     Attributes:
         megabytes: Of its download.
         digest: How the SHA-256 of its weights starts.
-        side: Its part of the file, if that has a text side too.
+        prefix: How its tensors' names start, in a file that has a text side too.
         fast_size: The side of its pictures with `fast`.
-        member_size: The same in an ensemble. SigLIP's keeps the default's wait safely within
-            1.5 times that of `dinov2-small`, which `benchmarks.choices` measures.
+        member_size: The side of its pictures in an ensemble. 176 keeps the default within 1.5 times
+            the wait of `dinov2-small`.
     """
 
     repository: Repository
     megabytes: int
     digest: str
     calibration: Calibration
-    side: str = ""
+    prefix: str = ""
     head: Auto = Auto()
     fast_size: int = PHOTO.size
     member_size: int = PHOTO.size
@@ -77,7 +77,7 @@ PRETRAINED = {
         megabytes=372,
         digest="5c8d25c04039643c",
         calibration=Calibration(1.280, -15.415, 0.494),
-        side=IMAGE_SIDE,
+        prefix=IMAGE_SIDE,
         head=Auto(inner_share=0.5),
         member_size=176,
     ),
@@ -104,7 +104,13 @@ class Backbone(Encoder):
 
     @property
     def description(self) -> dict[str, Any]:
-        return {"name": PUBLISHED, "settings": {}, "encoder": describe_network(self.network)}
+        revision = self.origin.get("revision")  # it tells two models of one architecture apart
+        is_built_in = revision in [
+            None,
+            *(each.repository.revision for each in PRETRAINED.values()),
+        ]
+        settings = {} if is_built_in else {"revision": revision}
+        return {"name": PUBLISHED, "settings": settings, "encoder": describe_network(self.network)}
 
     @property
     def devices(self) -> list[Any]:

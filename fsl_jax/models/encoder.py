@@ -21,7 +21,7 @@ from fsl_jax.errors import InputError
 from fsl_jax.features import LAYERS, VECTOR, Features
 from fsl_jax.kernels.switch import in_this_form
 from fsl_jax.methods.base import Variables
-from fsl_jax.methods.description import OWN
+from fsl_jax.naming import OWN_FUNCTION
 from fsl_jax.pairing import pool_shots
 
 PAIR_VALUES_A_BATCH = 2**24  # keeps a batch's temporaries near the size of a CPU's cache
@@ -231,7 +231,7 @@ class FunctionEncoder(VectorEncoder):
 
     @property
     def description(self) -> dict[str, Any]:
-        own = {"name": OWN + "function", "settings": {}}
+        own = {"name": OWN_FUNCTION, "settings": {}}
         return own | {"encoder": own}
 
     def _vectors(self, images: np.ndarray) -> Any:

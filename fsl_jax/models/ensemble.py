@@ -15,10 +15,11 @@ from fsl_jax.errors import InputError
 from fsl_jax.features import LAYERS, MAPS, VECTOR, Features
 from fsl_jax.heads.metric import parts_of, unit
 from fsl_jax.methods.base import Variables
-from fsl_jax.models.backbones import Backbone, encoder_name
+from fsl_jax.models.backbones import FAST, Backbone, encoder_name
 from fsl_jax.models.encoder import Encoder, feature_shapes
+from fsl_jax.naming import ENSEMBLE, argument
 
-ENSEMBLE, JOINER = "ensemble", "+"
+JOINER = "+"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +37,11 @@ class Ensemble(Encoder):
     @classmethod
     def of(cls, members: Sequence[Encoder]) -> "Ensemble":
         ways = [member.preprocessing for member in members]
-        kinds = [way.colour + ("" if way.finds_ink else f" by {way.framing}") for way in ways]
-        if len(set(kinds)) > 1:
+        if len(set(kinds := list(map(_kind_of, ways)))) > 1:
             raise InputError(
                 f"models that are joined by {JOINER} must prepare images alike, apart from their "
-                f"size, and these take {' and '.join(kinds)}"
+                f"size, and these take {' and '.join(kinds)}; {argument('framing', 'stretch')} "
+                "settles how photos are framed"
             )
         levels = next((way.levels for way in ways if way.levels), None)
         largest = max(ways, key=lambda way: np.prod(way.shape))
@@ -60,7 +61,7 @@ class Ensemble(Encoder):
 
     @property
     def description(self) -> dict[str, Any]:
-        members = [[each.description, each.preprocessing.shape] for each in self.members]
+        members = [[m.description, m.preprocessing.shape, m.origin.get(FAST)] for m in self.members]
         network = {"name": JOINER.join(map(encoder_name, self.members)), "settings": {}}
         return {"name": ENSEMBLE, "settings": {"members": members}, "encoder": network}
 
@@ -76,11 +77,11 @@ class Ensemble(Encoder):
         return max(member.batch_for(count) for member in self.members)
 
     @cached_property
-    def _mapping(self) -> Encoder | None:
+    def _with_maps(self) -> Encoder | None:
         return next((each for each in self.members if feature_shapes(each, [MAPS]).maps), None)
 
     def _asked_of(self, member: Encoder, names: Collection[str]) -> list[str]:
-        return [VECTOR, LAYERS, *[MAPS] * (MAPS in names and member is self._mapping)]
+        return [VECTOR, LAYERS, *[MAPS] * (MAPS in names and member is self._with_maps)]
 
     def _computed(self, images: np.ndarray, names: Collection[str], batch: int | None) -> Features:
         found = [
@@ -99,9 +100,9 @@ def members_of(model: Encoder) -> tuple[Encoder, ...]:
     return model.members if isinstance(model, Ensemble) else (model,)
 
 
-def mapping_member(model: Encoder) -> Encoder:
+def member_with_maps(model: Encoder) -> Encoder:
     """The member whose maps an ensemble gives, on the ensemble's scale; or else the model."""
-    if not (isinstance(model, Ensemble) and (member := model._mapping)):
+    if not (isinstance(model, Ensemble) and (member := model._with_maps)):
         return model
     preprocessing = dataclasses.replace(member.preprocessing, levels=model.preprocessing.levels)
     return dataclasses.replace(member, preprocessing=preprocessing)  # type: ignore[type-var]
@@ -120,6 +121,14 @@ def sized_for(member: Encoder, images: Any) -> Any:
     if isinstance(images, jax.core.Tracer):
         return _resized(images, shape)
     return np.concatenate([_resized(image[None], shape) for image in images])  # one compilation
+
+
+def _kind_of(way: Preprocessing) -> str:
+    """What a resize cannot change. Only a stretched photo may change its proportions."""
+    height, width, _ = way.shape
+    if way.framing == "stretch" and not way.finds_ink:
+        return way.colour
+    return f"{way.colour} ({'' if way.finds_ink else way.framing + ', '}{width / height:.3g}:1)"
 
 
 @partial(jax.jit, static_argnums=1)

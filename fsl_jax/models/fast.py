@@ -3,11 +3,12 @@
 import dataclasses
 import itertools
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from fsl_jax.batches import spread_over
 from fsl_jax.data.images.opening import ImageSource
 from fsl_jax.data.images.reader import Reader
 from fsl_jax.errors import FewShotWarning, InputError
@@ -20,7 +21,8 @@ from fsl_jax.networks.vit import VisionTransformer
 
 UNCHECKED = "unchecked"  # as the origin's `FAST`: int8 is wanted, and waits for `checked_on`
 MOST_CHECKED = 8
-# Of the images' variance. `siglip-base` lost under half a point at 0.12, and a broken int8 gives 2.
+# Squared error, as a share of the features' variance. At 0.12, `siglip-base` lost under half a
+# point of accuracy. At 2, `dinov2-base` was useless.
 LARGEST_ERROR = 0.15
 
 
@@ -51,12 +53,11 @@ def made_fast(model: Encoder) -> Encoder:
     return _with_each_member(model, fast)
 
 
-def checked_on(model: Encoder, images: Iterable[ImageSource]) -> Encoder:
+def checked_on(model: Encoder, images: Sequence[ImageSource] | np.ndarray) -> Encoder:
     """Int8 that is still unchecked is tried on a few of the images, and kept if it holds."""
     if not any(member.origin.get(FAST) == UNCHECKED for member in members_of(model)):
         return model
-    sources = list(images)
-    sample = sources[:: max(1, len(sources) // MOST_CHECKED)][:MOST_CHECKED]
+    sample = spread_over(images, MOST_CHECKED)
     with warnings.catch_warnings(action="ignore"):  # the real reading tells of bad files
         groups = list(Reader(skip_unreadable=True).read(sample, model.preprocessing))
     pixels = np.array([picture.pixels for picture in itertools.chain(*groups)])

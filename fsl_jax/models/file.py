@@ -19,13 +19,14 @@ from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.errors import InputError
 from fsl_jax.methods import Method
 from fsl_jax.methods.description import describe, differences, rebuild, rebuild_network
-from fsl_jax.models.backbones import PUBLISHED, Backbone, published_shapes
+from fsl_jax.models.backbones import Backbone, published_shapes
 from fsl_jax.models.encoder import Encoder, FunctionEncoder
-from fsl_jax.models.ensemble import ENSEMBLE, Ensemble
+from fsl_jax.models.ensemble import Ensemble
 from fsl_jax.models.model import Model, fresh_shapes, joined, shaped_like
-from fsl_jax.models.onnx_encoder import OWN_GRAPH, OnnxEncoder
+from fsl_jax.models.onnx_encoder import OnnxEncoder, OnnxNetwork
 from fsl_jax.models.seen_classes import SEEN_IMAGES
 from fsl_jax.models.thresholds import MatchRule, Thresholds
+from fsl_jax.naming import ENSEMBLE, OWN_GRAPH, PUBLISHED
 from fsl_jax.system import outputs
 from fsl_jax.system.files import PathLike, digest_of, reading
 
@@ -158,7 +159,9 @@ def _built(description: Mapping[str, Any], weights: Any, method: Own, path: Path
     if stored["name"] == OWN_GRAPH:
         name, settings = stored["encoder"]["name"], stored["encoder"]["settings"]
         scales = tuple(settings["mean"]), tuple(settings["deviation"])
-        return OnnxEncoder(weights["graph"], name, *scales, preprocessing, description["origin"])
+        return OnnxEncoder(
+            OnnxNetwork(weights["graph"], name), *scales, preprocessing, description["origin"]
+        )
     if stored["name"] == PUBLISHED and not isinstance(method, Method):
         network = rebuild_network(stored["encoder"], {})
         variables = shaped_like(published_shapes(network, preprocessing), weights, str(path))

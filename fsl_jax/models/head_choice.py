@@ -7,8 +7,8 @@ import numpy as np
 from fsl_jax.errors import InputError
 from fsl_jax.features import Features
 from fsl_jax.heads import HEADS, Auto, Head, Parts
+from fsl_jax.heads.averaged import Averaged
 from fsl_jax.heads.names import ClassNames
-from fsl_jax.heads.summed import Summed
 from fsl_jax.models.backbones import record_of
 from fsl_jax.models.class_names import READS_NAMES, reads_names
 from fsl_jax.models.encoder import Encoder
@@ -18,7 +18,7 @@ from fsl_jax.naming import argument
 
 AUTO, OWN = "auto", "model"
 BY_NAME = HEADS | {"parts": Parts}
-NAMES: dict[type, str] = dict.fromkeys([Auto, Summed, ClassNames], AUTO)
+NAMES: dict[type, str] = dict.fromkeys([Auto, Averaged, ClassNames], AUTO)
 NAMES |= dict.fromkeys([OwnScoring, Adapting], OWN)
 
 
@@ -28,7 +28,7 @@ def choose_head(encoder: Encoder, head: str | Head, use_names: bool = False) -> 
     if use_names and not (reads_names(encoder) and isinstance(chosen, Auto)):
         raise InputError(
             f"{argument('use_names', True)} needs a model that reads text, "
-            f"{argument('model', READS_NAMES)}, and the head auto"
+            f"{argument('model', READS_NAMES)} alone, and the head auto"
         )
     return chosen
 
@@ -38,7 +38,7 @@ def _named(encoder: Encoder, head: str | Head) -> Head:
         return head
     name = encoder.default_head if head == AUTO else head
     if name == AUTO and isinstance(encoder, Ensemble):
-        return Summed(tuple(map(_auto_for, encoder.members)), shares_of(encoder))
+        return Averaged(tuple(map(_auto_for, encoder.members)), shares_of(encoder))
     if name == AUTO:
         return _auto_for(encoder)
     if name == OWN:
@@ -55,7 +55,7 @@ def _auto_for(encoder: Encoder) -> Auto:
 
 def suited(head: Head, encoder: Encoder, examples: Features, names: np.ndarray | None) -> Head:
     """`Auto` takes the class names, and stands back until it has a spread to measure by."""
-    if not isinstance(head, Auto | Summed):
+    if not isinstance(head, Auto | Averaged):
         return head
     by_names = None if names is None else ClassNames(names)
     if len(examples) > 1 and np.ptp(examples.vector, axis=0).any():

@@ -26,7 +26,7 @@ class Int8Network:
 
     def __init__(self, model: Encoder) -> None:
         self._network, weights = model.network, jax.device_get(network_weights(model.variables))
-        graph = _layers(self._network, weights["params"])
+        graph = _layers(self._network, weights["params"], model.origin.get("scales_by_token", True))
         self._session = session_on_one_core(graph.SerializeToString())
         rest = {name: part for name, part in weights["params"].items() if ".layer." not in name}
         self._weights = [jax.device_put({"params": rest}, device) for device in model.devices]
@@ -58,14 +58,14 @@ def _from_taps(network: Any, height: int, names: frozenset[str], weights: Any, t
     return unit_length(found.vector), found.layers, maps
 
 
-def _layers(network: Any, params: Mapping[str, Any]) -> Graph:
+def _layers(network: Any, params: Mapping[str, Any], by_token: bool) -> Graph:
     from onnx import helper
 
     built, tokens, tapped = Builder(signed=signed_sums_are_right()), "tokens", []
     for number in range(network.depth):
         prefix = f"encoder.layer.{number}."
         own = {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
-        tokens = _layer(built, network, own, tokens)
+        tokens = _layer(built, network, own, tokens, by_token)
         tapped += [tokens] * (number in network.tapped_layers())
     shape: list[Any] = [1, "places", network.channels]
     first, *others = (helper.make_tensor_value_info(n, FLOAT, shape) for n in ["tokens", *tapped])
@@ -83,7 +83,9 @@ def signed_sums_are_right() -> bool:
     return np.allclose(session.run(None, {"rows": ones})[0], len(ones), 1e-3)
 
 
-def _layer(built: Builder, network: Any, params: Mapping[str, Any], tokens: str) -> str:
+def _layer(
+    built: Builder, network: Any, params: Mapping[str, Any], tokens: str, by_token: bool
+) -> str:
     """As `Transformer._layer`."""
 
     def norm(name: str, rows: str) -> str:
@@ -110,4 +112,4 @@ def _layer(built: Builder, network: Any, params: Mapping[str, Any], tokens: str)
         form = "tanh" if network.activation == TANH_GELU else "none"
         hidden = built.add("Gelu", hidden, approximate=form)
     # Here a few tokens are hundreds of times as large as the others.
-    return built.add("Add", tokens, dense("mlp.fc2", hidden, "layer_scale2.lambda1", by_row=True))
+    return built.add("Add", tokens, dense("mlp.fc2", hidden, "layer_scale2.lambda1", by_token))

@@ -46,31 +46,28 @@ def load_model(
     (32, 32, 1)
     """
     with reading(source):
-        model: Any = _opened(source, method)
-    model = made_fast(model) if fast else model
-    framing = framing or model.preprocessing.framing
-    preprocessing = dataclasses.replace(model.preprocessing, framing=framing)
-    return dataclasses.replace(model, preprocessing=preprocessing)
+        model = _opened(source, method, framing)
+    return made_fast(model) if fast else model
 
 
 def pending_download(name: str) -> int | None:
     """The megabytes of built-in backbones that `load_model(name)` would download, or None."""
     records = {PRETRAINED[part] for part in name.split(JOINER) if part in PRETRAINED}
-    return sum(r.megabytes for r in records if not r.repository.cached_weights(r.side)) or None
+    return sum(r.megabytes for r in records if not r.repository.cached_weights(r.prefix)) or None
 
 
-def _opened(source: PathLike, method: Own) -> Encoder:
+def _opened(source: PathLike, method: Own, framing: str | None) -> Encoder:
     """With a `SOURCE` that opens the same model again, from any folder and on any day."""
     model: Any
-    if isinstance(source, str) and JOINER in source and not is_there(source):
-        if not all(names := [name.strip() for name in source.split(JOINER)]):
-            raise InputError(f"{source} lacks a model on one side of a {JOINER}")
-        opened = [_opened(name, method) for name in names]
+    names = [name.strip() for name in source.split(JOINER)] if isinstance(source, str) else []
+    if len(names) > 1 and all(names) and not is_there(source):
+        opened = [_opened(name, method, framing) for name in names]
         model = Ensemble.of([as_member(m) for each in opened for m in members_of(each)])
         source = JOINER.join(each.origin[SOURCE] for each in opened)
-    elif source in NAMES:
-        is_shipped = source in SHIPPED
-        model = _stored(SHIPPED[source], method) if is_shipped else repositories.built_in(source)  # type: ignore[index, arg-type]
+    elif source in SHIPPED:
+        model = read_model(SHIPPED[str(source)], method)[0]
+    elif source in PRETRAINED:
+        model = repositories.built_in(str(source))
     elif is_hub_name(source):
         model = repositories.from_hub(str(source))
         source = f"{model.origin['pretrained']}@{model.origin['revision']}"
@@ -78,7 +75,10 @@ def _opened(source: PathLike, method: Own) -> Encoder:
         model, source = _on_disk(Path(source), method), from_anywhere(source)
     if isinstance(method, Method) and not isinstance(model, Ensemble):
         require_same_method(model.description, method, source)
-    return dataclasses.replace(model, origin={**model.origin, SOURCE: source})
+    framed = dataclasses.replace(
+        model.preprocessing, framing=framing or model.preprocessing.framing
+    )
+    return dataclasses.replace(model, preprocessing=framed, origin={**model.origin, SOURCE: source})
 
 
 def _on_disk(path: Path, method: Own) -> Encoder:
@@ -88,8 +88,4 @@ def _on_disk(path: Path, method: Own) -> Encoder:
     if not path.is_file():
         names = ", ".join(NAMES)
         raise InputError(f"there is no model at {path}; the models that go by name are {names}")
-    return OnnxEncoder.read(path) if path.suffix.lower() == ".onnx" else _stored(path, method)
-
-
-def _stored(path: Path, method: Own) -> Encoder:
-    return read_model(path, method)[0]
+    return OnnxEncoder.read(path) if path.suffix.lower() == ".onnx" else read_model(path, method)[0]

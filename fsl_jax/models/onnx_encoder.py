@@ -16,29 +16,64 @@ from fsl_jax.methods.base import Variables
 from fsl_jax.models.encoder import VectorEncoder, feature_shapes
 from fsl_jax.models.onnx_graphs import session_on_one_core
 from fsl_jax.models.scaling import PREPROCESSOR, Scaling
-from fsl_jax.naming import either
+from fsl_jax.naming import OWN_GRAPH, either
 from fsl_jax.networks.imagenet import DEVIATION, MEAN
 from fsl_jax.system import outputs
-from fsl_jax.system.files import digest_of, is_there, reading
+from fsl_jax.system.files import digest_of, is_there
 from fsl_jax.system.processor import cores
 
-OWN_GRAPH = "onnx"  # where a description names a method
 USUAL_SIDE = 224
 FLOATS = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
 
 
-@dataclass(frozen=True, eq=False)
-class OnnxEncoder(VectorEncoder):
-    """It holds the file's bytes, so a classifier that is saved with it needs no other file.
+class OnnxNetwork:
+    """A graph that runs, from the bytes of the file `name` with any external weights folded in.
 
     Attributes:
-        graph: Those bytes, with any external weights folded in.
-        name: The file's.
-        mean: With `deviation`, as in `Scaling`.
+        sizes: Of its input, as NHWC, with None where any will do.
     """
 
-    graph: np.ndarray = field(repr=False)
-    name: str
+    def __init__(self, content: np.ndarray, name: str) -> None:
+        self.content, self.name = content, name
+        try:
+            # A graph from a saved classifier must not read other files as its weights.
+            self._session = session_on_one_core(
+                content.tobytes(), model_external_initializers_file_folder_path=os.devnull
+            )
+        except Exception as error:  # its errors share no base class
+            raise InputError(f"ONNX Runtime cannot load {name}: {first_line(error)}") from error
+        self.sizes, self._channels_first = _layout_of(self._session.get_inputs(), name)
+        self._output = _vectors_among(self._session.get_outputs(), name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OnnxNetwork, (self.content, self.name)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of([self.content])
+
+    def vector_of(self, image: np.ndarray) -> np.ndarray:
+        """Each image goes alone, so no graph can make its vector depend on the others."""
+        (taken,) = self._session.get_inputs()
+        image = image.transpose(2, 0, 1) if self._channels_first else image
+        batch = image[None].repeat(self.sizes[0] or 1, axis=0).astype(FLOATS[taken.type])
+        try:
+            return self._session.run([self._output], {taken.name: batch})[0][0].squeeze()
+        except Exception as error:
+            raise InputError(
+                f"{self.name} fails on an input of shape {batch.shape}: {first_line(error)}. "
+                f"A {PREPROCESSOR} beside it can state another size"
+            ) from error
+
+
+@dataclass(frozen=True, eq=False)
+class OnnxEncoder(VectorEncoder):
+    """It holds the whole graph, so a classifier that is saved with it needs no other file.
+
+    `mean` and `deviation` are as in `Scaling`.
+    """
+
+    graph: OnnxNetwork = field(repr=False)
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
     preprocessing: Preprocessing
@@ -46,82 +81,50 @@ class OnnxEncoder(VectorEncoder):
 
     @classmethod
     def read(cls, path: Path) -> "OnnxEncoder":
-        import onnx
-
-        if outputs.is_ours(path, outputs.ONNX):
-            opener = either(command="--support", python="OnnxClassifier")
-            raise InputError(f"{path} is an exported classifier and no encoder; it is for {opener}")
-        with reading(path):
-            path.open("rb").close()
-        try:
-            graph = onnx.load(path, "protobuf").SerializeToString()
-        except Exception as error:  # its errors share no base class
-            raise InputError(
-                f"cannot read {path} as an ONNX network of up to 2 GB: {first_line(error)}"
-            ) from error
-        _, height, width, channels = _input_of(_session(graph, path.name), path.name)[0]
-        told = path.with_name(PREPROCESSOR)
+        graph, told = OnnxNetwork(_whole_graph(path), path.name), path.with_name(PREPROCESSOR)
+        _, height, width, channels = graph.sizes
         scaling = Scaling(USUAL_SIDE, USUAL_SIDE, MEAN, DEVIATION)
         scaling = scaling.as_told_by(told if is_there(told) else None)
         scaling = scaling._replace(height=height or scaling.height, width=width or scaling.width)
         preprocessing = scaling.preprocessing("grey" if channels == 1 else "rgb")
-        model = cls(np.frombuffer(graph, np.uint8), path.name, *scaling[2:], preprocessing)
-        feature_shapes(model, [])  # a graph that cannot run is refused now
+        model = cls(graph, scaling.mean, scaling.deviation, preprocessing)
+        feature_shapes(model, [])  # a graph that gives no vectors is refused now
         return model
 
     @property
     def variables(self) -> Variables:  # type: ignore[override]
-        return {"graph": self.graph}
+        return {"graph": self.graph.content}
 
     @property
     def description(self) -> dict[str, Any]:
-        settings = {
-            "sha256": digest_of([self.graph]),
-            "mean": self.mean,
-            "deviation": self.deviation,
-        }
-        network = {"name": self.name, "settings": settings}
+        settings = {"sha256": self.graph.digest, "mean": self.mean, "deviation": self.deviation}
+        network = {"name": self.graph.name, "settings": settings}
         return {"name": OWN_GRAPH, "settings": {}, "encoder": network}
 
-    @cached_property
-    def _session(self) -> Any:
-        return _session(self.graph.tobytes(), self.name)
-
     def _vectors(self, images: np.ndarray) -> np.ndarray:
-        """Each image goes alone, so no graph can make its vector depend on the others."""
-        (batch, *_), channels_first = _input_of(self._session, self.name)
-        (taken,), given = self._session.get_inputs(), _output_of(self._session, self.name)
         # A grey input takes the mean of the three colours' values.
         scales = np.reshape([self.mean, self.deviation], (2, images.shape[3], -1))
         mean, deviation = scales.mean(axis=2)
-
-        def of_image(image: np.ndarray) -> np.ndarray:
-            scaled = (image / 255 - mean) / deviation
-            scaled = scaled.transpose(2, 0, 1) if channels_first else scaled
-            filled = scaled[None].repeat(batch or 1, axis=0).astype(FLOATS[taken.type])
-            try:
-                return self._session.run([given], {taken.name: filled})[0][0].squeeze()
-            except Exception as error:
-                raise InputError(
-                    f"{self.name} fails on an input of shape {filled.shape}: {first_line(error)}. "
-                    f"A {PREPROCESSOR} beside it can state another size"
-                ) from error
-
         with ThreadPoolExecutor(cores()) as threads:
-            return np.stack(list(threads.map(of_image, images)))
+            return np.stack([*threads.map(self.graph.vector_of, (images / 255 - mean) / deviation)])
 
 
-def _session(graph: bytes, name: str) -> Any:
+def _whole_graph(path: Path) -> np.ndarray:
+    import onnx
+
+    if outputs.is_ours(path, outputs.ONNX):
+        opener = either(command="--support", python="OnnxClassifier")
+        raise InputError(f"{path} is an exported classifier and no encoder; it is for {opener}")
     try:
-        # A graph from a saved classifier must not read other files as its weights.
-        return session_on_one_core(graph, model_external_initializers_file_folder_path=os.devnull)
-    except Exception as error:
-        raise InputError(f"ONNX Runtime cannot load {name}: {first_line(error)}") from error
+        return np.frombuffer(onnx.load(path, "protobuf").SerializeToString(), np.uint8)
+    except Exception as error:  # its errors share no base class
+        raise InputError(
+            f"cannot read {path} as an ONNX network of up to 2 GB: {first_line(error)}"
+        ) from error
 
 
-def _input_of(session: Any, name: str) -> tuple[list[int | None], bool]:
-    """Its sizes as NHWC, with None where any will do, and whether the graph takes them as NCHW."""
-    inputs = session.get_inputs()
+def _layout_of(inputs: list[Any], name: str) -> tuple[list[int | None], bool]:
+    """The input's sizes as NHWC, and whether the graph takes them as NCHW."""
     if len(inputs) == 1 and inputs[0].type in FLOATS and len(inputs[0].shape) == 4:
         sizes = [size if isinstance(size, int) and size > 0 else None for size in inputs[0].shape]
         if sizes[3] in (1, 3):
@@ -134,9 +137,8 @@ def _input_of(session: Any, name: str) -> tuple[list[int | None], bool]:
     )
 
 
-def _output_of(session: Any, name: str) -> str:
+def _vectors_among(given: list[Any], name: str) -> str:
     """The only output, or the only one that has a vector for each image."""
-    given = session.get_outputs()
     vectors = [each for each in given if len(each.shape) > 1 and set(each.shape[2:]) <= {1}]
     if len(found := given if len(given) == 1 else vectors) != 1:
         raise InputError(f"{name} must give one output of vectors, and it gives {_listed(given)}")

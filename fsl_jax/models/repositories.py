@@ -26,7 +26,9 @@ PREFIXES = (IMAGE_SIDE, "vit.", "dinov2.", "dinov2_with_registers.")
 def built_in(name: str) -> Backbone:
     """One of `PRETRAINED`. Its revision is pinned, and known to fit its network."""
     record = PRETRAINED[name]
-    return _as_built_in(name, _variables(BACKBONES[name](), record.repository.weights(record.side)))
+    return _as_built_in(
+        name, _variables(BACKBONES[name](), record.repository.weights(record.prefix))
+    )
 
 
 def from_hub(text: str) -> Backbone:
@@ -56,7 +58,7 @@ def from_folder(folder: Path) -> Backbone:
     for name, record in PRETRAINED.items():
         if digest.startswith(record.digest):
             return _as_built_in(name, variables, **place)
-    origin = {"pretrained": folder.resolve().name, **place}
+    origin = {"pretrained": folder.resolve().name, "revision": digest, **place}
     return Backbone(network, variables, preprocessing, NO_CHANCE, origin=origin)
 
 
@@ -102,8 +104,8 @@ def _network(
             f"{argument('model', 'FILE.onnx')}"
         ) from error
     side = network.grid * network.patch
-    if network.layer_scale:  # DINOv2's table of positions is for far larger images than it is given
-        side = min(side, PHOTO.size)
+    if published.family_of(config).startswith("dinov2"):
+        side = min(side, PHOTO.size)  # its table of positions is for far larger images than usual
     scaling = Scaling(side, side, network.mean, network.deviation).as_told_by(preprocessor())
     return network.clone(mean=scaling.mean, deviation=scaling.deviation), scaling.preprocessing()
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 
-from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.errors import FewShotWarning, InputError, first_line
 from fsl_jax.naming import argument
 from fsl_jax.system.files import digest_of, writing
 
@@ -60,7 +60,7 @@ def restore_checkpoint(folder: Path, like: Any) -> tuple[Any, History] | None:
         try:
             found = _read(path, like)
         except Exception as error:  # Orbax raises bare exceptions too
-            cause = str(error).partition("\n")[0][:200]
+            cause = first_line(error)[:200]
             damaged[path] = f"the checkpoint {path} is damaged ({cause})"
             continue
         for later, message in damaged.items():

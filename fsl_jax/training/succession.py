@@ -172,4 +172,4 @@ def _changes(place: Path, run: Mapping[str, Any], settings: Mapping[str, Any]) -
         raise InputError(
             f"cannot resume {place}: its format version is {run['format_version']}; upgrade fsl-jax"
         )
-    return differences(migrations.run_settings(run), json.loads(json.dumps(settings)))
+    return differences(migrations.compared_settings(run), json.loads(json.dumps(settings)))

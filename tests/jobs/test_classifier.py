@@ -81,7 +81,7 @@ def test_any_number_of_queries_takes_no_more_compilations(tiny_run):
 
 def test_photos_get_a_warning_that_names_the_model_to_use(classifier):
     photo = Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8))
-    with pytest.warns(FewShotWarning, match="model='dinov2-small'"):
+    with pytest.warns(FewShotWarning, match="model='auto'"):
         classifier.predict(photo)
 
 

@@ -2,16 +2,29 @@
 
 import dataclasses
 import json
+import shutil
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from PIL import Image
 from scipy.special import softmax
 
-from fsl_jax import Classifier, FewShotWarning, InputError, Inspector, load_model, open_dataset
+from fsl_jax import (
+    Classifier,
+    FewShotWarning,
+    InputError,
+    Inspector,
+    load_model,
+    migrations,
+    open_dataset,
+    save_model,
+)
 from fsl_jax.evaluation import evaluate_dataset
 from fsl_jax.features import MAPS
+from fsl_jax.methods.description import describe_network, differences
 from fsl_jax.models.ensemble import sized_for
+from fsl_jax.networks import DinoV2Small
 from tests.helpers import PUBLISHED, ROOT, SKETCHES, assert_close, assert_identical, texture
 
 PARTS = PUBLISHED / "dinov2", PUBLISHED / "siglip"
@@ -88,7 +101,7 @@ def test_an_inspector_takes_the_first_member(photos):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [(f"omniglot+{PARTS[0]}", "these take ink and rgb"), ("omniglot+", "lacks a model")],
+    [(f"omniglot+{PARTS[0]}", "these take ink .* and rgb"), ("omniglot+", "there is no model at")],
 )
 def test_what_cannot_be_joined_is_refused(name, cause):
     with pytest.raises(InputError, match=cause):
@@ -101,3 +114,35 @@ def test_a_stored_ensemble_of_a_transformer_and_a_graph_answers_as_it_did():
     assert [[each.label, each.confidence, each.score] for each in answers] == [
         pytest.approx(row, abs=2e-3) for row in json.loads((samples / "expected.json").read_text())
     ]
+
+
+def test_framing_settles_members_that_frame_photos_differently(tmp_path):
+    save_model(load_model(PARTS[0], framing="crop"), path := tmp_path / "crop.safetensors")
+    with pytest.raises(InputError, match="framing='stretch'"):
+        load_model(f"{path}+{PARTS[1]}")
+    assert load_model(f"{path}+{PARTS[1]}", framing="pad").preprocessing.framing == "pad"
+
+
+def test_a_table_tells_models_of_one_architecture_apart_and_asks_for_no_seeds(
+    cli, photos, tmp_path
+):
+    other = shutil.copytree(PARTS[0], tmp_path / "dinov2")
+    tensors = safetensors.numpy.load_file(other / "model.safetensors")
+    safetensors.numpy.save_file({n: -a for n, a in tensors.items()}, other / "model.safetensors")
+    digests, files = set(), [tmp_path / name for name in ("a.json", "b.json")]
+    for first, file in zip((PARTS[0], other), files, strict=True):
+        job = ["--data", photos / "new", "--way", 3, "--shot", 1, "--episodes", 9, "--json"]
+        file.write_text(cli("evaluate", "--model", f"{first}+{PARTS[1]}", *job)[1])
+        digests.add(json.loads(file.read_text())["training"]["settings"])
+    status, out, _ = cli("table", *files)
+    assert len(digests) == 2 and status == 0 and "too few seeds" not in out
+
+
+def test_a_built_in_transformer_is_described_and_resumed_as_in_earlier_releases():
+    stored = {"name": "dinov2-small", "settings": {}}
+    assert describe_network(DinoV2Small()) == stored
+    run = {"settings": {"method": {"name": "siamese", "encoder": stored}, "init": "a digest"}}
+    now = {"name": "siamese", "encoder": load_model(PARTS[0]).description["encoder"]}
+    assert not differences(migrations.compared_settings(run)["method"], now)
+    run["settings"]["init"] = None
+    assert differences(migrations.compared_settings(run)["method"], now)

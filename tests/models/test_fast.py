@@ -1,12 +1,22 @@
 """int8, against float32."""
 
 import dataclasses
+from unittest import mock
 
 import jax
 import numpy as np
 import pytest
 
-from fsl_jax import Classifier, FewShotWarning, load_model, save_model
+from fsl_jax import (
+    Classifier,
+    EpisodeShape,
+    FewShotWarning,
+    load_model,
+    migrations,
+    open_dataset,
+    save_model,
+)
+from fsl_jax.evaluation import evaluate
 from fsl_jax.models import int8
 from fsl_jax.models.fast import int8_error
 from fsl_jax.models.onnx_graphs import FLOAT, Builder, session_of
@@ -76,3 +86,21 @@ def test_a_model_that_int8_breaks_stays_in_float32_alone_and_beside_another(phot
         fast.examples.features,
         Classifier.from_examples(photos / "examples", path).examples.features,
     )
+
+
+def test_evaluate_checks_an_unknown_model_too(photos):
+    model, dataset = load_model(PUBLISHED / "vit", fast=True), open_dataset(photos / "new")
+    images = dataset.read(list(dataset.sizes), model.preprocessing)
+    with mock.patch.object(int8, "_layers", wraps=int8._layers) as built:
+        evaluate(model, images, EpisodeShape(2, 1, 1), episodes=2)
+    assert built.call_count == 1
+
+
+def test_a_fast_model_of_version_3_keeps_one_scale_for_all_tokens():
+    stored = {"origin": {"fast": True}, "preprocessing": {}}
+    origin = migrations.model_file(stored, {}, version=3)[0]["origin"]
+    model = dataclasses.replace(load_model(PUBLISHED / "vit"), origin=origin)
+    with mock.patch.object(Builder, "add", autospec=True, side_effect=Builder.add) as add:
+        model.embed(IMAGES)
+    operators = {call.args[1] for call in add.call_args_list}
+    assert "MatMulInteger" in operators and "ReduceMax" not in operators

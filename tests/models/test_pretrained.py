@@ -1,5 +1,6 @@
 """These download the backbones by name, so they run only beside the real data."""
 
+import dataclasses
 import json
 import shutil
 import socket
@@ -21,7 +22,6 @@ from fsl_jax.evaluation import evaluate
 from fsl_jax.evaluation.verification import pair_trials, score_claims
 from fsl_jax.heads import Auto
 from fsl_jax.labelling import choose_model, measure
-from fsl_jax.methods.description import describe_network
 from fsl_jax.models import class_names as names
 from fsl_jax.models.backbones import PRETRAINED
 from fsl_jax.models.encoder import COSINE_GAIN
@@ -74,13 +74,13 @@ def test_the_stored_calibration_fits_validation_classes(real_data, pretrained, n
 def test_a_name_is_short_for_its_repository_and_a_copy_of_that(pretrained, tmp_path, name):
     model, record = pretrained(name), PRETRAINED[name]
     (tmp_path / CONFIG).symlink_to(record.repository.file(CONFIG))
-    (tmp_path / WEIGHTS).symlink_to(record.repository.weights(record.side))
+    (tmp_path / WEIGHTS).symlink_to(record.repository.weights(record.prefix))
     for other in map(load_model, (tmp_path, record.repository.name)):
         assert (other.network, other.calibration) == (model.network, model.calibration)
         assert other.origin["revision"] == record.repository.revision
     if name != "resnet18":
         built = network_of(json.loads((tmp_path / CONFIG).read_text()))
-        assert describe_network(built)["settings"] == model.description["encoder"]["settings"]
+        assert dataclasses.asdict(built) == dataclasses.asdict(model.network)
 
 
 @pytest.mark.parametrize("name", ["dinov2-base", "siglip-base"])

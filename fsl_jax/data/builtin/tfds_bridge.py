@@ -13,7 +13,7 @@ import tensorflow_datasets as tfds
 
 from fsl_jax.data.decoded_cache import cache_folder, tfds_folder
 from fsl_jax.data.images.opening import ImageFile
-from fsl_jax.errors import InputError
+from fsl_jax.errors import InputError, first_line
 
 tfds.disable_progress_bar()
 RECORDS_A_READ = 1024
@@ -67,7 +67,7 @@ def prepared_classes(name: str) -> dict[str, list[ImageFile]]:
     except (tfds.core.DatasetNotFoundError, ValueError, NotImplementedError) as error:
         raise InputError(
             f"tfds:{name} must be prepared in {tfds_folder()}, as array_record, with images and "
-            f"class labels ({str(error).splitlines()[0]}). Where TensorFlow is installed, this "
+            f"class labels ({first_line(error)}). Where TensorFlow is installed, this "
             f"prepares one of TFDS's own:\n  python -c {shlex.quote(_preparation(name))}"
         ) from error
 

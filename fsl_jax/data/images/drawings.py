@@ -49,7 +49,7 @@ def warn_unless_drawings(samples: Iterable[Image.Image]) -> None:
     if 2 * sum(verdicts) < len(verdicts):
         message = (
             "these look like photos, and the model was trained on line drawings; "
-            f"use {argument('model', 'dinov2-small')}, or the faster resnet18"
+            f"use {argument('model', 'auto')}, or a backbone such as dinov2-small"
         )
         warnings.warn(message, FewShotWarning, 1)
 

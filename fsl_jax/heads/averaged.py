@@ -1,4 +1,4 @@
-"""A head made of heads: each reads one encoder's share of the features, and their logits add up."""
+"""A head made of heads: each reads one encoder's features, and their logits are averaged."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Term(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Summed(Head):
+class Averaged(Head):
     """The head of an ensemble. A head that labels the held-out examples better has larger logits.
 
     Args:
