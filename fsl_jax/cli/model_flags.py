@@ -20,7 +20,9 @@ from fsl_jax.cli.reading_flags import files_of, reader_of, watching
 from fsl_jax.cut import Cut
 from fsl_jax.data.images.opening import ImageFile, Images
 from fsl_jax.data.sources.support import find_support, saved_classifier
+from fsl_jax.models.ensemble import members_of
 from fsl_jax.models.head_choice import AUTO
+from fsl_jax.models.onnx_encoder import OnnxEncoder
 from fsl_jax.reports import text
 from fsl_jax.reports.progress import say
 
@@ -37,9 +39,13 @@ def model_of(options: argparse.Namespace, images: Images | Mapping[str, Images])
         )
         reason = REASONS.get(options.model, "it suits these pictures best")
         say(f"model: {options.model}, since {reason} (--model chooses another)")
-    return load_model(
+    model = load_model(
         options.model, method=_own_classes(options), framing=options.framing, fast=options.fast
     )
+    for member in members_of(model):
+        if isinstance(member, OnnxEncoder):  # a wrong scaling shows in no other way
+            say(text.printable(member.input_line()))
+    return model
 
 
 def classifier_of(options: argparse.Namespace) -> Classifier:

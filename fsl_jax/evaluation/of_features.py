@@ -56,7 +56,8 @@ def evaluate_features(
     images = ImageSet(pixels.reshape(-1, 1, 1, 4), tuple(map(str, names)), counts)
 
     def looked_up(batch: np.ndarray) -> np.ndarray:
-        return vectors[batch.reshape(len(batch), -1)[:, :4].copy().view(np.uint32)[:, 0]]
+        rows = batch.reshape(len(batch), -1)[:, :4].copy().view(np.uint32)[:, 0]
+        return vectors[rows % len(vectors)]  # an encoder is first tried on noise
 
     model = Encoder.from_function(looked_up, Preprocessing())
     return evaluate(

@@ -10,6 +10,7 @@ from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.errors import InputError
 from fsl_jax.jobs.prediction import Prediction, prediction_of
+from fsl_jax.naming import argument
 from fsl_jax.settings import require_range
 from fsl_jax.system.files import PathLike, digest_of, reading
 
@@ -41,7 +42,10 @@ class OnnxClassifier:
             is_newer, checksum = version > FORMAT_VERSION, json.loads(stored.get("sha256", '""'))
             is_sound = _has_checksum(content, checksum) if checksum else version < 3
         except Exception as error:  # its errors share no base class
-            raise InputError(f"{path} is damaged, or is not an ONNX file from fsl-jax") from error
+            raise InputError(
+                f"{path} is damaged, or is not an ONNX file from fsl-jax; "
+                f"a network of your own goes in {argument('model')}"
+            ) from error
         if is_newer:
             raise InputError(f"{path} has format version {version}; upgrade fsl-jax")
         if not is_sound:

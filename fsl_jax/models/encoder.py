@@ -17,7 +17,7 @@ from fsl_jax.calibration import NO_CHANCE, Calibration
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.distances import unit_length
 from fsl_jax.episodes import to_float
-from fsl_jax.errors import InputError
+from fsl_jax.errors import InputError, first_line
 from fsl_jax.features import LAYERS, VECTOR, Features
 from fsl_jax.kernels.switch import in_this_form
 from fsl_jax.methods.base import Variables
@@ -27,6 +27,7 @@ from fsl_jax.pairing import pool_shots
 PAIR_VALUES_A_BATCH = 2**24  # keeps a batch's temporaries near the size of a CPU's cache
 COSINE_GAIN = 16.0
 IMAGES_A_CALL = 32  # of a user's function
+LARGEST_CHANGE = 0.05  # of a vector between two calls, which bfloat16's rounding stays under
 
 
 class Program(NamedTuple):
@@ -72,7 +73,7 @@ class Encoder(ABC):
 
         Args:
             function: From uint8 NHWC images to a vector for each, as anything that `np.asarray`
-                takes. It is first tried on one black image.
+                takes. It is first tried on images of noise.
             preprocessing: How the images are prepared, such as `Preprocessing(224, "rgb")`.
 
         >>> colours = Encoder.from_function(lambda x: x.mean(axis=(1, 2)), Preprocessing(8, "rgb"))
@@ -206,12 +207,26 @@ class VectorEncoder(Encoder):
 
     @cached_property
     def _length(self) -> int:
-        with np.errstate(all="ignore"):  # only the shape matters
-            return self._checked(np.zeros((1, *self.preprocessing.shape), np.uint8)).shape[1]
+        """Of its vectors, from a trial that also shows dropout or a batch's statistics at work."""
+        noise = np.random.default_rng(0).integers(0, 256, (2, *self.preprocessing.shape), np.uint8)
+        noise[1] //= 4
+        alone, together = (self._checked(images)[0] for images in (noise[:1], noise))
+        if np.linalg.norm(alone - together) > LARGEST_CHANGE * np.linalg.norm(alone):
+            raise InputError(
+                "this encoder's vector for an image is random, or depends on the other images; "
+                "put the network in evaluation mode first, as eval() does in PyTorch"
+            )
+        return len(alone)
 
     def _checked(self, images: np.ndarray) -> np.ndarray:
         found = self._vectors(images.copy())  # a function may change what it is given
-        vectors = np.array(np.asarray(found), np.float32)
+        try:
+            vectors = np.array(np.asarray(found), np.float32)
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise InputError(
+                f"an encoder must give numbers that NumPy can read, and this one gave a "
+                f"{type(found).__name__}: {first_line(error)}"
+            ) from error
         if vectors.ndim != 2 or len(vectors) != len(images) or vectors.shape[1] < 2:
             raise InputError(
                 "an encoder must give a vector of two numbers or more for each image, and for "

@@ -38,10 +38,11 @@ class Ensemble(Encoder):
     def of(cls, members: Sequence[Encoder]) -> "Ensemble":
         ways = [member.preprocessing for member in members]
         if len(set(kinds := list(map(_kind_of, ways)))) > 1:
+            same_colour = len({way.colour for way in ways}) == 1 and not ways[0].finds_ink
+            advice = f"; {argument('framing', 'stretch')} makes them so" if same_colour else ""
             raise InputError(
                 f"models that are joined by {JOINER} must prepare images alike, apart from their "
-                f"size, and these take {' and '.join(kinds)}; {argument('framing', 'stretch')} "
-                "settles how photos are framed"
+                f"size, and these take {' and '.join(kinds)}{advice}"
             )
         levels = next((way.levels for way in ways if way.levels), None)
         largest = max(ways, key=lambda way: np.prod(way.shape))

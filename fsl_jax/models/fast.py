@@ -40,7 +40,8 @@ def made_fast(model: Encoder) -> Encoder:
     """In int8, and with smaller pictures where those are known to cost little."""
     if not any(map(can_run_in_int8, members_of(model))):
         raise InputError(
-            f"{argument('fast', True)} is only for pretrained transformers, such as dinov2-small"
+            f"{argument('fast', True)} is only for pretrained transformers, such as dinov2-small, "
+            "and not for a trained run, a ResNet or an ONNX file"
         )
 
     def fast(member: Any) -> Encoder:

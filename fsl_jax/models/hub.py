@@ -31,7 +31,7 @@ class Repository(NamedTuple):
         import huggingface_hub as hub
 
         name, _, revision = text.partition("@")
-        with _downloading(name, CONFIG, f"{text} is no folder here, so it was sought on the hub: "):
+        with _downloading(name, CONFIG, f"{text} is no folder here, and may be misspelt: "):
             config = Path(hub.hf_hub_download(name, CONFIG, revision=revision or None))
         return cls(name, config.parent.name)  # the cache has a folder for each commit
 

@@ -1,6 +1,7 @@
 """From what a user names as a model to an encoder."""
 
 import dataclasses
+import os
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from fsl_jax.models.backbones import PRETRAINED
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.ensemble import JOINER, Ensemble, members_of
 from fsl_jax.models.fast import as_member, made_fast
-from fsl_jax.models.file import MODEL_FILE, SOURCE, Own, read_model, require_same_method
+from fsl_jax.models.file import MODEL_FILE, SOURCE, Own, peek, read_model, require_same_method
 from fsl_jax.models.hub import CONFIG, is_hub_name
 from fsl_jax.models.onnx_encoder import OnnxEncoder
 from fsl_jax.system.files import PathLike, from_anywhere, is_there, reading
@@ -45,6 +46,11 @@ def load_model(
     >>> load_model("omniglot").preprocessing.shape
     (32, 32, 1)
     """
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"a model is a name, a path or an Encoder, and not a {type(source).__name__}; "
+            "Encoder.from_function makes one from your own code"
+        )
     with reading(source):
         model = _opened(source, method, framing)
     return made_fast(model) if fast else model
@@ -88,4 +94,13 @@ def _on_disk(path: Path, method: Own) -> Encoder:
     if not path.is_file():
         names = ", ".join(NAMES)
         raise InputError(f"there is no model at {path}; the models that go by name are {names}")
-    return OnnxEncoder.read(path) if path.suffix.lower() == ".onnx" else read_model(path, method)[0]
+    if path.suffix.lower() == ".onnx":
+        return OnnxEncoder.read(path)
+    try:
+        return read_model(path, method)[0]
+    except InputError as error:
+        if peek(path):
+            raise
+        raise InputError(
+            f"{error}. Give another library's model as its folder, with {CONFIG}, or in ONNX"
+        ) from error

@@ -58,12 +58,13 @@ class OnnxNetwork:
         image = image.transpose(2, 0, 1) if self._channels_first else image
         batch = image[None].repeat(self.sizes[0] or 1, axis=0).astype(FLOATS[taken.type])
         try:
-            return self._session.run([self._output], {taken.name: batch})[0][0].squeeze()
+            (found,) = self._session.run([self._output], {taken.name: batch})
         except Exception as error:
             raise InputError(
                 f"{self.name} fails on an input of shape {batch.shape}: {first_line(error)}. "
                 f"A {PREPROCESSOR} beside it can state another size"
             ) from error
+        return np.atleast_2d(found)[0].squeeze()  # a graph may drop a batch's axis of one
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +83,8 @@ class OnnxEncoder(VectorEncoder):
     @classmethod
     def read(cls, path: Path) -> "OnnxEncoder":
         graph, told = OnnxNetwork(_whole_graph(path), path.name), path.with_name(PREPROCESSOR)
+        if path.parent.name == "onnx" and not is_there(told):  # as repositories on the hub have it
+            told = path.parent.with_name(PREPROCESSOR)
         _, height, width, channels = graph.sizes
         scaling = Scaling(USUAL_SIDE, USUAL_SIDE, MEAN, DEVIATION)
         scaling = scaling.as_told_by(told if is_there(told) else None)
@@ -100,6 +103,15 @@ class OnnxEncoder(VectorEncoder):
         settings = {"sha256": self.graph.digest, "mean": self.mean, "deviation": self.deviation}
         network = {"name": self.graph.name, "settings": settings}
         return {"name": OWN_GRAPH, "settings": {}, "encoder": network}
+
+    def input_line(self) -> str:
+        """What the graph is given, in words."""
+        height, width, _ = self.preprocessing.shape
+        mean, std = (" ".join(f"{n:.3g}" for n in each) for each in (self.mean, self.deviation))
+        return (
+            f"{self.graph.name} gets {width}x{height} pixels from 0 to 1, less a mean of {mean}, "
+            f"over a std of {std} ({PREPROCESSOR} beside it sets these)"
+        )
 
     def _vectors(self, images: np.ndarray) -> np.ndarray:
         # A grey input takes the mean of the three colours' values.
@@ -141,7 +153,10 @@ def _vectors_among(given: list[Any], name: str) -> str:
     """The only output, or the only one that has a vector for each image."""
     vectors = [each for each in given if len(each.shape) > 1 and set(each.shape[2:]) <= {1}]
     if len(found := given if len(given) == 1 else vectors) != 1:
-        raise InputError(f"{name} must give one output of vectors, and it gives {_listed(given)}")
+        raise InputError(
+            f"{name} must give one output of vectors, and it gives {_listed(given)}; "
+            "export it with only the one that you mean"
+        )
     return found[0].name
 
 

@@ -51,7 +51,10 @@ def from_folder(folder: Path) -> Backbone:
     config, path, told = read_config(folder / CONFIG), folder / WEIGHTS, folder / PREPROCESSOR
     network, preprocessing = _network(config, str(folder), lambda: told if is_there(told) else None)
     if not is_there(path):
-        raise InputError(f"{folder} has no {WEIGHTS}, and no other kind of weights is read")
+        raise InputError(
+            f"{folder} has no {WEIGHTS}, and no other kind of weights is read; "
+            "save them as that one file, with a max_shard_size that holds them all"
+        )
     shapes = published_shapes(network, preprocessing)
     variables = shaped_like(shapes, _variables(network, path), str(path))
     digest, place = digest_of(jax.tree.leaves(variables)), {"folder": str(folder.resolve())}

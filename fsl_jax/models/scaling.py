@@ -27,18 +27,22 @@ class Scaling(NamedTuple):
             return self
         told = read_config(path)
         try:
-            crops = told.get("do_center_crop", True) and told.get("crop_size")
+            crops = _is_on(told, "do_center_crop") and told.get("crop_size")
             sides = _sides(crops or told.get("size")) or (self.height, self.width)
-            mean, deviation = told.get("image_mean"), told.get("image_std")
-            if not told.get("do_normalize", True):
+            mean, deviation = (
+                told.get(f"image_{name}", told.get(name)) for name in ("mean", "std")
+            )
+            if not _is_on(told, "do_normalize"):
                 mean, deviation = [0], [1]
-            factor = told.get("rescale_factor", 1 / 255) if told.get("do_rescale", True) else 1
+            factor = told.get("rescale_factor", 1 / 255) if _is_on(told, "do_rescale") else 1
             mean, deviation = (
                 np.broadcast_to(np.divide(usual if given is None else given, 255 * factor), 3)
                 for given, usual in [(mean, self.mean), (deviation, self.deviation)]
             )
             if not (np.isfinite([mean, deviation]).all() and deviation.all()):
                 raise ValueError("they must be numbers, and image_std cannot be 0")
+            if mean.max() > 1:
+                raise ValueError('for a mean of pixels from 0 to 255, add "do_rescale": false')
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"cannot use the size, mean or std in {path}: {error}") from error
         return Scaling(*sides, tuple(mean.tolist()), tuple(deviation.tolist()))
@@ -55,6 +59,12 @@ def read_config(path: Path) -> dict[str, Any]:
         return dict(json.loads(content))
     except (TypeError, ValueError) as error:
         raise InputError(f"cannot read {path} as a JSON object: {error}") from error
+
+
+def _is_on(told: dict[str, Any], name: str) -> bool:
+    if (value := told.get(name)) not in (True, False, None):
+        raise ValueError(f"{name} must be true or false, with no quotes")
+    return value is None or bool(value)
 
 
 def _sides(size: Any) -> tuple[int, int] | None:

@@ -64,6 +64,32 @@ def test_a_preprocessors_file_sets_what_the_graph_leaves_open(tmp_path):
     assert_close(load_model(path).embed(IMAGES), expected(IMAGES, 0.1, [2, 3, 4]))
 
 
+def test_a_hand_written_preprocessor_is_found_read_and_said(cli, photos, tmp_path):
+    (tmp_path / "onnx").mkdir()
+    path = write_network(tmp_path / "onnx" / "model.onnx")
+    (tmp_path / "preprocessor_config.json").write_text('{"mean": 0.25, "std": [2, 3, 4]}')
+    assert_close(load_model(path).embed(IMAGES), expected(IMAGES, 0.25, [2, 3, 4]))
+    said = cli("check", "--support", photos / "examples", "--model", path)[2]
+    assert "12x8 pixels from 0 to 1, less a mean of 0.25 0.25 0.25, over a std of 2 3 4" in said
+
+
+def test_a_graph_may_drop_the_axis_of_its_batch(tmp_path):
+    graph = onnx.load(path := write_network(tmp_path / "net.onnx"))
+    graph.graph.node.append(helper.make_node("Squeeze", ["vector"], ["squeezed"]))
+    graph.graph.output[0].CopyFrom(helper.make_tensor_value_info("squeezed", FLOAT, None))
+    onnx.save(graph, path)
+    assert_close(load_model(path).embed(IMAGES), expected(IMAGES))
+
+
+@pytest.mark.parametrize(
+    ("model", "advice"),
+    [(PUBLISHED / "vit" / "config.json", "as its folder"), (len, "Encoder.from_function")],
+)
+def test_a_model_in_another_form_is_shown_the_way_in(photos, model, advice):
+    with pytest.raises(InputError, match=advice):
+        Classifier.from_examples(photos / "examples", model)
+
+
 def test_a_graph_of_one_channel_gets_grey_images(tmp_path):
     model = load_model(write_network(tmp_path / "net.onnx", ("n", 1, 8, 12), MIXER[:1]))
     assert model.preprocessing.colour == "grey"
@@ -185,6 +211,9 @@ def test_an_encoder_that_was_never_calibrated_gives_no_score_until_the_examples_
         (lambda images: images, "must give a vector"),
         (lambda images: np.ones((1, 4)), "must give a vector"),
         (lambda images: np.full((len(images), 4), np.nan), "NaN"),
+        (lambda images: {"vectors": images}, "gave a dict"),
+        (lambda images: np.random.default_rng().normal(size=(len(images), 9)), "evaluation mode"),
+        (lambda images: np.divide(colours(images), images.mean()), "evaluation mode"),
     ],
 )
 def test_a_function_that_gives_no_vectors_is_refused(photos, function, cause):

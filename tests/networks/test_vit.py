@@ -80,6 +80,8 @@ def test_the_preprocessors_file_sets_the_size_and_the_scaling(
         ({"num_attention_heads": 3}, "cannot run"),
         ({"num_hidden_layers": 3}, "does not fit this network"),
         ({"file": "preprocessor_config.json", "image_std": [1, 0, 1]}, "cannot be 0"),
+        ({"file": "preprocessor_config.json", "image_mean": 124}, 'add "do_rescale": false'),
+        ({"file": "preprocessor_config.json", "do_normalize": "false"}, "with no quotes"),
     ],
 )
 def test_what_we_cannot_run_is_named(tmp_path, changes, cause):

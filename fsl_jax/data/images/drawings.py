@@ -48,7 +48,7 @@ def warn_unless_drawings(samples: Iterable[Image.Image]) -> None:
     verdicts = [looks_like_drawing(image) for image in samples]
     if 2 * sum(verdicts) < len(verdicts):
         message = (
-            "these look like photos, and the model was trained on line drawings; "
+            "these look like photos, and the model reads them as line drawings (colour ink); "
             f"use {argument('model', 'auto')}, or a backbone such as dinov2-small"
         )
         warnings.warn(message, FewShotWarning, 1)
