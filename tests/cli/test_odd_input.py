@@ -37,6 +37,5 @@ def test_check_runs_no_other_model_unasked(cli, monkeypatch):
     model = model_flags.load_model("omniglot")
     monkeypatch.setattr(model_flags, "choose_model", lambda *_, **__: "resnet18")
     monkeypatch.setattr(model_flags, "load_model", lambda *_, **__: model)
-    monkeypatch.setattr("fsl_jax.models.backbones.downloaded", lambda _: True)
     result = json.loads(cli("check", "--support", SKETCHES / "examples", "--json")[1])
     assert [each["model"] for each in result["models"]] == ["resnet18"]
