@@ -12,6 +12,7 @@ from experiments.scenes import in_scene, on_white, painted
 from fsl_jax.cli import runtime
 from fsl_jax.cli.main import guarded
 from fsl_jax.cli.parser import Parser
+from fsl_jax.jobs.model_choice import FOR_PHOTOS
 from fsl_jax.reports.text import markdown
 
 WARM_UP = 32  # queries
@@ -48,7 +49,7 @@ def write_pictures(folder: Path, examples: int, scenes: int) -> None:
 
 def run() -> None:
     parser = Parser("python -m benchmarks.parts", __doc__)
-    parser.add_argument("--model", default="auto", help="(auto)")
+    parser.add_argument("--model", default=FOR_PHOTOS, help=f"({FOR_PHOTOS})")
     parser.add_argument("--examples", type=int, default=100, help="and ten times as many (100)")
     parser.add_argument("--queries", type=int, default=128, help="and four times as many (128)")
     options = parser.parse_args()
