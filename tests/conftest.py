@@ -17,6 +17,8 @@ from fsl_jax.networks import ResNet18
 from fsl_jax.training import outcome
 from tests.helpers import HUB_REFUSES, TINY, write_glyphs, write_textures
 
+collect_ignore = ["networks/publish.py"]  # it runs in an environment of its own
+
 jax.config.update("jax_num_cpu_devices", 4)
 # Tests spend their time compiling, which the lower level and the older code generator each halve.
 OLDER_GENERATOR = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
