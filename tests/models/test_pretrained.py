@@ -25,7 +25,7 @@ from fsl_jax.labelling import choose_model, measure
 from fsl_jax.models import class_names as names
 from fsl_jax.models.backbones import PRETRAINED
 from fsl_jax.models.encoder import COSINE_GAIN
-from fsl_jax.models.fast import int8_error
+from fsl_jax.models.fast import LARGEST_ERROR, int8_error
 from fsl_jax.models.hub import CONFIG, WEIGHTS
 from fsl_jax.networks.published import network_of
 from tests.helpers import assert_close, assert_identical
@@ -87,7 +87,9 @@ def test_a_name_is_short_for_its_repository_and_a_copy_of_that(pretrained, tmp_p
 def test_int8_keeps_the_features_of_the_larger_backbones(real_data, pretrained, name):
     model = pretrained(name)
     images = cifar(real_data, "val", model, 1).images[:8]
-    assert 0 < int8_error(model, load_model(name, fast=True), images) < 0.06
+    fast = load_model(name, fast=True)
+    coarse = dataclasses.replace(fast, origin={**fast.origin, "scales_by_token": False})
+    assert 0 < int8_error(model, fast, images) < LARGEST_ERROR < int8_error(model, coarse, images)
 
 
 def test_the_default_labels_signs_better_than_its_first_member_and_is_saved(
