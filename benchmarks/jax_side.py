@@ -19,7 +19,7 @@ from fsl_jax.episodes import ImageBank
 from fsl_jax.methods import MAML, Method, Prototypical, Relation, Siamese, Triplet
 from fsl_jax.networks import Conv4, PooledConv4, ResNet12
 from fsl_jax.system.memory import release_freed_memory
-from fsl_jax.training import Recipe, initial_state, make_step
+from fsl_jax.training import Recipe, TrainState, initial_state, make_step
 from fsl_jax.training.loop import updates_per_call
 from fsl_jax.training.sharding import episode_mesh, replicate, to_host
 
@@ -37,8 +37,10 @@ def make_method(name: str, plain: bool) -> Method:
     return Triplet(encoder, embedding_size=EMBEDDING, mining="batch-all")
 
 
-def prepare(case: Case, implementation: str, episodes: int, precision: str) -> Callable[[], int]:
-    """A function that trains, waits for the result, and says how many episodes that was."""
+def traced_step(
+    case: Case, implementation: str, episodes: int, precision: str
+) -> tuple[jax.stages.Traced, TrainState, ImageBank]:
+    """The step, and its first arguments."""
     method = make_method(case.method, plain=implementation == "jax-plain")
     recipe = Recipe(
         episodes_per_step=episodes,
@@ -61,16 +63,20 @@ def prepare(case: Case, implementation: str, episodes: int, precision: str) -> C
     bank = ImageBank(*jax.device_put((images.reshape(-1, *images.shape[2:]), counts, counts)))
     start = initial_state(method, recipe, images.shape[2:])
     state, bank = replicate((start, bank), episode_mesh(episodes))
-    updates = updates_per_call(recipe)
-    step = make_step(method, recipe, updates=updates).lower(state, bank).compile()
-    del start
+    step = make_step(method, recipe, updates=updates_per_call(recipe))
+    return step.trace(state, bank), state, bank
+
+
+def prepare(case: Case, implementation: str, episodes: int, precision: str) -> Callable[[], int]:
+    """A function that trains, waits for the result, and says how many episodes that was."""
+    traced, state, bank = traced_step(case, implementation, episodes, precision)
+    step = traced.lower().compile()
     release_freed_memory()
 
     def advance() -> int:
         nonlocal state
         state, metrics = step(state, bank)
-        to_host(metrics)
-        return updates * episodes
+        return len(to_host(metrics)["loss"]) * episodes
 
     return advance
 

@@ -1,7 +1,7 @@
 """Convolution blocks in a plain form and in tuned forms that compute the same values.
 
-Maps are laid out (height, width, batch, channels), so that a transform over space and a
-product over channels are both matrix products with no transpose between them.
+`plain` defines them, and `tuned` rearranges them into `operations`, which `cpu/` runs as machine
+code. Maps are laid out (batch, height, width, channels).
 """
 
 from fsl_jax.kernels.switch import use_plain

@@ -1,14 +1,13 @@
 """The definitions that the tuned kernels are tested against."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-Maps = Float[Array, "height width batch channels"]
+Maps = Float[Array, "batch height width channels"]
 Kernel = Float[Array, "3 3 inputs outputs"]
 
 EPSILON = 1e-5
@@ -30,14 +29,13 @@ class Weights(NamedTuple):
 
 
 def convolve(maps: Maps, kernel: Kernel, padding: int, stride: int = 1) -> Maps:
-    """Batch first, since exporters know no other layout. XLA folds the transposes away."""
     return lax.conv_general_dilated(
-        maps.transpose(2, 0, 1, 3),
+        maps,
         kernel.astype(maps.dtype),
         window_strides=(stride, stride),
         padding=[(padding, padding)] * 2,
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
-    ).transpose(1, 2, 0, 3)
+    )
 
 
 def pointwise(maps: Maps, matrix: Float[Array, "inputs outputs"]) -> Maps:
@@ -45,9 +43,9 @@ def pointwise(maps: Maps, matrix: Float[Array, "inputs outputs"]) -> Maps:
 
 
 def max_pool(maps: Maps) -> Maps:
-    rows, columns = maps.shape[0] // 2, maps.shape[1] // 2
-    windows = maps[: 2 * rows, : 2 * columns].reshape(rows, 2, columns, 2, *maps.shape[2:])
-    return _larger_of_two(_larger_of_two(windows, axis=3), axis=1)
+    batch, rows, columns = len(maps), maps.shape[1] // 2, maps.shape[2] // 2
+    windows = maps[:, : 2 * rows, : 2 * columns].reshape(batch, rows, 2, columns, 2, maps.shape[3])
+    return _larger_of_two(_larger_of_two(windows, axis=4), axis=2)
 
 
 def _larger_of_two(values: Array, axis: int) -> Array:
@@ -56,27 +54,27 @@ def _larger_of_two(values: Array, axis: int) -> Array:
     return jnp.where(second > first, second, first)
 
 
-def moments_of(maps: Maps) -> Moments:
-    maps = maps.astype(jnp.float32)
-    return Moments(maps.mean((0, 1, 2)), maps.var((0, 1, 2)))
-
-
-def normalise(maps: Maps, scale: Array, bias: Array, moments: Moments) -> Maps:
+def gain_and_shift(scale: Array, bias: Array, moments: Moments) -> tuple[Array, Array]:
     gain = scale * lax.rsqrt(moments.variance + EPSILON)
-    shift = bias - moments.mean * gain
-    return (maps * gain[None, None, None] + shift[None, None, None]).astype(maps.dtype)
+    return gain, bias - moments.mean * gain
+
+
+def activate(maps: Maps, gain: Array, shift: Array, leak: float) -> Maps:
+    """`leak` is the slope below zero: 0 for a ReLU, and 1 for none."""
+    exact = maps.astype(jnp.promote_types(maps.dtype, jnp.float32))
+    values = exact * gain[None, None, None] + shift[None, None, None]
+    if leak != 1:
+        values = jax.nn.leaky_relu(values, leak) if leak else jax.nn.relu(values)
+    return values.astype(maps.dtype)
 
 
 def batch_norm(
-    maps: Maps, scale: Array, bias: Array, moments: Moments | None
+    maps: Maps, scale: Array, bias: Array, moments: Moments | None, leak: float = 1.0
 ) -> tuple[Maps, Moments]:
-    """No `moments` means the batch's own."""
-    moments = moments or moments_of(maps)
-    return normalise(maps, scale, bias, moments), moments
-
-
-def recomputed(function: Callable[..., Any]) -> Callable[..., Any]:
-    return function
+    """With the activation that follows it. No `moments` means the batch's own."""
+    exact = maps.astype(jnp.float32)
+    moments = moments or Moments(exact.mean((0, 1, 2)), exact.var((0, 1, 2)))
+    return activate(maps, *gain_and_shift(scale, bias, moments), leak), moments
 
 
 def block(
@@ -84,8 +82,7 @@ def block(
 ) -> tuple[Maps, Moments]:
     """Convolution, batch norm, ReLU and a 2×2 max-pool. No `moments` means the batch's own."""
     maps = convolve(maps, weights.kernel, padding)
-    maps, moments = batch_norm(maps, weights.scale, weights.bias, moments)
-    maps = jax.nn.relu(maps)
+    maps, moments = batch_norm(maps, weights.scale, weights.bias, moments, leak=0.0)
     return (max_pool(maps) if pool else maps), moments
 
 
@@ -93,6 +90,6 @@ def pair_block(
     support: Maps, query: Maps, weights: Weights, moments: Moments | None, *, padding: int
 ) -> tuple[Maps, Moments]:
     """A pooled block on every concatenated pair. The batch axis is queries × supports."""
-    both = jnp.broadcast_arrays(support[:, :, None], query[:, :, :, None])
-    pairs = lax.collapse(jnp.concatenate(both, axis=-1), 2, 4)
+    both = jnp.broadcast_arrays(support[None], query[:, None])
+    pairs = lax.collapse(jnp.concatenate(both, axis=-1), 0, 2)
     return block(pairs, weights, moments, padding=padding, pool=True)

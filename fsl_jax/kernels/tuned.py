@@ -1,25 +1,35 @@
-"""`plain.block` and `plain.pair_block`, rearranged for speed."""
+"""The functions of `plain`, rearranged for speed."""
 
-from functools import partial
-
-import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from fsl_jax.kernels.convolution import convolve, pointwise
-from fsl_jax.kernels.first_block import first_block
-from fsl_jax.kernels.plain import Maps, Moments, Weights, normalise
-from fsl_jax.kernels.pooling import corners, largest, max_pool, moments_of, pool_with_moments
-from fsl_jax.kernels.recomputing import recomputed
+from fsl_jax.kernels import operations, plain
+from fsl_jax.kernels.operations import Powers
+from fsl_jax.kernels.plain import Kernel, Maps, Moments, Weights
 
-__all__ = ["batch_norm", "block", "convolve", "max_pool", "pair_block", "pointwise", "recomputed"]
+__all__ = ["batch_norm", "block", "convolve", "max_pool", "pair_block", "pointwise"]
+
+MOST_COLOURS = 3
+
+
+def convolve(maps: Maps, kernel: Kernel, padding: int) -> Maps:
+    return operations.convolution(maps, kernel, padding=padding)
+
+
+def pointwise(maps: Maps, matrix: Array) -> Maps:
+    return operations.projection(maps, matrix)
+
+
+def max_pool(maps: Maps) -> Maps:
+    return operations.pooling(maps)[0]
 
 
 def batch_norm(
-    maps: Maps, scale: Array, bias: Array, moments: Moments | None
+    maps: Maps, scale: Array, bias: Array, moments: Moments | None, leak: float = 1.0
 ) -> tuple[Maps, Moments]:
-    moments = moments or moments_of(maps)
-    return normalise(maps, scale, bias, moments), moments
+    moments = moments or _moments(operations.powers(maps))
+    gain, shift = plain.gain_and_shift(scale, bias, moments)
+    return operations.activation(maps, gain, shift, leak=leak), moments
 
 
 def block(
@@ -27,17 +37,13 @@ def block(
 ) -> tuple[Maps, Moments]:
     if not pool:
         maps = convolve(maps, weights.kernel, padding)
-        maps, moments = batch_norm(maps, weights.scale, weights.bias, moments)
-        return jax.nn.relu(maps), moments
-    if maps.shape[-1] > 3:
-        return _pooled_block(maps, weights, moments, padding=padding)
-    return lax.platform_dependent(
-        maps,
-        weights,
-        moments,
-        cpu=partial(first_block, padding=padding),
-        default=partial(_pooled_block, padding=padding),
-    )
+        return batch_norm(maps, weights.scale, weights.bias, moments, leak=0.0)
+    sign, kernel = _rising(weights)
+    if maps.shape[-1] <= MOST_COLOURS:
+        pooled, powers = operations.pooled_convolution(maps, kernel, padding=padding)
+    else:
+        pooled, powers = operations.pooling(convolve(maps, kernel, padding))
+    return _finished(pooled, powers, weights, moments, sign)
 
 
 def pair_block(
@@ -47,19 +53,8 @@ def pair_block(
     sign, kernel = _rising(weights)
     for_support, for_query = jnp.split(kernel, 2, axis=2)
     support, query = convolve(support, for_support, padding), convolve(query, for_query, padding)
-    moments = moments or _signed(_moments_of_sums(support, query), sign)
-    pooled = _largest_sums(jnp.stack(corners(support)), jnp.stack(corners(query)))
-    return _finish(lax.collapse(pooled, 2, 4), weights, moments, sign), moments
-
-
-def _pooled_block(
-    maps: Maps, weights: Weights, moments: Moments | None, *, padding: int
-) -> tuple[Maps, Moments]:
-    sign, kernel = _rising(weights)
-    maps = convolve(maps, kernel, padding)
-    pooled, seen = pool_with_moments(maps)
-    moments = moments or _signed(seen, sign)
-    return _finish(pooled, weights, moments, sign), moments
+    pooled, powers = operations.pooled_sums(support, query)
+    return _finished(pooled, powers, weights, moments, sign)
 
 
 def _rising(weights: Weights) -> tuple[Array, Array]:
@@ -72,28 +67,14 @@ def _signed(moments: Moments, sign: Array) -> Moments:
     return Moments(moments.mean * sign, moments.variance)
 
 
-def _finish(pooled: Maps, weights: Weights, moments: Moments, sign: Array) -> Maps:
-    return jax.nn.relu(
-        normalise(pooled, weights.scale * sign, weights.bias, _signed(moments, sign))
-    )
+def _finished(
+    pooled: Maps, powers: Powers, weights: Weights, moments: Moments | None, sign: Array
+) -> tuple[Maps, Moments]:
+    moments = moments or _signed(_moments(powers), sign)
+    maps, _ = batch_norm(pooled, weights.scale * sign, weights.bias, _signed(moments, sign), 0.0)
+    return maps, moments
 
 
-def _moments_of_sums(support: Maps, query: Maps) -> Moments:
-    """At one position, the two parts vary independently over all pairs."""
-    a, b = moments_of(support), moments_of(query)
-    across = support.mean(2, dtype=jnp.float32) * query.mean(2, dtype=jnp.float32)
-    covariance = across.mean((0, 1)) - a.mean * b.mean
-    return Moments(a.mean + b.mean, jnp.maximum(a.variance + b.variance + 2 * covariance, 0))
-
-
-def _forward(support: Array, query: Array) -> tuple[Array, Array]:
-    return largest([a[:, :, None] + b[:, :, :, None] for a, b in zip(support, query, strict=True)])
-
-
-def _backward(winner: Array, gradient: Array) -> tuple[Array, Array]:
-    routed = [jnp.where(winner == corner, gradient, 0) for corner in range(4)]
-    return jnp.stack([part.sum(2) for part in routed]), jnp.stack([part.sum(3) for part in routed])
-
-
-_largest_sums = jax.custom_vjp(lambda support, query: _forward(support, query)[0])
-_largest_sums.defvjp(_forward, _backward)
+def _moments(powers: Powers) -> Moments:
+    mean, square = powers
+    return Moments(mean, jnp.maximum(square - jnp.square(mean), 0))

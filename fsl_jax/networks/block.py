@@ -13,15 +13,6 @@ from fsl_jax.naming import argument
 MOMENTUM = 0.95
 
 
-def batch_inside(images: Array) -> Maps:
-    """From (batch, height, width, channels) to the kernels' layout."""
-    return images.transpose(1, 2, 0, 3)
-
-
-def batch_outside(maps: Maps) -> Array:
-    return maps.transpose(2, 0, 1, 3)
-
-
 class Block(nn.Module):
     """With `partners`, the block sees each of `maps` concatenated with each partner, and pools."""
 

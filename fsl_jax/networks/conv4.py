@@ -3,7 +3,7 @@
 import flax.linen as nn
 from jax import Array
 
-from fsl_jax.networks.block import Block, batch_inside, batch_outside, require_size
+from fsl_jax.networks.block import Block, require_size
 
 
 class Conv4(nn.Module):
@@ -14,10 +14,10 @@ class Conv4(nn.Module):
     @nn.compact
     def __call__(self, images: Array, train: bool = False) -> Array:
         require_size(images, 10, "conv4")
-        maps = batch_inside(images)
+        maps = images
         for padding, pool in [(0, True), (0, True), (1, False), (1, False)]:
             maps = Block(self.width, padding, pool)(maps, train)
-        return batch_outside(maps)
+        return maps
 
 
 class PooledConv4(nn.Module):
@@ -28,7 +28,7 @@ class PooledConv4(nn.Module):
     @nn.compact
     def __call__(self, images: Array, train: bool = False) -> Array:
         require_size(images, 16, "conv4-pooled")
-        maps = batch_inside(images)
+        maps = images
         for _ in range(4):
             maps = Block(self.width, pool=True)(maps, train)
-        return batch_outside(maps).reshape(len(images), -1)
+        return maps.reshape(len(images), -1)

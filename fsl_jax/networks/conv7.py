@@ -3,7 +3,7 @@
 import flax.linen as nn
 from jax import Array
 
-from fsl_jax.networks.block import Block, batch_inside, batch_outside, require_size
+from fsl_jax.networks.block import Block, require_size
 
 
 class Conv7(nn.Module):
@@ -14,11 +14,11 @@ class Conv7(nn.Module):
     @nn.compact
     def __call__(self, images: Array, train: bool = False) -> Array:
         require_size(images, 16, "conv7")
-        maps = Block(32, padding=1, pool=True)(batch_inside(images), train)
+        maps = Block(32, padding=1, pool=True)(images, train)
         maps = Block(self.width, padding=0, pool=True)(maps, train)
         maps = self._residual(maps, train)
         maps = Block(self.width, padding=0)(maps, train)
-        return batch_outside(self._residual(maps, train))
+        return self._residual(maps, train)
 
     def _residual(self, maps: Array, train: bool) -> Array:
         return maps + Block(self.width)(Block(self.width)(maps, train), train)

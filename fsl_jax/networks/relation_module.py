@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from fsl_jax.errors import InputError
 from fsl_jax.naming import argument
-from fsl_jax.networks.block import Block, batch_inside, batch_outside
+from fsl_jax.networks.block import Block
 
 # Most pairs differ. Starting at even odds, the MSE loss first drives the hidden units dead.
 INITIAL_LOGIT = -3.0
@@ -37,9 +37,9 @@ class RelationModule(nn.Module):
             )
         padding = int(min(query.shape[1:3]) < 10)  # smaller maps would vanish unpadded
         first = Block(self.filters, padding, pool=True, kernel_init=_difference)
-        maps = first(batch_inside(support), train, partners=batch_inside(query))
+        maps = first(support, train, partners=query)
         maps = Block(self.filters, padding, pool=True)(maps, train)
-        features = batch_outside(maps).reshape(len(query), len(support), -1)
+        features = maps.reshape(len(query), len(support), -1)
         hidden = nn.relu(nn.Dense(self.hidden, dtype=features.dtype)(features))
         last = nn.Dense(1, bias_init=nn.initializers.constant(INITIAL_LOGIT))
         return last(hidden.astype(jnp.float32))[..., 0]

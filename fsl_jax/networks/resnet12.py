@@ -1,14 +1,13 @@
 """ResNet-12 (Oreshkin et al., 2018), with the widths of Lee et al. (2019)."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import flax.linen as nn
 from jax import Array
 
 from fsl_jax.kernels.plain import Maps, Moments, Weights
 from fsl_jax.kernels.switch import chosen
-from fsl_jax.networks.block import Norm, batch_inside, batch_outside, require_size
+from fsl_jax.networks.block import Norm, require_size
 
 LEAK = 0.1
 
@@ -21,10 +20,10 @@ class ResNet12(nn.Module):
     @nn.compact
     def __call__(self, images: Array, train: bool = False) -> Array:
         require_size(images, 16, "resnet12")
-        maps = batch_inside(images)
+        maps = images
         for number, factor in enumerate((1, 2.5, 5, 10)):
             maps = Stage(int(self.width * factor), name=f"Stage_{number}")(maps, train)
-        return batch_outside(maps)
+        return maps
 
 
 class PooledResNet12(ResNet12):
@@ -61,33 +60,17 @@ class Matrix(nn.Module):
 def _stage(
     weights: Sequence[Weights], inputs: Maps, running: Sequence[Moments] | None
 ) -> tuple[Maps, list[Moments]]:
-    """Layer 0 is the shortcut. In training, only the convolutions' results are kept."""
-    kernels = chosen()
-    sparing = (lambda function: function) if running else kernels.recomputed
+    """Layer 0 is the shortcut."""
+    kernels, seen = chosen(), []
 
-    def normalised(layer: int, weights: Sequence[Weights], maps: Maps) -> tuple[Maps, Moments]:
+    def normalised(layer: int, maps: Maps, leak: float) -> Maps:
         _, scale, bias = weights[layer]
-        return kernels.batch_norm(maps, scale, bias, running[layer] if running else None)
+        maps, moments = kernels.batch_norm(maps, scale, bias, running and running[layer], leak)
+        seen.append(moments)
+        return maps
 
-    def first(weights: Sequence[Weights], inputs: Maps) -> Maps:
-        return kernels.convolve(inputs, weights[1].kernel, padding=1)
-
-    def after(layer: int, weights: Sequence[Weights], maps: Maps) -> tuple[Maps, Moments]:
-        maps, seen = normalised(layer, weights, maps)
-        return kernels.convolve(nn.leaky_relu(maps, LEAK), weights[layer + 1].kernel, 1), seen
-
-    def last(weights: Sequence[Weights], both: tuple[Maps, Maps]) -> tuple[Maps, Moments, Moments]:
-        shortcut, of_shortcut = normalised(
-            0, weights, kernels.pointwise(both[0], weights[0].kernel)
-        )
-        maps, seen = normalised(3, weights, both[1])
-        # The activation only rises, so it may follow the pooling, on a quarter of the values.
-        return nn.leaky_relu(kernels.max_pool(maps + shortcut), LEAK), of_shortcut, seen
-
-    if inputs.shape[-1] <= 3:  # that of the pixels costs little to compute, and much to keep
-        maps, of_first = sparing(lambda w, pixels: after(1, w, first(w, pixels)))(weights, inputs)
-    else:
-        maps, of_first = sparing(partial(after, 1))(weights, sparing(first)(weights, inputs))
-    maps, of_second = sparing(partial(after, 2))(weights, maps)
-    maps, of_shortcut, of_third = sparing(last)(weights, (inputs, maps))
-    return maps, [of_shortcut, of_first, of_second, of_third]
+    shortcut, maps = normalised(0, kernels.pointwise(inputs, weights[0].kernel), leak=1.0), inputs
+    for layer, leak in [(1, LEAK), (2, LEAK), (3, 1.0)]:
+        maps = normalised(layer, kernels.convolve(maps, weights[layer].kernel, 1), leak)
+    # The activation only rises, so it may follow the pooling, on a quarter of the values.
+    return nn.leaky_relu(kernels.max_pool(maps + shortcut), LEAK), seen

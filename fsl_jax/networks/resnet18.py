@@ -14,12 +14,10 @@ from fsl_jax.features import Features
 from fsl_jax.kernels import plain
 from fsl_jax.kernels.plain import Maps
 from fsl_jax.kernels.switch import chosen
-from fsl_jax.networks.block import Norm, batch_inside, batch_outside
+from fsl_jax.networks.block import Norm
 from fsl_jax.networks.imagenet import standardise
 from fsl_jax.networks.pooling import overlapping_max_pool
 from fsl_jax.networks.summaries import Layered, with_summaries
-
-FEWEST_FOR_WINOGRAD = 8  # images, to pay for transforming filters this wide
 
 
 class ResNet18(Layered):
@@ -41,13 +39,13 @@ class ResNet18(Layered):
     @nn.compact
     def above(self, activations: Array, height: int) -> Features:
         """From those maps on."""
-        return self._through(range(3, 4), batch_inside(activations))
+        return self._through(range(3, 4), activations)
 
     def _stem(self, images: Array) -> Maps:
         stem = nn.Conv(64, (7, 7), 2, 3, use_bias=False, dtype=images.dtype, name="conv1")
         maps = self._norm("bn1", stem(standardise(images)))
         maps = jnp.pad(maps, [(0, 0), (1, 1), (1, 1), (0, 0)])  # zeros, which the ReLU gives too
-        return batch_inside(nn.relu(overlapping_max_pool(maps, window=3, stride=2)))
+        return nn.relu(overlapping_max_pool(maps, window=3, stride=2))
 
     def _through(self, stages: range, maps: Maps) -> Features:
         kept = []
@@ -62,12 +60,12 @@ class ResNet18(Layered):
                 maps = self._norm(name + "downsample.1", maps)
             maps = nn.relu(maps + self._norm(name + "bn2", inner))
             if stage and block:
-                kept.append(batch_outside(maps))
-        return with_summaries(maps.mean(axis=(0, 1)), kept)
+                kept.append(maps)
+        return with_summaries(maps.mean(axis=(1, 2)), kept)
 
     def _norm(self, name: str, maps: Array) -> Array:
         norm = Norm(name=name)(maps.shape[-1])
-        return plain.normalise(maps, norm.scale, norm.bias, norm.running)
+        return plain.batch_norm(maps, norm.scale, norm.bias, norm.running)[0]
 
 
 class Convolution(nn.Module):
@@ -79,13 +77,11 @@ class Convolution(nn.Module):
     def __call__(self, maps: Maps) -> Maps:
         shape = (self.side, self.side, maps.shape[-1], self.filters)
         kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
-        if self.stride == 1 and maps.shape[2] >= FEWEST_FOR_WINOGRAD:
+        if self.stride == 1:
             return chosen().convolve(maps, kernel, padding=1)
         if self.side == 1:
-            return chosen().pointwise(
-                lax.slice(maps, (0,) * 4, maps.shape, (self.stride, self.stride, 1, 1)),
-                kernel[0, 0],
-            )
+            steps = (1, self.stride, self.stride, 1)
+            return chosen().pointwise(lax.slice(maps, (0,) * 4, maps.shape, steps), kernel[0, 0])
         return plain.convolve(maps, kernel, 1, self.stride)
 
 

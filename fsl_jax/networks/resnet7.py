@@ -3,7 +3,7 @@
 import flax.linen as nn
 from jax import Array
 
-from fsl_jax.networks.block import Block, batch_inside, require_size
+from fsl_jax.networks.block import Block, require_size
 
 
 class ResNet7(nn.Module):
@@ -14,8 +14,8 @@ class ResNet7(nn.Module):
     @nn.compact
     def __call__(self, images: Array, train: bool = False) -> Array:
         require_size(images, 16, "resnet7")
-        maps = Block(self.width, pool=True)(batch_inside(images), train)
+        maps = Block(self.width, pool=True)(images, train)
         for filters in (2 * self.width, 4 * self.width):
             maps = Block(filters, pool=True)(maps, train)
             maps += Block(filters)(Block(filters)(maps, train), train)
-        return maps.mean(axis=(0, 1))
+        return maps.mean(axis=(1, 2))

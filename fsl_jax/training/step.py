@@ -59,7 +59,9 @@ def make_step(
 
     def advance(state: TrainState, bank: ImageBank) -> tuple[TrainState, Metrics]:
         keys = episode_keys(state, local_episodes, AXIS)
-        return update(state, *map_episodes(partial(sample, bank), keys))
+        with jax.named_scope("sampling"):
+            episodes, classes = map_episodes(partial(sample, bank), keys)
+        return update(state, episodes, classes)
 
     def step(state: TrainState, bank: ImageBank) -> tuple[TrainState, Metrics]:
         if updates > 1:

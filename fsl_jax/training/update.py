@@ -101,15 +101,16 @@ def make_update(
         params = state.variables["params"]
         local = jax.value_and_grad(mean_loss, has_aux=True)(params)
         (value, (metrics, batch_stats)), gradients = across_devices(local)
-        changes, moments = rule.update(
-            gradients,
-            state.optimiser,
-            params,
-            value=value,
-            grad=gradients,
-            value_fn=lambda params: across_devices(mean_loss(params)[0]),
-        )
-        params = optax.apply_updates(params, changes)
+        with jax.named_scope("optimiser"):
+            changes, moments = rule.update(
+                gradients,
+                state.optimiser,
+                params,
+                value=value,
+                grad=gradients,
+                value_fn=lambda params: across_devices(mean_loss(params)[0]),
+            )
+            params = optax.apply_updates(params, changes)
         variables = {**state.variables, "params": params, "batch_stats": batch_stats}
         metrics = {"loss": value, **metrics, "gradient_norm": optax.tree.norm(gradients)}
         return TrainState(state.step + 1, state.seed, variables, moments), metrics

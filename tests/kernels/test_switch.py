@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import pytest
 
 from fsl_jax.episodes import Episode
-from fsl_jax.kernels import plain, tiled, use_plain
+from fsl_jax.kernels import plain, tuned, use_plain
 from fsl_jax.methods import Relation, initialise, loss
 from fsl_jax.networks import Conv4
 from tests.helpers import assert_close, noise
@@ -30,28 +30,27 @@ def test_second_derivatives_of_the_tuned_form_match_forward_mode_on_the_plain_on
     def slope_along(params):
         return sum(jax.tree.leaves(jax.tree.map(jnp.vdot, jax.grad(of_params)(params), direction)))
 
-    tuned = jax.jit(jax.grad(slope_along))(params)
+    twice_back = jax.jit(jax.grad(slope_along))(params)
     with use_plain():
         forward = jax.jit(lambda p: jax.jvp(jax.grad(of_params), (p,), (direction,))[1])(params)
-    assert_close(tuned, forward, 5e-3)
+    assert_close(twice_back, forward, 5e-3)
 
 
-@pytest.mark.slow
-def test_second_derivatives_of_the_tiled_convolution():
+def test_second_derivatives_of_the_convolution():
     def bent(form):
         def slope(*inputs):
             gradients = jax.grad(lambda *x: jnp.sin(form.convolve(*x, 1)).sum(), (0, 1))(*inputs)
             return sum(jnp.sum(gradient**2) for gradient in gradients)
 
-        return jax.jit(jax.grad(slope, (0, 1)))(noise(7, 11, 2, 3), noise(3, 3, 3, 4) / 5)
+        return jax.jit(jax.grad(slope, (0, 1)))(noise(2, 7, 11, 3), noise(3, 3, 3, 4) / 5)
 
-    assert_close(bent(tiled), bent(plain), 1e-3)
+    assert_close(bent(tuned), bent(plain), 1e-3)
 
 
 def test_one_compiled_function_follows_the_switch_and_exports(problem):
     compiled, params = jax.jit(problem[0]), problem[1]
-    assert "stablehlo.convolution" not in compiled.lower(params).as_text()
+    assert "fsl_jax_convolution" in compiled.lower(params).as_text()
     with use_plain():
         exported = jax.export.export(compiled)(params)
-    assert "stablehlo.convolution" in exported.mlir_module()
+    assert "fsl_jax_convolution" not in exported.mlir_module()
     assert_close(exported.call(params), compiled(params))

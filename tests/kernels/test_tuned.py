@@ -4,73 +4,61 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import given, settings, strategies as st
 
-from fsl_jax.kernels import convolution, plain, pooling, tiled, tuned
-from fsl_jax.kernels.plain import Moments, Weights
+from fsl_jax.kernels import plain, tuned
+from fsl_jax.kernels.plain import Moments
 from tests.helpers import assert_close, noise
+from tests.kernels.comparing import assert_same, value_and_gradients, weights
 
 pytestmark = pytest.mark.usefixtures("optimised")
 
 
-def value_and_gradients(function, *arguments):
-    def pulled_back(*arguments):
-        value, pull = jax.vjp(function, *arguments)
-        return value, pull(jax.tree.map(lambda leaf: noise(*leaf.shape, seed=9), value))
-
-    return jax.jit(pulled_back)(*arguments)
-
-
-def assert_same(fast, slow, *arguments):
-    assert_close(value_and_gradients(fast, *arguments), value_and_gradients(slow, *arguments), 1e-3)
-
-
-def weights(inputs):
-    # Half of the scales are negative, where pooling and the norm do not commute.
-    return Weights(noise(3, 3, inputs, 8, seed=1) / 5, noise(8, seed=2), noise(8, seed=3))
-
-
 def test_the_plain_convolution_is_the_textbook_sum():
-    maps, kernel = noise(4, 5, 2, 3), noise(3, 3, 3, 2)
+    maps, kernel = noise(2, 4, 5, 3), noise(3, 3, 3, 2)
     result = plain.convolve(maps, kernel, 0)
     for y, x in np.ndindex(2, 3):
-        assert_close(result[y, x], np.einsum("hwnc,hwco->no", maps[y : y + 3, x : x + 3], kernel))
+        window = maps[:, y : y + 3, x : x + 3]
+        assert_close(result[:, y, x], np.einsum("nhwc,hwco->no", window, kernel))
 
 
 @pytest.mark.parametrize(
-    ("height", "width", "channels", "padding"),
-    [(2, 2, 16, 1), (1, 1, 16, 1), (5, 5, 16, 1), (13, 13, 16, 0), (19, 6, 16, 1), (6, 7, 3, 1)],
+    ("maps", "filters", "padding"),
+    [
+        ((3, 1, 1, 16), 8, 1),
+        ((3, 13, 13, 64), 64, 0),  # the last tiles reach past the maps
+        ((7, 19, 6, 16), 96, 1),  # several groups of tiles, and several panels
+        ((2, 6, 7, 3), 5, 1),  # channels that fill no vector
+    ],
 )
-def test_convolution(height, width, channels, padding):
-    fast, slow = (partial(f.convolve, padding=padding) for f in (convolution, plain))
-    assert_same(fast, slow, noise(height, width, 3, channels), noise(3, 3, channels, 8))
+def test_convolution(maps, filters, padding):
+    assert_same("convolve", noise(*maps), noise(3, 3, maps[-1], filters), padding=padding)
 
 
-@pytest.mark.parametrize(("height", "width", "padding"), [(26, 31, 1), (25, 27, 0)])
-def test_tile_by_tile_with_an_overlapping_last_tile(height, width, padding):
-    fast, slow = (partial(f.convolve, padding=padding) for f in (convolution, plain))
-    assert_same(fast, slow, noise(height, width, 2, 16), noise(3, 3, 16, 4))
+@pytest.mark.slow
+@settings(max_examples=12)
+@given(*[st.integers(1, most) for most in (9, 23, 23, 100, 100)], st.integers(0, 1), st.booleans())
+def test_a_block_of_any_shape(batch, height, width, inputs, filters, padding, pool):
+    maps = noise(batch + 1, height + 3, width + 3, inputs if inputs % 2 else inputs % 3 + 1)
+    assert_same("block", maps, weights(maps.shape[-1], filters), None, padding=padding, pool=pool)
 
 
-def test_a_thin_strip_and_wide_filters():
-    fast, slow = (partial(f.convolve, padding=1) for f in (tiled, plain))
-    assert_same(fast, slow, noise(3, 13, 2, 4), noise(3, 3, 4, 5))
-    assert_same(
-        partial(convolution.convolve, padding=1), slow, noise(10, 7, 2, 16), noise(3, 3, 16, 24)
-    )
+def test_pointwise():
+    assert_same("pointwise", noise(2, 3, 4, 5), noise(5, 6))
 
 
-def test_pointwise_and_batch_norm():
-    assert_same(tuned.pointwise, plain.pointwise, noise(3, 4, 2, 5), noise(5, 6))
-    assert_same(tuned.batch_norm, plain.batch_norm, noise(3, 4, 2, 8), *weights(1)[1:], None)
+@pytest.mark.parametrize("leak", [0.1, 1.0])
+def test_batch_norm(leak):
+    assert_same("batch_norm", noise(2, 3, 4, 8), *weights(1)[1:], None, leak=leak)
 
 
 @pytest.mark.parametrize("size", [(4, 4), (5, 7)])
 def test_pooling(size):
-    assert_same(pooling.max_pool, plain.max_pool, noise(*size, 3, 4))
+    assert_same("max_pool", noise(3, *size, 4))
 
 
 def test_a_tie_in_pooling_passes_its_gradient_on_once():
-    assert jax.grad(lambda x: pooling.max_pool(x).sum())(jnp.ones((2, 2, 1, 1))).sum() == 1
+    assert jax.grad(lambda x: tuned.max_pool(x).sum())(jnp.ones((1, 2, 2, 1))).sum() == 1
 
 
 statistics = pytest.mark.parametrize(
@@ -85,12 +73,12 @@ statistics = pytest.mark.parametrize(
     ("channels", "padding", "pool"), [(1, 0, True), (3, 1, True), (16, 0, True), (16, 1, False)]
 )
 def test_block(channels, padding, pool, moments):
-    fast, slow = (partial(f.block, padding=padding, pool=pool) for f in (tuned, plain))
-    assert_same(fast, slow, noise(9, 8, 4, channels), weights(channels), moments)
+    maps = noise(4, 9, 8, channels)
+    assert_same("block", maps, weights(channels), moments, padding=padding, pool=pool)
 
 
 def test_edge_filters_keep_their_variance_on_smooth_images():
-    images = 3 * noise(1, 1, 6, 3) + noise(12, 12, 6, 3, seed=6) / 100
+    images = 3 * noise(6, 1, 1, 3) + noise(6, 12, 12, 3, seed=6) / 100
     edges = weights(3)._replace(kernel=weights(3).kernel - weights(3).kernel.mean((0, 1)))
     fast, slow = (f.block(images, edges, None, padding=0, pool=True)[1] for f in (tuned, plain))
     np.testing.assert_allclose(fast.variance, slow.variance, rtol=1e-4)
@@ -99,5 +87,20 @@ def test_edge_filters_keep_their_variance_on_smooth_images():
 @statistics
 @pytest.mark.parametrize("padding", [0, 1])
 def test_factorised_pair_block(padding, moments):
-    fast, slow = (partial(f.pair_block, padding=padding) for f in (tuned, plain))
-    assert_same(fast, slow, noise(5, 5, 3, 16), noise(5, 5, 4, 16, seed=6), weights(32), moments)
+    support, query = noise(3, 5, 6, 16), noise(4, 5, 6, 16, seed=6)
+    assert_same("pair_block", support, query, weights(32), moments, padding=padding)
+
+
+@pytest.mark.parametrize("axes", [(0, None), (None, 0), (1, 0)])
+def test_under_vmap(axes):
+    def mapped(form):
+        return jax.vmap(partial(form.convolve, padding=1), axes)
+
+    maps = noise(*[2] * (axes[0] is not None), 2, 5, 5, 16)
+    kernel = noise(*[2] * (axes[1] is not None), 3, 3, 16, 16)
+    assert_close(*(value_and_gradients(mapped(f), maps, kernel) for f in (tuned, plain)), 1e-3)
+
+
+def test_a_type_that_the_routines_lack_runs_the_definition():
+    maps, kernel = noise(2, 5, 5, 4).astype(jnp.float16), noise(3, 3, 4, 4)
+    np.testing.assert_array_equal(tuned.convolve(maps, kernel, 1), plain.convolve(maps, kernel, 1))

@@ -1,0 +1,131 @@
+"""Where a train step's time goes on a CPU, beside the least that each operation could take."""
+
+import math
+import re
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+from jax.extend.core import jaxprs_in_params
+
+from benchmarks import limits
+from benchmarks.cases import CASES
+from benchmarks.contender import machine
+from benchmarks.jax_side import traced_step
+from fsl_jax.cli import runtime
+from fsl_jax.cli.main import guarded
+from fsl_jax.cli.parser import Parser
+from fsl_jax.kernels.cpu.launch import Buffer
+from fsl_jax.kernels.cpu.tiles import tiling_for
+from fsl_jax.reports.text import markdown
+from fsl_jax.settings import require_range
+from fsl_jax.system.processor import cores
+
+OTHER = "other: dense layers, the loss, and waiting"
+LABEL = re.compile(r"\w+\[[\dx]+\]|\bsampling\b|\boptimiser\b")
+INSTRUCTION = re.compile(r"%(\S+) = .*? ([\w-]+)\(.*op_name=\"([^\"]*)\"")
+HOLD_OTHERS = ("while", "call", "conditional")
+
+
+def seconds_by_label(
+    step: Any, state: Any, bank: Any, seconds: float
+) -> tuple[Counter[str], float]:
+    """Each label's seconds in one step, on one device, and the whole step's."""
+    labels = {
+        name: found[0]
+        for name, kind, scopes in INSTRUCTION.findall(step.as_text())
+        if (found := LABEL.search(scopes)) and kind not in HOLD_OTHERS
+    }
+    for _ in range(2):
+        state, _ = jax.block_until_ready(step(state, bank))
+    totals, steps = Counter[str](), 0
+    with tempfile.TemporaryDirectory() as folder:
+        with jax.profiler.trace(folder):
+            started = time.perf_counter()
+            while (elapsed := time.perf_counter() - started) < seconds:
+                state, _ = jax.block_until_ready(step(state, bank))
+                steps += 1
+        (file,) = Path(folder).rglob("*.xplane.pb")
+        profile = jax.profiler.ProfileData.from_file(str(file))
+    for event in (e for plane in profile.planes for line in plane.lines for e in line.events):
+        if event.name in labels:
+            totals[labels[event.name]] += event.duration_ns / 1e9 / steps / cores()
+    return totals, elapsed / steps
+
+
+def work_by_label(jaxpr: Any, repeats: int = 1) -> Iterator[tuple[str, int, int]]:
+    """The label of each operation, its FLOPs in products, and the bytes of its arrays."""
+    for equation in jaxpr.eqns:
+        if operation := equation.params.get("operation"):
+            arrays = [variable.aval for variable in (*equation.invars, *equation.outvars)]
+            size = sum(array.size * array.dtype.itemsize for array in arrays)
+            yield operation.label(arrays), repeats * _flops(operation, arrays), repeats * size
+        for inner in jaxprs_in_params(equation.params):
+            yield from work_by_label(inner, repeats * equation.params.get("length", 1))
+
+
+def _flops(operation: Any, arrays: list[Any]) -> int:
+    if "convolution" not in operation.name:
+        return 0
+    (batch, *sides, inputs), outputs = arrays[0].shape, arrays[1].shape[-1]
+    padding = dict(operation.settings)["padding"]
+    result = Buffer((batch, *(side + 2 * padding - 2 for side in sides), outputs), arrays[0].dtype)
+    if operation.name.startswith("pooled"):  # pixels need no gradient
+        return 2 * 9 * inputs * math.prod(result.shape)
+    tiling = tiling_for(result, inputs, 1)
+    products = batch * tiling.rows * tiling.columns * tiling.points
+    return 2 * products * inputs * outputs * (2 if operation.inputs else 1)
+
+
+def profile(name: str, precision: str, seconds: float, by_shape: bool) -> str:
+    traced, state, bank = traced_step(CASES[name], "fsl-jax", cores(), precision)
+    peak, bandwidth = limits.matmul_peak(precision), limits.bandwidth()
+    taken, whole = seconds_by_label(traced.lower().compile(), state, bank, seconds)
+    times, multiplying, moving = Counter[str](), Counter[str](), Counter[str]()
+
+    def row_of(label: str) -> str:
+        return label if by_shape else label.partition("[")[0]
+
+    for label, spent in taken.items():
+        times[row_of(label)] += spent
+    for label, flops, size in work_by_label(traced.jaxpr.jaxpr):
+        multiplying[row_of(label)] += flops * cores() / peak
+        moving[row_of(label)] += size * cores() / bandwidth
+    times[OTHER] = whole - taken.total()
+    least = sum(max(multiplying[row], moving[row]) for row in times)
+
+    def cells(row: str, *parts: float) -> list[str]:
+        return [row, *(f"{part * 1e3:.2f}" if part else "" for part in parts)]
+
+    rows = [cells(row, spent, multiplying[row], moving[row]) for row, spent in times.most_common()]
+    rows.append(cells("**The step**", whole, multiplying.total(), moving.total()))
+    header = ["Operation", "ms", "ms at the matmul peak", "ms to move its bytes"]
+    return (
+        f"{name}, {precision}, an episode on each core. {machine('cpu')}: "
+        f"{peak / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.0f} GB/s\n\n{markdown([header, *rows])}\n\n"
+        f"With each operation at its higher limit, the step would take {least * 1e3:.1f} ms, "
+        f"which is {least / whole:.0%} of its time.\n"
+    )
+
+
+def run() -> None:
+    parser = Parser("python -m benchmarks.step_profile", __doc__)
+    add = parser.add_argument
+    add("--cases", nargs="+", choices=CASES, default=["relation-84px"])
+    add("--precision", choices=("float32", "bfloat16"), default="float32")
+    add("--seconds", type=float, default=3.0, help="length of the recording (3)")
+    add("--by-shape", action="store_true", help="a row for each shape of an operation's input")
+    options = parser.parse_args()
+    require_range("seconds", options.seconds, 0.01)
+    jax.config.update("jax_platforms", "cpu")
+    runtime.configure()
+    for name in options.cases:
+        print(profile(name, options.precision, options.seconds, options.by_shape))
+
+
+if __name__ == "__main__":
+    raise SystemExit(guarded(run))
