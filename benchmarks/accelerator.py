@@ -33,7 +33,8 @@ def device_name() -> str:
 
 def parts(device: str, backbone: list[str], out: Path) -> dict[str, tuple[int, list[str]]]:
     """Each one's seconds at most, and its arguments to `python -m`."""
-    peers = ["torch-eager", "torch-channels-last", *["torch-cuda-graphs"] * (device != "cpu")]
+    graphs = ["torch-cuda-graphs", "factorised-torch-cuda-graphs"] if device != "cpu" else []
+    peers = ["torch-eager", "torch-channels-last", *graphs]
     step = ["--cases", "relation-5w5s", "--implementations", "fsl-jax", *peers, "--out", str(out)]
     return {
         "Tests": (210, ["pytest", "-q", "--tb=line", *TESTS]),

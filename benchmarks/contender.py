@@ -21,7 +21,7 @@ from fsl_jax.cli import runtime
 from fsl_jax.system.processor import cores
 
 Result = TypeVar("Result")
-WARM_UP_CALLS, WARM_UP_SECONDS = 2, 1.0
+WARM_UP_CALLS, WARM_UP_SECONDS = 10, 5.0  # until the allocator has stopped asking for new pages
 
 _side: ModuleType
 _advance: Callable[[], int]
@@ -75,7 +75,7 @@ def machine(device: str) -> str:
     name = re.search(r"model name\s*: (.*)", facts)
     units = {"avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON"}
     width = next((unit for flag, unit in units.items() if flag in facts), "unknown vectors")
-    extras = " and VNNI" * ("vnni" in facts)
+    extras = ", VNNI" * ("vnni" in facts) + ", BF16" * ("avx512_bf16" in facts)
     return f"{name[1] if name else platform.machine()} with {width}{extras}, {cores()} cores"
 
 

@@ -41,6 +41,7 @@ def traced_step(
     case: Case, implementation: str, episodes: int, precision: str
 ) -> tuple[jax.stages.Traced, TrainState, ImageBank]:
     """The step, and its first arguments."""
+    precision = "float32" if implementation == "fsl-jax-float32" else precision
     method = make_method(case.method, plain=implementation == "jax-plain")
     recipe = Recipe(
         episodes_per_step=episodes,
@@ -77,18 +78,6 @@ def prepare(case: Case, implementation: str, episodes: int, precision: str) -> C
         nonlocal state
         state, metrics = step(state, bank)
         return len(to_host(metrics)["loss"]) * episodes
-
-    return advance
-
-
-def prepare_matmul(precision: str) -> Callable[[], int]:
-    """The same, for the operations of one large matrix product."""
-    size = 2048 if jax.default_backend() == "cpu" else 8192
-    matrix, product = jax.numpy.ones((size, size), precision), jax.jit(lambda x: x @ x)
-
-    def advance() -> int:
-        product(matrix).block_until_ready()
-        return 2 * size**3
 
     return advance
 

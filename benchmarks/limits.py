@@ -1,4 +1,4 @@
-"""The two limits of a CPU: how fast all its cores multiply, and how fast they move memory."""
+"""The two limits of a device: how fast it multiplies, and how fast it moves memory."""
 
 import time
 from collections.abc import Callable
@@ -14,11 +14,14 @@ from fsl_jax.kernels.cpu.product import in_panels, multiplied_as, multiply, pair
 from fsl_jax.system.processor import cores
 
 ROWS, SIDE, PRODUCTS = 24, 64, 20_000  # all three matrices fit in the first cache
+LARGE = 8192  # the side of a matrix that fills an accelerator
 COPIED = 2**25  # float32 values for each core, which no cache holds
 
 
 def matmul_peak(precision: str) -> float:
-    """FLOP/s. XLA's own large product reaches about two thirds of this."""
+    """FLOP/s. On a CPU, XLA's own large product reaches about two thirds of this."""
+    if jax.default_backend() != "cpu":
+        return 2 * LARGE**3 / _best(lambda x: x @ x, jnp.ones((LARGE, LARGE), precision))
     dtype = multiplied_as(jnp.dtype(precision))
     factors = [jnp.ones((rows, SIDE), dtype) for rows in (ROWS, SIDE)]
     outputs = [Buffer((cores(), ROWS, SIDE))]
@@ -27,7 +30,7 @@ def matmul_peak(precision: str) -> float:
 
 
 def bandwidth() -> float:
-    """Bytes a second, read and written."""
+    """Bytes a second that a CPU's cores read and write."""
     source = jnp.ones((cores(), COPIED))
     seconds = _best(lambda source: _on_all_cores(_copy, [source], [Buffer(source.shape)]), source)
     return 2 * source.nbytes / seconds

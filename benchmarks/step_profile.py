@@ -4,7 +4,7 @@ import math
 import re
 import tempfile
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from jax.extend.core import jaxprs_in_params
 
 from benchmarks import limits
 from benchmarks.cases import CASES
-from benchmarks.contender import machine
+from benchmarks.contender import WARM_UP_CALLS, machine
 from benchmarks.jax_side import traced_step
 from fsl_jax.cli import runtime
 from fsl_jax.cli.main import guarded
@@ -33,18 +33,20 @@ HOLD_OTHERS = ("while", "call", "conditional")
 
 def seconds_by_label(
     step: Any, state: Any, bank: Any, seconds: float
-) -> tuple[Counter[str], float]:
+) -> tuple[dict[str, float], float]:
     """Each label's seconds in one step, on one device, and the whole step's."""
     labels = {
         name: found[0]
         for name, kind, scopes in INSTRUCTION.findall(step.as_text())
         if (found := LABEL.search(scopes)) and kind not in HOLD_OTHERS
     }
-    for _ in range(2):
+    for _ in range(WARM_UP_CALLS):
         state, _ = jax.block_until_ready(step(state, bank))
-    totals, steps = Counter[str](), 0
+    totals, steps = defaultdict[str, float](float), 0
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0  # it would slow the step
     with tempfile.TemporaryDirectory() as folder:
-        with jax.profiler.trace(folder):
+        with jax.profiler.trace(folder, profiler_options=options):
             started = time.perf_counter()
             while (elapsed := time.perf_counter() - started) < seconds:
                 state, _ = jax.block_until_ready(step(state, bank))
@@ -69,6 +71,8 @@ def work_by_label(jaxpr: Any, repeats: int = 1) -> Iterator[tuple[str, int, int]
 
 
 def _flops(operation: Any, arrays: list[Any]) -> int:
+    if operation.name.startswith("projection"):
+        return 2 * arrays[0].size * arrays[1].shape[1] * (2 if operation.inputs else 1)
     if "convolution" not in operation.name:
         return 0
     (batch, *sides, inputs), outputs = arrays[0].shape, arrays[1].shape[-1]
@@ -85,7 +89,11 @@ def profile(name: str, precision: str, seconds: float, by_shape: bool) -> str:
     traced, state, bank = traced_step(CASES[name], "fsl-jax", cores(), precision)
     peak, bandwidth = limits.matmul_peak(precision), limits.bandwidth()
     taken, whole = seconds_by_label(traced.lower().compile(), state, bank, seconds)
-    times, multiplying, moving = Counter[str](), Counter[str](), Counter[str]()
+    times, multiplying, moving = (
+        defaultdict[str, float](float),
+        defaultdict[str, float](float),
+        defaultdict[str, float](float),
+    )
 
     def row_of(label: str) -> str:
         return label if by_shape else label.partition("[")[0]
@@ -95,14 +103,15 @@ def profile(name: str, precision: str, seconds: float, by_shape: bool) -> str:
     for label, flops, size in work_by_label(traced.jaxpr.jaxpr):
         multiplying[row_of(label)] += flops * cores() / peak
         moving[row_of(label)] += size * cores() / bandwidth
-    times[OTHER] = whole - taken.total()
+    times[OTHER] = whole - sum(taken.values())
     least = sum(max(multiplying[row], moving[row]) for row in times)
 
     def cells(row: str, *parts: float) -> list[str]:
         return [row, *(f"{part * 1e3:.2f}" if part else "" for part in parts)]
 
-    rows = [cells(row, spent, multiplying[row], moving[row]) for row, spent in times.most_common()]
-    rows.append(cells("**The step**", whole, multiplying.total(), moving.total()))
+    longest = sorted(times.items(), key=lambda entry: -entry[1])
+    rows = [cells(row, spent, multiplying[row], moving[row]) for row, spent in longest]
+    rows.append(cells("**The step**", whole, sum(multiplying.values()), sum(moving.values())))
     header = ["Operation", "ms", "ms at the matmul peak", "ms to move its bytes"]
     return (
         f"{name}, {precision}, an episode on each core. {machine('cpu')}: "

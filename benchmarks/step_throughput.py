@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.cases import CASES, Case
-from benchmarks.contender import Contender, in_turns, machine
+from benchmarks.contender import Contender, in_new_process, in_turns, machine
 from fsl_jax.cli.main import guarded
 from fsl_jax.cli.parser import Parser
 from fsl_jax.reports.progress import say
@@ -18,22 +18,33 @@ from fsl_jax.reports.text import markdown
 from fsl_jax.settings import require_range
 from fsl_jax.system.files import write_atomically
 
-JAX = ["fsl-jax", "jax-plain"]
-TORCH = [
-    "torch-eager",
-    "torch-channels-last",
-    "torch-compile",
-    "torch-cuda-graphs",
-    "torch-func",
-    "factorised-torch",
-]
-# The methods of those that lack some. PyTorch's compiler cannot differentiate twice.
-ONLY_FOR = {
+JAX = ["fsl-jax", "fsl-jax-float32", "jax-plain"]
+# PyTorch's compiler cannot differentiate twice, as MAML does.
+FIRST_ORDER = ("relation", "siamese", "triplet", "resnet12")
+ALL = (*FIRST_ORDER, "maml")
+METHODS_OF = {
+    "fsl-jax": ALL,
+    "fsl-jax-float32": ALL,
     "jax-plain": ("relation", "siamese", "triplet"),
-    "torch-compile": ("relation", "siamese", "triplet", "resnet12"),
-    "torch-cuda-graphs": ("relation", "siamese", "triplet", "resnet12"),
+    "torch-eager": ALL,
+    "torch-channels-last": ALL,
+    "torch-threads": ALL,
+    "torch-compile": FIRST_ORDER,
+    "torch-compile-threads": FIRST_ORDER,
+    "torch-cuda-graphs": FIRST_ORDER,
     "torch-func": ("maml",),
     "factorised-torch": ("relation",),
+    "factorised-torch-threads": ("relation",),
+    "factorised-torch-compile": ("relation",),
+    "factorised-torch-compile-threads": ("relation",),
+    "factorised-torch-cuda-graphs": ("relation",),
+}
+# Each ratio's heading, and how the names of its rivals begin.
+RATIOS = {
+    "ratio_to_fastest_torch": ("× the fastest PyTorch", ("torch", "factorised-torch")),
+    "ratio_to_torch": ("× the fastest plain one", ("torch",)),
+    "ratio_to_factorised_torch": ("× the fastest factorised one", ("factorised-torch",)),
+    "ratio_to_float32": ("× our float32", ("fsl-jax-float32",)),
 }
 
 Row = dict[str, Any]
@@ -44,7 +55,7 @@ def measure(
 ) -> list[Row]:
     contenders = {}
     for implementation in implementations:
-        if case.method in ONLY_FOR.get(implementation, [case.method]):
+        if case.method in METHODS_OF[implementation]:
             say(f"{name}: starting {implementation}")
             side = "jax_side" if implementation in JAX else "torch_side"
             arguments = case, implementation, options.episodes_per_step, options.precision
@@ -72,16 +83,12 @@ def measure(
 
 
 def add_ratios(rows: list[Row], case: Case, peak: float) -> None:
-    """Each row against the fastest `torch-` row of its case, and against `factorised-torch`."""
+    """Each row against the fastest of each kind of rival in its case."""
     rates = {row["implementation"]: row["episodes_per_second"] for row in rows}
-    rivals = {
-        "ratio_to_torch": max(
-            (r for name, r in rates.items() if name.startswith("torch-")), default=None
-        ),
-        "ratio_to_factorised_torch": rates.get("factorised-torch"),
-    }
     for row in rows:
-        row |= {key: rival and row["episodes_per_second"] / rival for key, rival in rivals.items()}
+        for key, (_, rivals) in RATIOS.items():
+            best = max((rates[name] for name in rates if name.startswith(rivals)), default=None)
+            row[key] = best and row["episodes_per_second"] / best
         row |= {
             "matmul_peak": peak,
             "share_of_peak": row["episodes_per_second"] * case.operations() / peak,
@@ -89,16 +96,11 @@ def add_ratios(rows: list[Row], case: Case, peak: float) -> None:
 
 
 def as_table(rows: list[Row]) -> str:
-    header = [
-        "Case",
-        "Implementation",
-        "Episodes/s (range)",
-        "× best PyTorch",
-        "× factorised-torch",
-    ]
+    shown = [key for key in RATIOS if any(row[key] for row in rows)]
+    header = ["Case", "Implementation", "Episodes/s (range)", *(RATIOS[key][0] for key in shown)]
     lines = [[*header, "Compile s", "Peak MB", "Share of peak"]]
     for row in rows:
-        ratios = (row["ratio_to_torch"], row["ratio_to_factorised_torch"])
+        ratios = [row[key] for key in shown]
         lines.append(
             [
                 row["case"],
@@ -126,7 +128,7 @@ def draw(rows: list[Row], path: Path) -> None:
     cases = list(dict.fromkeys(row["case"] for row in rows))
     names = list(dict.fromkeys(row["implementation"] for row in rows))
     columns, lines = min(4, len(cases)), math.ceil(len(cases) / 4)
-    figure = Figure((2 + 2 * columns, 0.4 + 2.2 * lines), layout="constrained")
+    figure = Figure((3 + 2 * columns, 0.4 + 0.27 * (len(names) + 3) * lines), layout="constrained")
     for number, case in enumerate(cases):
         axes = figure.add_subplot(lines, columns, number + 1)
         for row in (row for row in rows if row["case"] == case):
@@ -142,11 +144,23 @@ def draw(rows: list[Row], path: Path) -> None:
     )
 
 
+def _peak_and_device(precision: str) -> tuple[float, str]:
+    from benchmarks import jax_side, limits  # this process leaves the device to the contenders
+
+    return limits.matmul_peak(precision), jax_side.device()[0]
+
+
+def _is_usual(implementation: str, device: str, precision: str) -> bool:
+    if implementation == "fsl-jax-float32":
+        return precision != "float32"
+    return not implementation.endswith("cuda-graphs" if device == "cpu" else "threads")
+
+
 def run() -> None:
     parser = Parser("python -m benchmarks.step_throughput", __doc__)
     add = parser.add_argument
     add("--cases", nargs="+", choices=CASES, default=list(CASES))
-    add("--implementations", nargs="+", choices=JAX + TORCH, help="all that can run here")
+    add("--implementations", nargs="+", choices=METHODS_OF, help="all that can run here")
     add("--episodes-per-step", type=int, default=2)
     add("--precision", choices=("float32", "bfloat16"), default="float32")
     add("--rounds", type=int, default=5, help="turns of each contender (5)")
@@ -157,13 +171,9 @@ def run() -> None:
     for name, least in {"episodes_per_step": 1, "rounds": 1, "seconds": 0.01}.items():
         require_range(name, getattr(options, name), least)
 
-    matmul = Contender("jax_side.prepare_matmul", options.precision)
-    peak, (device, _) = (
-        max(matmul.rate(options.seconds) for _ in range(options.rounds)),
-        matmul.finish(),
-    )
+    peak, device = in_new_process(_peak_and_device, options.precision)
     implementations = options.implementations or [
-        name for name in JAX + TORCH if name != "torch-cuda-graphs" or device != "cpu"
+        name for name in METHODS_OF if _is_usual(name, device, options.precision)
     ]
     if not importlib.util.find_spec("torch"):
         say('PyTorch is left out; to add it: pip install ".[bench]"')

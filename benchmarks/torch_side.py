@@ -1,6 +1,7 @@
 """The PyTorch contenders: the same networks, losses, sampling and update."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +18,7 @@ def make_network(case: Case, implementation: str) -> nn.Module:
         return MAML(case, mapped=implementation == "torch-func")
     if case.method == "resnet12":
         return ResNet12(case)
-    return Network(case, factorised=implementation == "factorised-torch")
+    return Network(case, factorised=implementation.startswith("factorised"))
 
 
 def prepare(case: Case, implementation: str, episodes: int, precision: str) -> Callable[[], int]:
@@ -33,13 +34,15 @@ def prepare(case: Case, implementation: str, episodes: int, precision: str) -> C
     )
     network = make_network(case, implementation).to(DEVICE, memory_format=layout)
     optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE, fused=True)
-    mode = "reduce-overhead" if implementation == "torch-cuda-graphs" else None
-    compiled = implementation in ("torch-compile", "torch-cuda-graphs")
+    graphs = implementation.endswith("cuda-graphs")
+    compiled, mode = graphs or "compile" in implementation, "reduce-overhead" if graphs else None
     loss_of = torch.compile(network, mode=mode) if compiled else network
+    threads = _threads_for(episodes) if implementation.endswith("threads") else None
     data = torch.from_numpy(case.images()).to(DEVICE)
-    gradients = [torch.zeros_like(parameter) for parameter in network.parameters()]
-    for parameter, gradient in zip(network.parameters(), gradients, strict=True):
-        parameter.grad = gradient  # CUDA graphs reuse their outputs, so gradients add up here
+    parameters = list(network.parameters())
+    for parameter in parameters:
+        parameter.grad = torch.zeros_like(parameter)  # CUDA graphs reuse their outputs
+    gradients, passes = [parameter.grad for parameter in parameters], 1 if mapped else episodes
 
     def sample() -> Tensor:
         chosen = torch.randperm(4 * case.classes, device=DEVICE)[: case.way]
@@ -50,22 +53,34 @@ def prepare(case: Case, implementation: str, episodes: int, precision: str) -> C
         images = torch.where(turns >= 2, images.flip(2, 3), images)
         return (images.flatten(0, 1).permute(0, 3, 1, 2) / 255).contiguous(memory_format=layout)
 
+    def of_episode(_: int) -> Sequence[Tensor]:
+        """Batch norm is over one episode."""
+        images = torch.stack([sample() for _ in range(episodes)]) if mapped else sample()
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=precision == "bfloat16"):
+            loss = loss_of(images)
+        return torch.autograd.grad(loss / passes, parameters)
+
     def advance() -> int:
         updates = 1 if DEVICE == "cpu" else 20
         for _ in range(updates):
             optimiser.zero_grad(set_to_none=False)
-            passes = 1 if mapped else episodes  # batch norm is over one episode
-            for _ in range(passes):
-                images = torch.stack([sample() for _ in range(episodes)]) if mapped else sample()
-                with torch.autocast(DEVICE, torch.bfloat16, enabled=precision == "bfloat16"):
-                    loss = loss_of(images)
-                (loss / passes).backward()
-            nn.utils.clip_grad_norm_(network.parameters(), CLIP)
+            for found in (threads.map if threads else map)(of_episode, range(passes)):
+                torch._foreach_add_(gradients, found)
+            norm = nn.utils.clip_grad_norm_(parameters, CLIP)
             optimiser.step()
-        loss.item()
+        norm.item()
         return updates * episodes
 
+    if threads and compiled:
+        threads.submit(of_episode, 0).result()  # one thread compiles for all
     return advance
+
+
+def _threads_for(episodes: int) -> ThreadPoolExecutor:
+    """As our step does, each episode gets cores of its own."""
+    cores_each = max(1, torch.get_num_threads() // episodes)
+    torch.set_num_threads(cores_each)
+    return ThreadPoolExecutor(episodes, initializer=torch.set_num_threads, initargs=(cores_each,))
 
 
 def device() -> tuple[str, int | None]:

@@ -24,6 +24,7 @@ class Operation:
     definition: Callable[..., Any]
     module: str
     settings: tuple[tuple[str, Any], ...]
+    precision: str | None  # of products, as the caller had set it. It is lowered later
     inputs: int = 0
 
     @property
@@ -36,10 +37,11 @@ class Operation:
 
     def as_defined(self, *arrays: Array) -> Any:
         function = partial(self.definition, **dict(self.settings))
-        if not self.inputs:
-            return function(*arrays)
-        results, pull_back = jax.vjp(function, *arrays[: self.inputs])
-        return pull_back(jax.tree.unflatten(jax.tree.structure(results), arrays[self.inputs :]))
+        with jax.default_matmul_precision(self.precision):
+            if not self.inputs:
+                return function(*arrays)
+            results, pull_back = jax.vjp(function, *arrays[: self.inputs])
+            return pull_back(jax.tree.unflatten(jax.tree.structure(results), arrays[self.inputs :]))
 
     def on_cpu(self, *arrays: Array) -> Any:
         if not all(array.dtype in ROUTINES_TAKE and array.size for array in arrays):
@@ -62,7 +64,8 @@ def with_cpu_routines(
     def decorated(definition: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(definition)
         def call(*arrays: Array, **settings: Any) -> Any:
-            operation = Operation(definition, module, tuple(settings.items()))
+            precision = jax.config.values["jax_default_matmul_precision"]
+            operation = Operation(definition, module, tuple(settings.items()), precision)
             results = _values(operation, second_order, *map(jnp.asarray, arrays))
             return results if len(results) > 1 else results[0]
 

@@ -151,7 +151,7 @@ def test_the_peers_give_the_same_features(pretrained, name, tmp_path):
 
     model, images = pretrained(name), np.stack([texture(n, 0, (224, 224)) for n in range(4)])
     photo_weights.write(model, tmp_path / "weights")
-    ours = model.embed(images, batch=8 if name == "resnet18" else 2)  # Winograd's from 8
+    ours = model.embed(images, batch=2)
     for runtime in ("torch", "onnxruntime"):
         network = torch_inference.make_network(str(tmp_path / "weights"), runtime, 2)
         assert_close(unit(network(images)), ours, 1e-3)
