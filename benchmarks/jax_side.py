@@ -18,7 +18,7 @@ from benchmarks.plain_jax import PlainConv4, PlainRelation
 from fsl_jax.episodes import ImageBank
 from fsl_jax.methods import MAML, Method, Prototypical, Relation, Siamese, Triplet
 from fsl_jax.networks import Conv4, PooledConv4, ResNet12
-from fsl_jax.system.memory import release_freed_memory
+from fsl_jax.system.memory import GrowthWatch, release_freed_memory
 from fsl_jax.training import Recipe, TrainState, initial_state, make_step
 from fsl_jax.training.loop import updates_per_call
 from fsl_jax.training.sharding import episode_mesh, replicate, to_host
@@ -73,11 +73,14 @@ def prepare(case: Case, implementation: str, episodes: int, precision: str) -> C
     traced, state, bank = traced_step(case, implementation, episodes, precision)
     step = traced.lower().compile()
     release_freed_memory()
+    memory = GrowthWatch()
 
     def advance() -> int:
         nonlocal state
         state, metrics = step(state, bank)
-        return len(to_host(metrics)["loss"]) * episodes
+        losses = to_host(metrics)["loss"]
+        memory.after_step()
+        return len(losses) * episodes
 
     return advance
 

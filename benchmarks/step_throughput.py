@@ -30,13 +30,11 @@ METHODS_OF = {
     "torch-channels-last": ALL,
     "torch-threads": ALL,
     "torch-compile": FIRST_ORDER,
-    "torch-compile-threads": FIRST_ORDER,
     "torch-cuda-graphs": FIRST_ORDER,
     "torch-func": ("maml",),
     "factorised-torch": ("relation",),
     "factorised-torch-threads": ("relation",),
     "factorised-torch-compile": ("relation",),
-    "factorised-torch-compile-threads": ("relation",),
     "factorised-torch-cuda-graphs": ("relation",),
 }
 # Each ratio's heading, and how the names of its rivals begin.

@@ -11,6 +11,7 @@ from fsl_jax.errors import InputError
 
 OWN_GROUPS, GROUP_FILES = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 RUNTIME_BYTES = 700 * 2**20  # Python, JAX and its compiler
+MOST_GROWTH = 1.15
 
 
 def allowed_bytes() -> int:
@@ -37,6 +38,24 @@ def release_freed_memory() -> None:
     """The compiler leaves half a gigabyte in pieces too small for a step's buffers."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+class GrowthWatch:
+    """Keeps a loop's memory near what its first turn takes.
+
+    XLA asks for a step's large buffer anew each time, and glibc often cannot fit it in the hole
+    that the last one left. Such holes would pile up, so they are given back to the system.
+    """
+
+    def __init__(self) -> None:
+        self._process, self._usual = psutil.Process(), 0
+
+    def after_step(self) -> None:
+        in_use = self._process.memory_info().rss
+        self._usual = self._usual or in_use
+        if in_use > MOST_GROWTH * self._usual:
+            release_freed_memory()
+            self._usual = 0
 
 
 def size_text(size: float) -> str:

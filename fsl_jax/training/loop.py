@@ -14,7 +14,7 @@ from fsl_jax.episodes import ImageBank
 from fsl_jax.errors import DivergedError
 from fsl_jax.methods.base import Metrics, Variables
 from fsl_jax.naming import argument
-from fsl_jax.system.memory import release_freed_memory
+from fsl_jax.system.memory import GrowthWatch, release_freed_memory
 from fsl_jax.system.signals import Interrupted, handled_by
 from fsl_jax.training import hosts, run_folder
 from fsl_jax.training.checkpoints import History, restore_checkpoint, save_checkpoint
@@ -58,10 +58,11 @@ class Loop:
             )
             state, bank = from_first_host(start, mesh), replicate(bank, mesh, copy=False)
             release_freed_memory()
-            self._saved_at = time.monotonic()
+            self._saved_at, memory = time.monotonic(), GrowthWatch()
             for done in range(int(to_host(state.step)) + updates, self.recipe.steps + 1, updates):
                 state, on_device = self.step(state, bank)
                 metrics = to_host(on_device)
+                memory.after_step()
                 finite = np.isfinite(metrics["loss"] + metrics["gradient_norm"])
                 if not finite.all():
                     raise DivergedError(done - updates + 1 + int(finite.argmin()))
