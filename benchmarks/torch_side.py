@@ -35,7 +35,10 @@ def prepare(case: Case, implementation: str, episodes: int, precision: str) -> C
     network = make_network(case, implementation).to(DEVICE, memory_format=layout)
     optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE, fused=True)
     graphs = implementation.endswith("cuda-graphs")
-    compiled, mode = graphs or implementation.endswith("compile"), "reduce-overhead" if graphs else None
+    compiled, mode = (
+        graphs or implementation.endswith("compile"),
+        "reduce-overhead" if graphs else None,
+    )
     loss_of = torch.compile(network, mode=mode) if compiled else network
     threads = _threads_for(episodes) if implementation.endswith("threads") else None
     data = torch.from_numpy(case.images()).to(DEVICE)

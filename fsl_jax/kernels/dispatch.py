@@ -66,12 +66,21 @@ def with_cpu_routines(
         def call(*arrays: Array, **settings: Any) -> Any:
             precision = jax.config.values["jax_default_matmul_precision"]
             operation = Operation(definition, module, tuple(settings.items()), precision)
-            results = _values(operation, second_order, *map(jnp.asarray, arrays))
+            results = _values(operation, second_order, *_varying_alike(arrays))
             return results if len(results) > 1 else results[0]
 
         return call
 
     return decorated
+
+
+def _varying_alike(arrays: Arrays) -> Arrays:
+    """Under `shard_map`, weights that all devices share meet maps that differ among them."""
+    own = [jax.typeof(array).manual_axis_type.varying for array in arrays]
+    return tuple(
+        jax.lax.pcast(jnp.asarray(array), tuple(frozenset().union(*own) - axes), to="varying")
+        for array, axes in zip(arrays, own, strict=True)
+    )
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 1))
@@ -121,10 +130,17 @@ def _lowering(form: Callable[..., Any]) -> Any:
     return mlir.lower_fun(lambda *arrays, operation: jax.tree.leaves(form(operation, *arrays)))
 
 
+def _lowering_for_cpu(context: Any, *arrays: Any, operation: Operation) -> Any:
+    """The routines live in this process, so `jax.export` gets the definition."""
+    is_export = context.module_context.lowering_parameters.for_export
+    form = Operation.as_defined if is_export else Operation.on_cpu
+    return _lowering(form)(context, *arrays, operation=operation)
+
+
 _primitive = Primitive("fsl_jax_operation")
 _primitive.multiple_results = True
 _primitive.def_impl(partial(xla.apply_primitive, _primitive))
 _primitive.def_abstract_eval(_shapes)
 batching.fancy_primitive_batchers[_primitive] = _mapped
 mlir.register_lowering(_primitive, _lowering(Operation.as_defined))
-mlir.register_lowering(_primitive, _lowering(Operation.on_cpu), platform="cpu")
+mlir.register_lowering(_primitive, _lowering_for_cpu, platform="cpu")

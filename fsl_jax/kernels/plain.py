@@ -43,7 +43,7 @@ def pointwise(maps: Maps, matrix: Float[Array, "inputs outputs"]) -> Maps:
 
 
 def max_pool(maps: Maps) -> Maps:
-    batch, rows, columns = len(maps), maps.shape[1] // 2, maps.shape[2] // 2
+    batch, rows, columns = maps.shape[0], maps.shape[1] // 2, maps.shape[2] // 2
     windows = maps[:, : 2 * rows, : 2 * columns].reshape(batch, rows, 2, columns, 2, maps.shape[3])
     return _larger_of_two(_larger_of_two(windows, axis=4), axis=2)
 

@@ -18,7 +18,7 @@ def use_plain(enabled: bool = True) -> AbstractContextManager[None]:
     """Within this context, every network of this thread runs on the plain kernels.
 
     They give the same values from XLA's own operations. They are slower on a CPU, but support
-    forward mode (`jax.jvp`, `jax.hessian`) and export. `FSL_JAX_KERNELS=plain` in the
+    forward mode (`jax.jvp`, `jax.hessian`) and export to ONNX. `FSL_JAX_KERNELS=plain` in the
     environment selects them for a whole process.
 
     >>> with use_plain():

@@ -60,7 +60,11 @@ class Recipe:
         None, "decay of the kernels; decoupled, but for sgd", least=0
     )
     clip: float | Open = setting(None, "largest gradient norm", least=1e-9)
-    precision: str | Open = setting(None, "of the activations", choices=("float32", "bfloat16"))
+    precision: str | Open = setting(
+        None,
+        "of the activations; bfloat16 is faster where the processor has it",
+        choices=("float32", "bfloat16"),
+    )
     validations: int | Open = setting(None, "times that the model is validated", least=1)
     crop: float | Open = setting(
         None, "largest share of the side that a crop cuts", least=0, most=0.9

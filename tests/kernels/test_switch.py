@@ -47,10 +47,15 @@ def test_second_derivatives_of_the_convolution():
     assert_close(bent(tuned), bent(plain), 1e-3)
 
 
-def test_one_compiled_function_follows_the_switch_and_exports(problem):
+def test_one_compiled_function_follows_the_switch(problem):
     compiled, params = jax.jit(problem[0]), problem[1]
     assert "fsl_jax_convolution" in compiled.lower(params).as_text()
     with use_plain():
-        exported = jax.export.export(compiled)(params)
-    assert "fsl_jax_convolution" not in exported.mlir_module()
+        assert "fsl_jax_convolution" not in compiled.lower(params).as_text()
+
+
+def test_an_exported_function_needs_none_of_our_routines(problem):
+    compiled, params = jax.jit(problem[0]), problem[1]
+    exported = jax.export.export(compiled)(params)
+    assert "custom_call" not in exported.mlir_module()
     assert_close(exported.call(params), compiled(params))

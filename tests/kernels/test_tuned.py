@@ -104,3 +104,21 @@ def test_under_vmap(axes):
 def test_a_type_that_the_routines_lack_runs_the_definition():
     maps, kernel = noise(2, 5, 5, 4).astype(jnp.float16), noise(3, 3, 4, 4)
     np.testing.assert_array_equal(tuned.convolve(maps, kernel, 1), plain.convolve(maps, kernel, 1))
+
+
+def test_under_shard_map_with_shared_weights():
+    mesh, split = jax.sharding.Mesh(jax.devices("cpu")[:2], ["batch"]), jax.P("batch")
+
+    def sharded(form):
+        def of_share(maps, weights):
+            return form.block(maps, weights, None, padding=1, pool=True)[0]
+
+        return jax.shard_map(of_share, mesh=mesh, in_specs=(split, jax.P()), out_specs=split)
+
+    arguments = noise(4, 6, 6, 3), weights(3)
+    assert_close(*(value_and_gradients(sharded(f), *arguments) for f in (tuned, plain)), 1e-3)
+
+
+def test_float32_weights_in_a_program_that_allows_float64():
+    with jax.enable_x64():
+        assert_same("block", noise(4, 6, 6, 3), weights(3), None, padding=1, pool=True)

@@ -80,10 +80,11 @@ def test_the_step_lowers_for_accelerators_with_their_own_convolution(bank, platf
     assert all(("xbf16>" in line) == (precision == "bfloat16") for line in convolutions)
 
 
-def test_the_cpu_gets_matrix_products_in_place_of_convolutions(bank):
+def test_the_cpu_gets_our_routines_in_place_of_xla_s_convolution(bank):
     state = jax.eval_shape(lambda: initial_state(METHOD, RECIPE, (28, 28, 1)))
-    export = jax.export.export(make_step(METHOD, RECIPE), platforms=["cpu"])
-    assert "stablehlo.convolution" not in export(state, jax.eval_shape(lambda: bank)).mlir_module()
+    traced = make_step(METHOD, RECIPE).trace(state, jax.eval_shape(lambda: bank))
+    text = traced.lower(lowering_platforms=("cpu",)).compile().as_text()
+    assert "fsl_jax_convolution_gradients" in text and " convolution(" not in text
 
 
 def test_episodes_use_as_many_devices_as_share_them_evenly(monkeypatch):

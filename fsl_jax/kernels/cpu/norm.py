@@ -22,7 +22,7 @@ def powers_gradients(maps: Maps, for_powers: Array) -> tuple[Maps]:
 
 def slope_of_powers(for_powers: Array, shape: tuple[int, ...]) -> Array:
     """The gradient that maps of this shape get from their powers is `[0] + [1] * maps`."""
-    return for_powers * jnp.array([[1.0], [2.0]]) / math.prod(shape[:3])
+    return for_powers * jnp.array([[1], [2]], jnp.float32) / math.prod(shape[:3])
 
 
 def activation(maps: Maps, gain: Array, shift: Array, *, leak: float) -> Maps:

@@ -6,7 +6,6 @@ gradient computes them again in less time than it would take to store them.
 
 import math
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -47,8 +46,8 @@ def pooled_convolution_gradients(
     outputs = [Buffer((len(images), 9 * images.shape[-1], maps.shape[-1])), *spaces]
     by_image, *_ = launch(_pixels_gradients, inputs, outputs, division_of(maps))
     # Training has no use for the images' gradient, and XLA then drops these two lines.
-    whole, pull_back = jax.vjp(lambda images: plain.convolve(images, kernel, padding), images)
-    (for_images,) = pull_back(*pooling_gradients(whole, gradient, for_powers))
+    (for_maps,) = pooling_gradients(plain.convolve(images, kernel, padding), gradient, for_powers)
+    for_images = plain.convolve(for_maps, kernel[::-1, ::-1].swapaxes(2, 3), 2 - padding)
     return for_images, by_image.sum(0).reshape(kernel.shape).astype(kernel.dtype)
 
 
