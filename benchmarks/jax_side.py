@@ -41,7 +41,6 @@ def traced_step(
     case: Case, implementation: str, episodes: int, precision: str
 ) -> tuple[jax.stages.Traced, TrainState, ImageBank]:
     """The step, and its first arguments."""
-    precision = "float32" if implementation == "fsl-jax-float32" else precision
     method = make_method(case.method, plain=implementation == "jax-plain")
     recipe = Recipe(
         episodes_per_step=episodes,

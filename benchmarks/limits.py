@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from fsl_jax.kernels.cpu import target
 from fsl_jax.kernels.cpu.code import Code, View
 from fsl_jax.kernels.cpu.launch import Buffer, Division, Part, launch
-from fsl_jax.kernels.cpu.product import in_panels, multiplied_as, multiply, paired_along_rows
+from fsl_jax.kernels.cpu.product import in_panels, multiplied_as, multiply, packed_along_rows
 from fsl_jax.system.processor import cores
 
 ROWS, SIDE, PRODUCTS = 24, 64, 20_000  # all three matrices fit in the first cache
@@ -41,8 +41,8 @@ def _on_all_cores(write: Callable[..., None], inputs: Any, outputs: list[Buffer]
 
 
 def _products(code: Code, part: Part, left: View, right: View, result: View) -> None:
-    left = paired_along_rows(left)
-    right = in_panels(paired_along_rows(right).seen_as(left.shape[1], SIDE))
+    left = packed_along_rows(left)
+    right = in_panels(packed_along_rows(right).seen_as(left.shape[1], SIDE))
     result.at(part.number).clear()
     for _ in code.range(0, PRODUCTS):
         multiply(code, left, right, result.at(part.number), add=True)

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend.core import jaxprs_in_params
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from benchmarks import limits
 from benchmarks.cases import CASES
@@ -89,33 +91,30 @@ def profile(name: str, precision: str, seconds: float, by_shape: bool) -> str:
     traced, state, bank = traced_step(CASES[name], "fsl-jax", cores(), precision)
     peak, bandwidth = limits.matmul_peak(precision), limits.bandwidth()
     taken, whole = seconds_by_label(traced.lower().compile(), state, bank, seconds)
-    times, multiplying, moving = (
-        defaultdict[str, float](float),
-        defaultdict[str, float](float),
-        defaultdict[str, float](float),
-    )
+    jaxpr = traced.jaxpr.jaxpr
+    needed, _ = dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))
+    rows: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))  # seconds, as in the header
+    least = 0.0
 
-    def row_of(label: str) -> str:
-        return label if by_shape else label.partition("[")[0]
+    def row_of(label: str) -> np.ndarray:
+        return rows[label if by_shape else label.partition("[")[0]]
 
     for label, spent in taken.items():
-        times[row_of(label)] += spent
-    for label, flops, size in work_by_label(traced.jaxpr.jaxpr):
-        multiplying[row_of(label)] += flops * cores() / peak
-        moving[row_of(label)] += size * cores() / bandwidth
-    times[OTHER] = whole - sum(taken.values())
-    least = sum(max(multiplying[row], moving[row]) for row in times)
-
-    def cells(row: str, *parts: float) -> list[str]:
-        return [row, *(f"{part * 1e3:.2f}" if part else "" for part in parts)]
-
-    longest = sorted(times.items(), key=lambda entry: -entry[1])
-    rows = [cells(row, spent, multiplying[row], moving[row]) for row, spent in longest]
-    rows.append(cells("**The step**", whole, sum(multiplying.values()), sum(moving.values())))
+        row_of(label)[0] += spent
+    for label, flops, size in work_by_label(needed):
+        at_limits = cores() * flops / peak, cores() * size / bandwidth
+        row_of(label)[1:] += at_limits
+        least += max(at_limits)
+    rows[OTHER][0] = whole - sum(taken.values())
+    longest = sorted(rows.items(), key=lambda entry: -entry[1][0])
+    lines = [
+        [row, *(f"{part * 1e3:.2f}" if part else "" for part in parts)]
+        for row, parts in [*longest, ("**The step**", np.sum(list(rows.values()), axis=0))]
+    ]
     header = ["Operation", "ms", "ms at the matmul peak", "ms to move its bytes"]
     return (
         f"{name}, {precision}, an episode on each core. {machine('cpu')}: "
-        f"{peak / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.0f} GB/s\n\n{markdown([header, *rows])}\n\n"
+        f"{peak / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.0f} GB/s\n\n{markdown([header, *lines])}\n\n"
         f"With each operation at its higher limit, the step would take {least * 1e3:.1f} ms, "
         f"which is {least / whole:.0%} of its time.\n"
     )

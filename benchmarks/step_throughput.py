@@ -52,11 +52,12 @@ def measure(
     name: str, case: Case, implementations: list[str], options: argparse.Namespace
 ) -> list[Row]:
     contenders = {}
+    precision = dict.fromkeys(implementations, options.precision) | {"fsl-jax-float32": "float32"}
     for implementation in implementations:
         if case.method in METHODS_OF[implementation]:
             say(f"{name}: starting {implementation}")
             side = "jax_side" if implementation in JAX else "torch_side"
-            arguments = case, implementation, options.episodes_per_step, options.precision
+            arguments = case, implementation, options.episodes_per_step, precision[implementation]
             contenders[implementation] = Contender(f"{side}.prepare", *arguments)
     rows = []
     for implementation, rates in in_turns(contenders, options.rounds, options.seconds).items():
@@ -68,7 +69,7 @@ def measure(
                 **dataclasses.asdict(case),
                 "implementation": implementation,
                 "device": device,
-                "precision": options.precision,
+                "precision": precision[implementation],
                 "episodes_per_step": options.episodes_per_step,
                 "episodes_per_second": statistics.median(rates),
                 "slowest": min(rates),
@@ -80,13 +81,14 @@ def measure(
     return rows
 
 
-def add_ratios(rows: list[Row], case: Case, peak: float) -> None:
+def add_ratios(rows: list[Row], case: Case, peaks: dict[str, float]) -> None:
     """Each row against the fastest of each kind of rival in its case."""
     rates = {row["implementation"]: row["episodes_per_second"] for row in rows}
     for row in rows:
         for key, (_, rivals) in RATIOS.items():
             best = max((rates[name] for name in rates if name.startswith(rivals)), default=None)
             row[key] = best and row["episodes_per_second"] / best
+        peak = peaks[row["precision"]]
         row |= {
             "matmul_peak": peak,
             "share_of_peak": row["episodes_per_second"] * case.operations() / peak,
@@ -142,10 +144,10 @@ def draw(rows: list[Row], path: Path) -> None:
     )
 
 
-def _peak_and_device(precision: str) -> tuple[float, str]:
+def _peaks_and_device(precision: str) -> tuple[dict[str, float], str]:
     from benchmarks import jax_side, limits  # this process leaves the device to the contenders
 
-    return limits.matmul_peak(precision), jax_side.device()[0]
+    return {each: limits.matmul_peak(each) for each in {precision, "float32"}}, jax_side.device()[0]
 
 
 def _is_usual(implementation: str, device: str, precision: str) -> bool:
@@ -169,7 +171,7 @@ def run() -> None:
     for name, least in {"episodes_per_step": 1, "rounds": 1, "seconds": 0.01}.items():
         require_range(name, getattr(options, name), least)
 
-    peak, device = in_new_process(_peak_and_device, options.precision)
+    peaks, device = in_new_process(_peaks_and_device, options.precision)
     implementations = options.implementations or [
         name for name in METHODS_OF if _is_usual(name, device, options.precision)
     ]
@@ -181,7 +183,7 @@ def run() -> None:
         measured = measure(name, CASES[name], implementations, options)
         if len({row["device"] == "cpu" for row in measured}) > 1:
             say("warning: JAX and PyTorch ran on different devices, so the ratios mean nothing")
-        add_ratios(measured, CASES[name], peak)
+        add_ratios(measured, CASES[name], peaks)
         rows += measured
     if not rows:
         parser.error("none of these implementations has any of these cases")

@@ -18,13 +18,16 @@ ROUTINES_TAKE = (jnp.float32, jnp.bfloat16)
 
 @dataclass(frozen=True)
 class Operation:
-    """A function of arrays, or with `inputs` its gradients: one for each of the first so many
-    arrays, from the others, which are those of its results."""
+    """A function of arrays, or its gradients.
+
+    If `inputs` is above 0, it is the gradients. Its arrays are then that many inputs of the
+    function, followed by the gradients of the function's results.
+    """
 
     definition: Callable[..., Any]
     module: str
     settings: tuple[tuple[str, Any], ...]
-    precision: str | None  # of products, as the caller had set it. It is lowered later
+    precision: str | None  # of products. The caller's setting has ended by the time of compiling
     inputs: int = 0
 
     @property
@@ -44,8 +47,6 @@ class Operation:
             return pull_back(jax.tree.unflatten(jax.tree.structure(results), arrays[self.inputs :]))
 
     def on_cpu(self, *arrays: Array) -> Any:
-        if not all(array.dtype in ROUTINES_TAKE and array.size for array in arrays):
-            return self.as_defined(*arrays)
         routine = getattr(import_module(f"fsl_jax.kernels.cpu.{self.module}"), self.name)
         with jax.named_scope(self.label(arrays)):
             return routine(*arrays, **dict(self.settings))
@@ -56,7 +57,8 @@ def with_cpu_routines(
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """On a CPU, `name` and `name_gradients` of that module in `cpu/` stand in for `name`.
 
-    The function takes arrays, and settings by keyword. It gives an array or a tuple of them.
+    The function takes arrays, and settings by keyword. It gives an array or a tuple of them,
+    and what the routines give is cast to those types.
     Its second derivatives are the definition's, unless `second_order(gradients, arrays,
     cotangents, **settings)` has a faster way to pull cotangents back through its gradients.
     """
@@ -92,13 +94,15 @@ def _forward(operation: Operation, second_order: Any, *arrays: Array) -> tuple[A
     return _values(operation, second_order, *arrays), arrays
 
 
-def _backward(operation: Operation, second_order: Any, arrays: Arrays, slopes: Arrays) -> Arrays:
+def _backward(
+    operation: Operation, second_order: Any, arrays: Arrays, cotangents: Arrays
+) -> Arrays:
     if not operation.inputs:
-        return _values(replace(operation, inputs=len(arrays)), second_order, *arrays, *slopes)
+        return _values(replace(operation, inputs=len(arrays)), second_order, *arrays, *cotangents)
     if second_order:
         gradients = partial(_values, operation, second_order)
-        return second_order(gradients, arrays, slopes, **dict(operation.settings))
-    return jax.vjp(operation.as_defined, *arrays)[1](slopes)
+        return second_order(gradients, arrays, cotangents, **dict(operation.settings))
+    return jax.vjp(operation.as_defined, *arrays)[1](cotangents)
 
 
 _values.defvjp(_forward, _backward)
@@ -126,15 +130,21 @@ def _mapped(
     return results, [0 if mapped else None] * len(results)
 
 
-def _lowering(form: Callable[..., Any]) -> Any:
-    return mlir.lower_fun(lambda *arrays, operation: jax.tree.leaves(form(operation, *arrays)))
+def _lowering(form: Callable[..., Any], context: Any, *values: Any, operation: Operation) -> Any:
+    def of_defined_types(*arrays: Array) -> list[Array]:
+        results = zip(jax.tree.leaves(form(operation, *arrays)), context.avals_out, strict=True)
+        return [result.astype(defined.dtype) for result, defined in results]
+
+    return mlir.lower_fun(of_defined_types)(context, *values)
 
 
-def _lowering_for_cpu(context: Any, *arrays: Any, operation: Operation) -> Any:
-    """The routines live in this process, so `jax.export` gets the definition."""
+def _lowering_for_cpu(context: Any, *values: Any, operation: Operation) -> Any:
+    arrays = (*context.avals_in, *context.avals_out)
+    suits = all(array.dtype in ROUTINES_TAKE and array.size != 0 for array in arrays)
+    # The routines live in this process, so `jax.export` gets the definition.
     is_export = context.module_context.lowering_parameters.for_export
-    form = Operation.as_defined if is_export else Operation.on_cpu
-    return _lowering(form)(context, *arrays, operation=operation)
+    form = Operation.on_cpu if suits and not is_export else Operation.as_defined
+    return _lowering(form, context, *values, operation=operation)
 
 
 _primitive = Primitive("fsl_jax_operation")
@@ -142,5 +152,5 @@ _primitive.multiple_results = True
 _primitive.def_impl(partial(xla.apply_primitive, _primitive))
 _primitive.def_abstract_eval(_shapes)
 batching.fancy_primitive_batchers[_primitive] = _mapped
-mlir.register_lowering(_primitive, _lowering(Operation.as_defined))
+mlir.register_lowering(_primitive, partial(_lowering, Operation.as_defined))
 mlir.register_lowering(_primitive, _lowering_for_cpu, platform="cpu")

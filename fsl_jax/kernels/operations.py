@@ -14,10 +14,10 @@ Powers = Float[Array, "2 channels"]  # the mean of the maps, and that of their s
 
 
 def _through_gradients(
-    gradients: Callable[..., Arrays], arrays: Arrays, slopes: Arrays, padding: int
+    gradients: Callable[..., Arrays], arrays: Arrays, cotangents: Arrays, padding: int
 ) -> Arrays:
     """A convolution is linear in each argument, so its second derivatives are convolutions."""
-    (maps, kernel, gradient), (for_maps, for_kernel) = arrays, slopes
+    (maps, kernel, gradient), (for_maps, for_kernel) = arrays, cotangents
     through_maps = convolution(for_maps, kernel, padding=padding)
     through_kernel = convolution(maps, for_kernel, padding=padding)
     return *gradients(for_maps, for_kernel, gradient), through_maps + through_kernel
@@ -53,7 +53,7 @@ def pooling(maps: Maps) -> tuple[Maps, Powers]:
 
 @with_cpu_routines("pixels")
 def pooled_convolution(images: Maps, kernel: Kernel, *, padding: int) -> tuple[Maps, Powers]:
-    """For few channels, whose full-size maps a CPU never stores."""
+    """For images, of up to three channels. A CPU never stores their full-size maps."""
     return pooling(convolution(images, kernel, padding=padding))
 
 

@@ -64,7 +64,7 @@ def activate(maps: Maps, gain: Array, shift: Array, leak: float) -> Maps:
     exact = maps.astype(jnp.promote_types(maps.dtype, jnp.float32))
     values = exact * gain[None, None, None] + shift[None, None, None]
     if leak != 1:
-        values = jax.nn.leaky_relu(values, leak) if leak else jax.nn.relu(values)
+        values = jnp.where(values > 0, values, leak * values) if leak else jax.nn.relu(values)
     return values.astype(maps.dtype)
 
 

@@ -9,7 +9,7 @@ from fsl_jax.kernels.plain import Kernel, Maps, Moments, Weights
 
 __all__ = ["batch_norm", "block", "convolve", "max_pool", "pair_block", "pointwise"]
 
-MOST_COLOURS = 3
+MOST_COLOURS = 3  # maps with no more channels are taken for images
 
 
 def convolve(maps: Maps, kernel: Kernel, padding: int) -> Maps:
@@ -51,6 +51,8 @@ def pair_block(
 ) -> tuple[Maps, Moments]:
     """conv(concat(a, b)) = conv(a) + conv(b), so each map is convolved once, not once a pair."""
     sign, kernel = _rising(weights)
+    if support.shape[1:] != query.shape[1:]:
+        raise ValueError(f"maps of {support.shape[1:]} and {query.shape[1:]} cannot be paired")
     for_support, for_query = jnp.split(kernel, 2, axis=2)
     support, query = convolve(support, for_support, padding), convolve(query, for_query, padding)
     pooled, powers = operations.pooled_sums(support, query)

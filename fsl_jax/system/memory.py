@@ -41,10 +41,10 @@ def release_freed_memory() -> None:
 
 
 class GrowthWatch:
-    """Keeps a loop's memory near what its first turn takes.
+    """Gives freed memory back to the system whenever a loop has grown by 15%.
 
     XLA asks for a step's large buffer anew each time, and glibc often cannot fit it in the hole
-    that the last one left. Such holes would pile up, so they are given back to the system.
+    that the last one left. Such holes would pile up.
     """
 
     def __init__(self) -> None:

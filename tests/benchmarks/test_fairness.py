@@ -1,6 +1,7 @@
 """The contenders do the same work. Nothing here is timed."""
 
 import json
+import re
 
 import jax
 import numpy as np
@@ -185,3 +186,30 @@ def test_the_command_prints_the_fields_of_the_contract_and_draws(tmp_path):
     assert (ours["implementation"], theirs["implementation"]) == ("fsl-jax", "torch-eager")
     assert ours["ratio_to_torch"] == ours["episodes_per_second"] / theirs["episodes_per_second"]
     assert (tmp_path / "step_throughput.png").exists()
+
+
+def test_the_profile_finds_every_operation_of_the_step():
+    text = finish(start("-m", "benchmarks.step_profile", "--cases", "triplet", "--seconds", 0.01))
+    rows = {row[0]: row[1:] for row in re.findall(r"\| (.+) \| (.*) \| (.*) \| (.*) \|", text)}
+    for name in ("convolution", "pooled_convolution", "pooling", "activation"):
+        for spent, _, moving in (rows[name], rows[f"{name}_gradients"]):
+            assert spent and moving
+    assert rows["sampling"][0] and rows["optimiser"][0] and rows["convolution"][1]
+
+
+def test_pytorch_s_threads_make_the_same_update(monkeypatch):
+    torch = pytest.importorskip("torch", reason="needs the bench extra")
+    from benchmarks import torch_side
+
+    case, networks, threads = Case("relation", 3, 1, 2, classes=5), [], torch.get_num_threads()
+    monkeypatch.setattr(torch, "randperm", lambda count, **_: torch.arange(count))
+    monkeypatch.setattr(torch, "rand", torch.zeros)  # so that every episode is the same
+    for implementation in ("torch-channels-last", "torch-threads"):
+        torch.manual_seed(0)
+        networks.append(torch_side.Network(case))
+        monkeypatch.setattr(torch_side, "make_network", lambda *_: networks[-1])
+        torch_side.prepare(case, implementation, 2, "float32")()
+    torch.set_num_threads(threads)
+    gradients = [[each.grad.numpy() for each in network.parameters()] for network in networks]
+    assert np.any(gradients[0][0])
+    assert_close(*gradients, 1e-2)

@@ -3,6 +3,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from hypothesis import given, settings, strategies as st
 
@@ -37,10 +38,16 @@ def test_convolution(maps, filters, padding):
 
 @pytest.mark.slow
 @settings(max_examples=12)
-@given(*[st.integers(1, most) for most in (9, 23, 23, 100, 100)], st.integers(0, 1), st.booleans())
-def test_a_block_of_any_shape(batch, height, width, inputs, filters, padding, pool):
-    maps = noise(batch + 1, height + 3, width + 3, inputs if inputs % 2 else inputs % 3 + 1)
-    assert_same("block", maps, weights(maps.shape[-1], filters), None, padding=padding, pool=pool)
+@given(
+    st.tuples(
+        st.integers(2, 9), *[st.integers(4, 26)] * 2, st.integers(1, 3) | st.integers(4, 100)
+    ),
+    st.integers(1, 100),
+    st.integers(0, 1),
+    st.booleans(),
+)
+def test_a_block_of_any_shape(maps, filters, padding, pool):
+    assert_same("block", noise(*maps), weights(maps[-1], filters), None, padding=padding, pool=pool)
 
 
 def test_pointwise():
@@ -61,11 +68,8 @@ def test_a_tie_in_pooling_passes_its_gradient_on_once():
     assert jax.grad(lambda x: tuned.max_pool(x).sum())(jnp.ones((1, 2, 2, 1))).sum() == 1
 
 
-statistics = pytest.mark.parametrize(
-    "moments",
-    [None, Moments(noise(8, seed=4), 1 + noise(8, seed=5) ** 2)],
-    ids=["batch", "running"],
-)
+RUNNING = Moments(noise(8, seed=4), 1 + noise(8, seed=5) ** 2)
+statistics = pytest.mark.parametrize("moments", [None, RUNNING], ids=["batch", "running"])
 
 
 @statistics
@@ -122,3 +126,19 @@ def test_under_shard_map_with_shared_weights():
 def test_float32_weights_in_a_program_that_allows_float64():
     with jax.enable_x64():
         assert_same("block", noise(4, 6, 6, 3), weights(3), None, padding=1, pool=True)
+
+
+def test_maps_of_other_sizes_are_not_paired():
+    with pytest.raises(ValueError, match="cannot be paired"):
+        tuned.pair_block(noise(2, 1, 4, 16), noise(2, 4, 4, 16), weights(32), None, padding=1)
+
+
+def test_a_convolution_with_no_outputs():
+    assert tuned.convolve(noise(2, 2, 5, 16), noise(3, 3, 16, 8), 0).shape == (2, 0, 3, 8)
+
+
+def test_weights_that_are_bfloat16_too():
+    halves = optax.tree.cast((noise(2, 4, 4, 8), *weights(1)[1:], RUNNING), jnp.bfloat16)
+    found, wanted = (value_and_gradients(form.batch_norm, *halves) for form in (tuned, plain))
+    assert {leaf.dtype for leaf in jax.tree.leaves(found)} == {jnp.dtype(jnp.bfloat16)}
+    assert_close(*optax.tree.cast((found, wanted), jnp.float32), 3e-2)

@@ -18,8 +18,8 @@ from fsl_jax.kernels.cpu.target import Target
 
 FLOAT, POINTER = ir.FloatType(), ir.PointerType()
 INT16, INT32, INT64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
-# A pair is two bfloat16 values in the place of one float32, which is how a product reads them.
-STORED_AS = {"float32": FLOAT, "bfloat16": INT16, "pair": FLOAT}
+# "packed" is two bfloat16 values in the place of one float32, as a product reads them.
+STORED_AS = {"float32": FLOAT, "bfloat16": INT16, "packed": FLOAT}
 MAY_FUSE = ["contract"]  # a multiplication with an addition
 
 
@@ -198,7 +198,7 @@ class View:
         code.builder.store(value, self._address(indices), align=1)
 
     def repeated(self, *indices: Position) -> Vector:
-        """One float32 or one pair, in every lane."""
+        """One float32 or one packed value, in every lane."""
         code, build = self.code, self.code.builder
         number, empty = build.load(self._address(indices), typ=FLOAT), code.of_lanes(FLOAT)(None)
         first = build.insert_element(empty, number, INT32(0))

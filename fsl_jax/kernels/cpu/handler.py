@@ -68,13 +68,17 @@ def _share(
     _let_go(helping, helper.args[0])
     helping.builder.ret_void()
 
-    words = [INT64(40), POINTER(None), _follow(code, frame, FRAME_CONTEXT), helper, job]
-    request, signature = code.local(2 * len(words)).value, ir.FunctionType(POINTER, [POINTER])
-    _fill(code, request, words)
+    # XLA_FFI_ThreadPool_Schedule_Args, after the first word, which is its size.
+    fields = [POINTER(None), _follow(code, frame, FRAME_CONTEXT), helper, job]
+    size = 8 * (1 + len(fields))
+    request = code.local(size // 4).value
+    _fill(code, request, [INT64(size), *fields])
     schedule = _follow(code, frame, FRAME_API, API_SCHEDULE)
-    schedule.type = signature.as_pointer()
+    schedule.type = ir.FunctionType(POINTER, [POINTER]).as_pointer()
     for _ in code.range(1, parts):
-        build.call(schedule, [request])
+        error = build.call(schedule, [request])
+        with build.if_then(build.icmp_unsigned("!=", error, POINTER(None))):
+            _let_go(code, job)  # for the helper that will not come
     _take_parts(code, job, routine, parts)
 
     waiting, finished = build.append_basic_block(), build.append_basic_block()

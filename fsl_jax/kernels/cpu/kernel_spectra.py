@@ -9,7 +9,7 @@ from jax import Array
 
 from fsl_jax.kernels.cpu.code import Code, Integer, View
 from fsl_jax.kernels.cpu.launch import Buffer, Division, Part, division_of, launch
-from fsl_jax.kernels.cpu.product import paired_along_rows, panel_width
+from fsl_jax.kernels.cpu.product import packed_along_rows, panel_width
 from fsl_jax.kernels.cpu.tiles import Tiling
 from fsl_jax.kernels.cpu.transforms import Grid, from_points, to_points, transforms_for
 from fsl_jax.kernels.plain import Kernel
@@ -27,9 +27,9 @@ def spectra_of(kernel: Kernel, tiling: Tiling, *, transposed: bool) -> Array:
 
 def matrix_at(spectra: View, point: Integer, inner: int, columns: int) -> View:
     """As `multiply` takes its right side."""
-    width, pair = panel_width(spectra.code, columns), 2 if spectra.dtype == "bfloat16" else 1
-    panels = spectra.at(0, point).seen_as(columns // width, inner // pair, width * pair)
-    return paired_along_rows(panels)
+    width, packing = panel_width(spectra.code, columns), 2 if spectra.dtype == "bfloat16" else 1
+    panels = spectra.at(0, point).seen_as(columns // width, inner // packing, width * packing)
+    return packed_along_rows(panels)
 
 
 def kernel_gradient(by_part: Array, kernel: Kernel, tiling: Tiling) -> Kernel:
@@ -39,7 +39,7 @@ def kernel_gradient(by_part: Array, kernel: Kernel, tiling: Tiling) -> Kernel:
     (gradient,) = launch(
         _kernel_from_points, [spectra], [taps], _division_of(kernel), tiling=tiling
     )
-    return gradient.reshape(kernel.shape).astype(kernel.dtype)
+    return gradient.reshape(kernel.shape)
 
 
 def _division_of(kernel: Kernel) -> Division:
@@ -51,16 +51,16 @@ def _kernel_to_points(
     code: Code, part: Part, taps: View, spectra: View, tiling: Tiling, transposed: bool
 ) -> None:
     taps = taps.transposed(0, 2, 1) if transposed else taps
-    (_, inner, columns), pair = taps.shape, 2 if tiling.dtype == "bfloat16" else 1
+    (_, inner, columns), packing = taps.shape, 2 if tiling.dtype == "bfloat16" else 1
     width, pieces = panel_width(code, columns), inner // ROWS_AT_ONCE
-    size, piece = ROWS_AT_ONCE * width, code.local(9, ROWS_AT_ONCE // pair, width, pair)
+    size, piece = ROWS_AT_ONCE * width, code.local(9, ROWS_AT_ONCE // packing, width, packing)
     for number, space in _pieces(code, part, inner * columns, size, tiling):
         top, left = number % pieces * ROWS_AT_ONCE, number // pieces * width
-        run = width if pair == 1 and not transposed else 1  # values that are neighbours in both
+        run = width if packing == 1 and not transposed else 1  # values that are neighbours in both
         for tap in code.range(0, 9):
             for column in code.range(0, width, run):
                 for row in range(ROWS_AT_ONCE):
-                    place = piece.at(tap, row // pair, column, row % pair).seen_as(run)
+                    place = piece.at(tap, row // packing, column, row % packing).seen_as(run)
                     place.copy_from(taps.at(tap, top + row, left + column))
         values, points = (
             _grid(piece.seen_as(9, size), 0),

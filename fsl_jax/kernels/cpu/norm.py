@@ -16,12 +16,12 @@ def powers(maps: Maps) -> Array:
 
 
 def powers_gradients(maps: Maps, for_powers: Array) -> tuple[Maps]:
-    shift, gain = slope_of_powers(for_powers, maps.shape)
+    shift, gain = through_powers(for_powers, maps.shape)
     return (activate(maps, gain, shift, leak=1),)
 
 
-def slope_of_powers(for_powers: Array, shape: tuple[int, ...]) -> Array:
-    """The gradient that maps of this shape get from their powers is `[0] + [1] * maps`."""
+def through_powers(for_powers: Array, shape: tuple[int, ...]) -> Array:
+    """`shift, gain`, where the gradient that the maps get is `shift + gain * maps`."""
     return for_powers * jnp.array([[1], [2]], jnp.float32) / math.prod(shape[:3])
 
 
@@ -34,8 +34,8 @@ def activation_gradients(
 ) -> tuple[Maps, Array, Array]:
     for_shift, for_gain = _summed(_activation_sums, [maps, gain, shift, gradient], leak=leak)
     rises = activate(maps.astype(jnp.float32), gain, shift, leak=1) > 0
-    slope = jnp.where(rises, 1.0, leak) * gain[None, None, None]
-    return (gradient.astype(jnp.float32) * slope).astype(maps.dtype), for_gain, for_shift
+    factor = jnp.where(rises, 1.0, leak) * gain[None, None, None]
+    return gradient.astype(jnp.float32) * factor, for_gain, for_shift
 
 
 def _summed(write: Callable[..., None], arrays: list[Array], **settings: float) -> Array:
@@ -55,10 +55,10 @@ def _powers(code: Code, part: Part, maps: View, sums: View) -> None:
 def _activation_sums(code: Code, part: Part, *arrays: View, leak: float) -> None:
     maps, gain, shift, gradient, sums = arrays
     for image, place, channel in _each_vector(code, part, maps, sums):
-        value, slope = maps[image, 0, place, channel], gradient[image, 0, place, channel]
-        slope = (value * gain[channel] + shift[channel] > 0).choose(slope, slope * leak)
-        sums[image, 0, channel] += slope
-        sums[image, 1, channel] += slope * value
+        value, passed = maps[image, 0, place, channel], gradient[image, 0, place, channel]
+        passed = (value * gain[channel] + shift[channel] > 0).choose(passed, passed * leak)
+        sums[image, 0, channel] += passed
+        sums[image, 1, channel] += passed * value
 
 
 def _each_vector(

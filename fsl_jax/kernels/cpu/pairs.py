@@ -8,7 +8,7 @@ from jax import Array
 
 from fsl_jax.kernels.cpu.code import Code, Position, Vector, View
 from fsl_jax.kernels.cpu.launch import Buffer, Division, Part, division_of, launch
-from fsl_jax.kernels.cpu.norm import slope_of_powers
+from fsl_jax.kernels.cpu.norm import through_powers
 from fsl_jax.kernels.cpu.pooling import in_twos, pool_band, pooled_and_sums, spread_band
 from fsl_jax.kernels.plain import Maps
 
@@ -23,10 +23,10 @@ def pooled_sums_gradients(
     support: Maps, query: Maps, gradient: Maps, for_powers: Array
 ) -> tuple[Maps, Maps]:
     pairs, division = _of_all_pairs(support, query)
-    inputs = [support, query, gradient, slope_of_powers(for_powers, pairs.shape)]
+    inputs = [support, query, gradient, through_powers(for_powers, pairs.shape)]
     outputs = [Buffer((division.parts, *support.shape)), Buffer(query.shape)]
     by_part, for_query = launch(_pairs_gradients, inputs, outputs, division)
-    return sum(by_part[1:], by_part[0]).astype(support.dtype), for_query.astype(query.dtype)
+    return sum(by_part[1:], by_part[0]), for_query
 
 
 def _of_all_pairs(support: Maps, query: Maps) -> tuple[Buffer, Division]:
@@ -66,7 +66,7 @@ def _pairs(code: Code, part: Part, *arrays: View) -> None:
 
 
 def _pairs_gradients(code: Code, part: Part, *arrays: View) -> None:
-    support, query, gradient, slope, by_part, for_query = arrays
+    support, query, gradient, of_powers, by_part, for_query = arrays
     for_support = by_part.at(part.number)
     for_support.clear()
     for q in part.share_of(query.shape[0]):
@@ -75,7 +75,7 @@ def _pairs_gradients(code: Code, part: Part, *arrays: View) -> None:
             for y, rows in in_twos(code, query.shape[1]):
                 band = _band_of(support.at(s), query.at(q), y, rows)
                 result = _band_of(for_support.at(s), for_query.at(q), y, rows)
-                spread_band(code, band, gradient.at(q * support.shape[0] + s, y), slope, result)
+                spread_band(code, band, gradient.at(q * support.shape[0] + s, y), of_powers, result)
 
 
 def _band_of(first: View, second: View, y: Position, rows: int) -> _Sum:

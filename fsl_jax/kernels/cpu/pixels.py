@@ -13,7 +13,7 @@ from fsl_jax.kernels import plain
 from fsl_jax.kernels.cpu import target
 from fsl_jax.kernels.cpu.code import Code, Position, View
 from fsl_jax.kernels.cpu.launch import Buffer, Part, division_of, launch
-from fsl_jax.kernels.cpu.norm import slope_of_powers
+from fsl_jax.kernels.cpu.norm import through_powers
 from fsl_jax.kernels.cpu.pooling import (
     in_twos,
     pool_band,
@@ -25,8 +25,8 @@ from fsl_jax.kernels.cpu.product import (
     in_panels,
     multiplied_as,
     multiply,
-    paired_along_columns,
-    paired_along_rows,
+    packed_along_columns,
+    packed_along_rows,
 )
 from fsl_jax.kernels.plain import Kernel, Maps
 
@@ -42,13 +42,13 @@ def pooled_convolution_gradients(
     images: Maps, kernel: Kernel, gradient: Maps, for_powers: Array, *, padding: int
 ) -> tuple[Maps, Kernel]:
     inputs, maps, spaces = _prepared(images, kernel, padding)
-    inputs += [gradient, slope_of_powers(for_powers, maps.shape)]
+    inputs += [gradient, through_powers(for_powers, maps.shape)]
     outputs = [Buffer((len(images), 9 * images.shape[-1], maps.shape[-1])), *spaces]
     by_image, *_ = launch(_pixels_gradients, inputs, outputs, division_of(maps))
     # Training has no use for the images' gradient, and XLA then drops these two lines.
     (for_maps,) = pooling_gradients(plain.convolve(images, kernel, padding), gradient, for_powers)
     for_images = plain.convolve(for_maps, kernel[::-1, ::-1].swapaxes(2, 3), 2 - padding)
-    return for_images, by_image.sum(0).reshape(kernel.shape).astype(kernel.dtype)
+    return for_images, by_image.sum(0).reshape(kernel.shape)
 
 
 def _prepared(
@@ -76,10 +76,12 @@ class _Bands:
     """Two rows of an image's convolution, as the product of their patches with the kernel."""
 
     def __init__(self, part: Part, images: View, matrix: View, spaces: list[View]) -> None:
-        self._patches, self._maps, self._slopes, self._pairs = (s.at(part.number) for s in spaces)
+        self._patches, self._maps, self._for_maps, self._packed = (
+            s.at(part.number) for s in spaces
+        )
         self._code, self._images = images.code, images
         self._width, self._taps = images.shape[2] - 2, 9 * images.shape[3]
-        self._matrix = in_panels(paired_along_columns(matrix, self._pairs.at(0)))
+        self._matrix = in_panels(packed_along_columns(matrix, self._packed.at(0)))
         self._patches.clear()
 
     def compute(self, image: Position, y: Position, rows: int) -> View:
@@ -90,21 +92,21 @@ class _Bands:
                     three_pixels = self._patches.at(row * width + x, line * taps // 3)
                     source = self._images.at(image, row + y * 2 + line, x)
                     three_pixels.seen_as(taps // 3).copy_from(source)
-        inner = math.ceil(taps / 2) if self._matrix.dtype == "pair" else taps
-        left = paired_along_rows(self._patches).cut_to(rows * width, inner)
+        inner = math.ceil(taps / 2) if self._matrix.dtype == "packed" else taps
+        left = packed_along_rows(self._patches).cut_to(rows * width, inner)
         multiply(code, left, self._matrix, self._maps)
         return self._maps.seen_as(rows, width, self._maps.shape[1])
 
-    def for_slopes(self, band: View) -> View:
+    def gradient_of(self, band: View) -> View:
         """Where the gradient of a band goes. A missing second row has none."""
         if band.shape[0] == 1:
-            self._slopes.clear()
-        return self._slopes.seen_as(*band.shape)
+            self._for_maps.clear()
+        return self._for_maps.seen_as(*band.shape)
 
     def add_gradient(self, for_matrix: View) -> None:
-        patches = paired_along_columns(self._patches, self._pairs.at(1))
+        patches = packed_along_columns(self._patches, self._packed.at(1))
         left = patches.transposed(1, 0).cut_to(self._taps, patches.shape[0])
-        right = in_panels(paired_along_columns(self._slopes, self._pairs.at(2)))
+        right = in_panels(packed_along_columns(self._for_maps, self._packed.at(2)))
         multiply(self._code, left, right, for_matrix, add=True)
 
 
@@ -118,11 +120,11 @@ def _pixels(code: Code, part: Part, *arrays: View) -> None:
 
 
 def _pixels_gradients(code: Code, part: Part, *arrays: View) -> None:
-    images, matrix, gradient, slope, for_matrix, *spaces = arrays
+    images, matrix, gradient, of_powers, for_matrix, *spaces = arrays
     bands = _Bands(part, images, matrix, spaces)
     for image in part.share_of(images.shape[0]):
         for_matrix.at(image).clear()
         for y, rows in in_twos(code, images.shape[1] - 2):
             band = bands.compute(image, y, rows)
-            spread_band(code, band, gradient.at(image, y), slope, bands.for_slopes(band))
+            spread_band(code, band, gradient.at(image, y), of_powers, bands.gradient_of(band))
             bands.add_gradient(for_matrix.at(image))

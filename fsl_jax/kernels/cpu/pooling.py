@@ -8,7 +8,7 @@ from jax import Array
 
 from fsl_jax.kernels.cpu.code import Code, Position, Vector, View
 from fsl_jax.kernels.cpu.launch import Buffer, Part, division_of, launch
-from fsl_jax.kernels.cpu.norm import slope_of_powers
+from fsl_jax.kernels.cpu.norm import through_powers
 from fsl_jax.kernels.plain import Maps
 
 
@@ -28,8 +28,8 @@ def pooling(maps: Maps) -> tuple[Maps, Array]:
 
 
 def pooling_gradients(maps: Maps, gradient: Maps, for_powers: Array) -> Sequence[Maps]:
-    whole, slope = Buffer(maps.shape, maps.dtype), slope_of_powers(for_powers, maps.shape)
-    return launch(_pooling_gradients, [maps, gradient, slope], [whole], division_of(maps))
+    whole, of_powers = Buffer(maps.shape, maps.dtype), through_powers(for_powers, maps.shape)
+    return launch(_pooling_gradients, [maps, gradient, of_powers], [whole], division_of(maps))
 
 
 def pooled_and_sums(maps: Buffer) -> list[Buffer]:
@@ -47,13 +47,13 @@ def _pooling(code: Code, part: Part, maps: View, pooled: View, sums: View) -> No
 
 
 def _pooling_gradients(
-    code: Code, part: Part, maps: View, gradient: View, slope: View, result: View
+    code: Code, part: Part, maps: View, gradient: View, of_powers: View, result: View
 ) -> None:
     for image in part.share_of(maps.shape[0]):
         for y, rows in in_twos(code, maps.shape[1]):
             band = maps.at(image, y * 2).seen_as(rows, *maps.shape[2:])
             for_band = result.at(image, y * 2).seen_as(*band.shape)
-            spread_band(code, band, gradient.at(image, y), slope, for_band)
+            spread_band(code, band, gradient.at(image, y), of_powers, for_band)
 
 
 def in_twos(code: Code, size: int) -> Iterator[tuple[Position, int]]:
@@ -77,15 +77,15 @@ def pool_band(code: Code, band: Band, pooled: View, sums: View) -> None:
             pooled[x, channel] = _largest(corners)
 
 
-def spread_band(code: Code, band: Band, gradient: View, slope: View, result: Band) -> None:
+def spread_band(code: Code, band: Band, gradient: View, of_powers: View, result: Band) -> None:
     """The gradient of `pool_band`."""
     for x, channel, places in _windows(code, band):
         corners = [band[place] for place in places]
-        slopes = [slope[0, channel] + slope[1, channel] * corner for corner in corners]
+        gradients = [of_powers[0, channel] + of_powers[1, channel] * corner for corner in corners]
         if len(corners) == 4:
             shares = _shares_of(corners, gradient[x, channel])
-            slopes = [each + share for each, share in zip(slopes, shares, strict=True)]
-        for place, vector in zip(places, slopes, strict=True):
+            gradients = [each + share for each, share in zip(gradients, shares, strict=True)]
+        for place, vector in zip(places, gradients, strict=True):
             result[place] = vector
 
 

@@ -33,7 +33,7 @@ def in_panels(matrix: View) -> View:
 def multiply(code: Code, left: View, right: View, result: View, *, add: bool = False) -> None:
     """`result = left @ right`, or `+=`. `right` is (panels, inner, width); `left` has any strides.
 
-    Both hold float32 values, or both hold pairs of bfloat16 values along the inner axis.
+    Both hold float32 values, or both hold bfloat16 values that are packed along the inner axis.
     """
     (rows, inner), (panels, _, width) = left.shape, right.shape
     starts = range(0, width, code.lanes)
@@ -54,19 +54,19 @@ def multiply(code: Code, left: View, right: View, result: View, *, add: bool = F
                 result[top + row, panel * width + column] = sums[row, column]
 
 
-def paired_along_rows(matrix: View) -> View:
-    """A dense bfloat16 matrix, seen as pairs of neighbours in a row. Others stay as they are."""
+def packed_along_rows(matrix: View) -> View:
+    """A dense bfloat16 matrix, seen with the neighbours in a row packed. Float32 stays as it is."""
     if matrix.dtype != "bfloat16":
         return matrix
-    return replace(matrix, dtype="pair").seen_as(*matrix.shape[:-1], matrix.shape[-1] // 2)
+    return replace(matrix, dtype="packed").seen_as(*matrix.shape[:-1], matrix.shape[-1] // 2)
 
 
-def paired_along_columns(matrix: View, space: View) -> View:
-    """A bfloat16 matrix, copied to `space` as pairs of neighbours in a column."""
+def packed_along_columns(matrix: View, space: View) -> View:
+    """A bfloat16 matrix, copied to `space` with the neighbours in a column packed."""
     if matrix.dtype != "bfloat16":
         return matrix
     code, (rows, columns) = matrix.code, matrix.shape
-    pairs, build = replace(space, dtype="pair").seen_as(rows // 2, columns), code.builder
+    packed, build = replace(space, dtype="packed").seen_as(rows // 2, columns), code.builder
     order = [lane + half * code.lanes for lane in range(code.lanes) for half in range(2)]
     for row in code.range(0, rows // 2):
         for column in code.vectors(columns):
@@ -75,8 +75,8 @@ def paired_along_columns(matrix: View, space: View) -> View:
                 for n in range(2)
             )
             mixed = build.shuffle_vector(above, below, ir.VectorType(INT32, len(order))(order))
-            pairs[row, column] = Vector(code, build.bitcast(mixed, code.of_lanes(FLOAT)))
-    return pairs
+            packed[row, column] = Vector(code, build.bitcast(mixed, code.of_lanes(FLOAT)))
+    return packed
 
 
 def _blocks_of_rows(code: Code, rows: int, most: int) -> Iterator[tuple[Position, int]]:
@@ -92,6 +92,6 @@ def _added(total: Vector, a: Vector, b: Vector, dtype: str) -> Vector:
     if dtype == "float32":
         return total + a * b
     code = total.code
-    pairs = [code.builder.bitcast(each.value, code.of_lanes(INT32)) for each in (a, b)]
+    packed = [code.builder.bitcast(each.value, code.of_lanes(INT32)) for each in (a, b)]
     instruction = "llvm.x86.avx512bf16.dpbf16ps.512"
-    return Vector(code, code.call(instruction, total.value.type, total.value, *pairs))
+    return Vector(code, code.call(instruction, total.value.type, total.value, *packed))

@@ -11,7 +11,7 @@ from fsl_jax.kernels.cpu import target
 from fsl_jax.kernels.cpu.code import Code, View
 from fsl_jax.kernels.cpu.kernel_spectra import kernel_gradient, matrix_at, spectra_of
 from fsl_jax.kernels.cpu.launch import Buffer, Part, division_of, launch
-from fsl_jax.kernels.cpu.product import in_panels, multiply, paired_along_columns, paired_along_rows
+from fsl_jax.kernels.cpu.product import in_panels, multiply, packed_along_columns, packed_along_rows
 from fsl_jax.kernels.cpu.tiles import Tiles, Tiling, tiling_for
 from fsl_jax.kernels.cpu.transforms import from_points, to_points, transforms_for
 from fsl_jax.kernels.plain import Kernel, Maps
@@ -78,7 +78,7 @@ def _convolution(code: Code, part: Part, *arrays: View, tiling: Tiling, padding:
             points = tiling.points_in(spectra, slot * inputs)
             to_points(code, transforms.inputs, values, points, halfway.seen_as(1, inputs))
         for point in code.range(0, tiling.points):
-            left = paired_along_rows(spectra.at(point).seen_as(group, inputs))
+            left = packed_along_rows(spectra.at(point).seen_as(group, inputs))
             right = matrix_at(kernel, point, inputs, outputs)
             multiply(code, left, right, products.at(point).seen_as(group, outputs))
         for slot in code.range(0, group):
@@ -92,7 +92,9 @@ def _convolution_gradients(
 ) -> None:
     """The steps of `_convolution`, transposed. Tiles of the maps overlap, so they are added up."""
     maps, kernel, gradient, for_maps, *spaces = arrays
-    for_kernel, of_maps, of_gradient, products, halfway, pairs = (s.at(part.number) for s in spaces)
+    for_kernel, of_maps, of_gradient, products, halfway, packed = (
+        s.at(part.number) for s in spaces
+    )
     inputs, outputs, group = maps.shape[-1], gradient.shape[-1], tiling.group
     transforms = transforms_for(tiling.height, tiling.width)
     tiles = Tiles(code, part, maps.shape[0], tiling)
@@ -108,11 +110,11 @@ def _convolution_gradients(
             to_points(code, transforms.outputs, values, points, halfway.seen_as(1, outputs))
         for point in code.range(0, tiling.points):
             seen = of_maps.at(point).seen_as(group, inputs)
-            slopes = of_gradient.at(point).seen_as(group, outputs)
-            left, right = paired_along_rows(slopes), matrix_at(kernel, point, outputs, inputs)
+            gradients = of_gradient.at(point).seen_as(group, outputs)
+            left, right = packed_along_rows(gradients), matrix_at(kernel, point, outputs, inputs)
             multiply(code, left, right, products.at(point).seen_as(group, inputs))
-            left = paired_along_columns(seen, pairs.at(0)).transposed(1, 0)
-            right = in_panels(paired_along_columns(slopes, pairs.at(1)))
+            left = packed_along_columns(seen, packed.at(0)).transposed(1, 0)
+            right = in_panels(packed_along_columns(gradients, packed.at(1)))
             multiply(code, left, right, for_kernel.at(point).seen_as(inputs, outputs), add=adds_up)
         for slot in code.range(0, group):
             with code.when(tiles.begins_an_image(first + slot)):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from llvmlite import binding
 
-from fsl_jax.kernels import plain, tuned
+from fsl_jax.kernels import operations, plain, tuned
 from fsl_jax.kernels.cpu import launch, target
 from fsl_jax.kernels.cpu.target import Target
 from tests.helpers import assert_close, noise
@@ -144,6 +144,21 @@ def test_the_first_block_in_bfloat16(host, colours, monkeypatch):
 
     errors = jax.tree.map(error, of(tuned, jnp.bfloat16), of(plain, jnp.float32))
     assert max(jax.tree.leaves(errors)) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("pooling", [(3, 5, 7, 32)]),
+        ("pooled_sums", [(2, 5, 4, 32), (3, 5, 4, 32)]),
+        ("projection", [(2, 3, 3, 32), (32, 16)]),
+    ],
+)
+def test_the_other_operations_in_bfloat16(name, shapes):
+    arrays = [np.round(8 * noise(*shape, seed=n)) for n, shape in enumerate(shapes)]
+    found = value_and_gradients(getattr(operations, name), *map(jnp.bfloat16, arrays))
+    wanted = value_and_gradients(getattr(operations, name), *arrays)
+    assert max(jax.tree.leaves(jax.tree.map(error, found, wanted))) < 0.01
 
 
 def test_rounding_to_bfloat16_is_jax_s_own():
