@@ -27,8 +27,9 @@ from fsl_jax.reports.text import markdown
 from fsl_jax.settings import require_range
 from fsl_jax.system.processor import cores
 
-OTHER = "other: dense layers, the loss, and waiting"
-LABEL = re.compile(r"\w+\[[\dx]+\]|\bsampling\b|\boptimiser\b")
+OTHER = "other: dense layers, the loss, and Python"
+NAMES = {"psum": "averaging over the cores, and waiting for the slowest"}
+LABEL = re.compile(r"\w+\[[\dx]+\]|\bsampling\b|\boptimiser\b|\bpsum\b")
 INSTRUCTION = re.compile(r"%(\S+) = .*? ([\w-]+)\(.*op_name=\"([^\"]*)\"")
 HOLD_OTHERS = ("while", "call", "conditional")
 
@@ -38,7 +39,7 @@ def seconds_by_label(
 ) -> tuple[dict[str, float], float]:
     """Each label's seconds in one step, on one device, and the whole step's."""
     labels = {
-        name: found[0]
+        name: NAMES.get(found[0], found[0])
         for name, kind, scopes in INSTRUCTION.findall(step.as_text())
         if (found := LABEL.search(scopes)) and kind not in HOLD_OTHERS
     }
@@ -78,7 +79,7 @@ def _flops(operation: Any, arrays: list[Any]) -> int:
     if "convolution" not in operation.name:
         return 0
     (batch, *sides, inputs), outputs = arrays[0].shape, arrays[1].shape[-1]
-    padding = dict(operation.settings)["padding"]
+    padding = dict(operation.settings).get("padding", 0)
     result = Buffer((batch, *(side + 2 * padding - 2 for side in sides), outputs), arrays[0].dtype)
     if operation.name.startswith("pooled"):  # pixels need no gradient
         return 2 * 9 * inputs * math.prod(result.shape)
@@ -89,12 +90,12 @@ def _flops(operation: Any, arrays: list[Any]) -> int:
 
 def profile(name: str, precision: str, seconds: float, by_shape: bool) -> str:
     traced, state, bank = traced_step(CASES[name], "fsl-jax", cores(), precision)
-    peak, bandwidth = limits.matmul_peak(precision), limits.bandwidth()
-    taken, whole = seconds_by_label(traced.lower().compile(), state, bank, seconds)
+    step, peak = traced.lower().compile(), limits.matmul_peak(precision)
+    taken, whole = seconds_by_label(step, state, bank, seconds)
+    peak, bandwidth = max(peak, limits.matmul_peak(precision)), limits.bandwidth()
     jaxpr = traced.jaxpr.jaxpr
     needed, _ = dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))
-    rows: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))  # seconds, as in the header
-    least = 0.0
+    rows: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(4))  # seconds, as in the header
 
     def row_of(label: str) -> np.ndarray:
         return rows[label if by_shape else label.partition("[")[0]]
@@ -103,20 +104,21 @@ def profile(name: str, precision: str, seconds: float, by_shape: bool) -> str:
         row_of(label)[0] += spent
     for label, flops, size in work_by_label(needed):
         at_limits = cores() * flops / peak, cores() * size / bandwidth
-        row_of(label)[1:] += at_limits
-        least += max(at_limits)
+        row_of(label)[1:] += (*at_limits, max(at_limits))
     rows[OTHER][0] = whole - sum(taken.values())
+    total = np.sum(list(rows.values()), axis=0)
     longest = sorted(rows.items(), key=lambda entry: -entry[1][0])
     lines = [
         [row, *(f"{part * 1e3:.2f}" if part else "" for part in parts)]
-        for row, parts in [*longest, ("**The step**", np.sum(list(rows.values()), axis=0))]
+        for row, parts in [*longest, ("**The step**", total)]
     ]
-    header = ["Operation", "ms", "ms at the matmul peak", "ms to move its bytes"]
+    header = ["Operation", "ms", "At the matmul peak", "To move its bytes", "The higher limit"]
     return (
-        f"{name}, {precision}, an episode on each core. {machine('cpu')}: "
-        f"{peak / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.0f} GB/s\n\n{markdown([header, *lines])}\n\n"
-        f"With each operation at its higher limit, the step would take {least * 1e3:.1f} ms, "
-        f"which is {least / whole:.0%} of its time.\n"
+        f"{name} in {precision}, with an episode on each core. {machine('cpu')}.\n"
+        f"The matmul peak is {peak / 1e9:.0f} GFLOP/s, and memory moves {bandwidth / 1e9:.0f} GB/s."
+        f"\n\n{markdown([header, *lines])}\n\n"
+        f"The limits add up to {total[-1] / whole:.0%} of the step. An empty one counts as zero. "
+        "docs/performance.md explains the rows.\n"
     )
 
 

@@ -52,9 +52,9 @@ def pooling(maps: Maps) -> tuple[Maps, Powers]:
 
 
 @with_cpu_routines("pixels")
-def pooled_convolution(images: Maps, kernel: Kernel, *, padding: int) -> tuple[Maps, Powers]:
-    """For images, of up to three channels. A CPU never stores their full-size maps."""
-    return pooling(convolution(images, kernel, padding=padding))
+def pooled_convolution(images: Maps, kernel: Kernel) -> tuple[Maps, Powers]:
+    """For images, with no padding. A CPU never stores their full-size maps."""
+    return pooling(convolution(images, kernel, padding=0))
 
 
 @with_cpu_routines("pairs")

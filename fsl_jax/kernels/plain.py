@@ -11,6 +11,7 @@ Maps = Float[Array, "batch height width channels"]
 Kernel = Float[Array, "3 3 inputs outputs"]
 
 EPSILON = 1e-5
+MOST_COLOURS = 3  # maps with no more channels are taken for images
 
 
 class Moments(NamedTuple):

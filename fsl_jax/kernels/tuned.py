@@ -1,15 +1,13 @@
 """The functions of `plain`, rearranged for speed."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from fsl_jax.kernels import operations, plain
 from fsl_jax.kernels.operations import Powers
-from fsl_jax.kernels.plain import Kernel, Maps, Moments, Weights
+from fsl_jax.kernels.plain import MOST_COLOURS, Kernel, Maps, Moments, Weights
 
 __all__ = ["batch_norm", "block", "convolve", "max_pool", "pair_block", "pointwise"]
-
-MOST_COLOURS = 3  # maps with no more channels are taken for images
 
 
 def convolve(maps: Maps, kernel: Kernel, padding: int) -> Maps:
@@ -38,11 +36,10 @@ def block(
     if not pool:
         maps = convolve(maps, weights.kernel, padding)
         return batch_norm(maps, weights.scale, weights.bias, moments, leak=0.0)
-    sign, kernel = _rising(weights)
     if maps.shape[-1] <= MOST_COLOURS:
-        pooled, powers = operations.pooled_convolution(maps, kernel, padding=padding)
-    else:
-        pooled, powers = operations.pooling(convolve(maps, kernel, padding))
+        return _first_block(maps, weights, moments, padding)
+    sign, kernel = _rising(weights)
+    pooled, powers = operations.pooling(convolve(maps, kernel, padding))
     return _finished(pooled, powers, weights, moments, sign)
 
 
@@ -57,6 +54,25 @@ def pair_block(
     support, query = convolve(support, for_support, padding), convolve(query, for_query, padding)
     pooled, powers = operations.pooled_sums(support, query)
     return _finished(pooled, powers, weights, moments, sign)
+
+
+def _first_block(
+    images: Maps, weights: Weights, moments: Moments | None, padding: int
+) -> tuple[Maps, Moments]:
+    """The batch's usual colour is taken off first, and its share is added back to the mean.
+
+    On pale images it would leave no digits for the variance, nor for maps in bfloat16.
+    """
+    sign, kernel = _rising(weights)
+    colour = jnp.zeros(images.shape[-1], jnp.float32)  # with `moments`, no image affects another
+    if moments is None:
+        colour = lax.stop_gradient(images[:, ::4, ::4].mean((0, 1, 2), dtype=jnp.float32))
+    padded = jnp.pad(images, [(0, 0), *[(padding, padding)] * 2, (0, 0)])
+    centred = plain.activate(padded, jnp.ones_like(colour), -colour, leak=1)
+    pooled, powers = operations.pooled_convolution(centred, kernel)
+    maps, moments = _finished(pooled, powers, weights, moments, sign)
+    share = (colour[:, None] * weights.kernel.sum((0, 1))).sum(0)
+    return maps, moments._replace(mean=moments.mean + share)
 
 
 def _rising(weights: Weights) -> tuple[Array, Array]:

@@ -64,6 +64,8 @@ class Norm(nn.Module):
 
 
 def require_size(images: Array, smallest: int, network: str) -> None:
+    if images.ndim != 4:
+        raise InputError(f"{network} takes (batch, height, width, channels), not {images.shape}")
     if min(images.shape[1:3]) < smallest:
         raise InputError(
             f"{network} needs images of at least {smallest}×{smallest}, not "

@@ -190,9 +190,9 @@ def test_the_command_prints_the_fields_of_the_contract_and_draws(tmp_path):
 
 def test_the_profile_finds_every_operation_of_the_step():
     text = finish(start("-m", "benchmarks.step_profile", "--cases", "triplet", "--seconds", 0.01))
-    rows = {row[0]: row[1:] for row in re.findall(r"\| (.+) \| (.*) \| (.*) \| (.*) \|", text)}
+    rows = {row[0]: row[1:] for row in re.findall(r"\| (.+)" + r" \| (.*)" * 4 + r" \|", text)}
     for name in ("convolution", "pooled_convolution", "pooling", "activation"):
-        for spent, _, moving in (rows[name], rows[f"{name}_gradients"]):
+        for spent, _, moving, _ in (rows[name], rows[f"{name}_gradients"]):
             assert spent and moving
     assert rows["sampling"][0] and rows["optimiser"][0] and rows["convolution"][1]
 

@@ -81,6 +81,12 @@ def test_block(channels, padding, pool, moments):
     assert_same("block", maps, weights(channels), moments, padding=padding, pool=pool)
 
 
+@pytest.mark.parametrize("padding", [0, 1])
+def test_images_whose_mean_dwarfs_their_spread(padding):
+    images = noise(4, 12, 11, 3) + np.float32([300, 200, 250])
+    assert_same("block", images, weights(3), None, padding=padding, pool=True)
+
+
 def test_edge_filters_keep_their_variance_on_smooth_images():
     images = 3 * noise(6, 1, 1, 3) + noise(6, 12, 12, 3, seed=6) / 100
     edges = weights(3)._replace(kernel=weights(3).kernel - weights(3).kernel.mean((0, 1)))

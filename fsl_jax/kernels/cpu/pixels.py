@@ -31,36 +31,33 @@ from fsl_jax.kernels.cpu.product import (
 from fsl_jax.kernels.plain import Kernel, Maps
 
 
-def pooled_convolution(images: Maps, kernel: Kernel, *, padding: int) -> tuple[Maps, Array]:
-    inputs, maps, spaces = _prepared(images, kernel, padding)
+def pooled_convolution(images: Maps, kernel: Kernel) -> tuple[Maps, Array]:
+    inputs, maps, spaces = _prepared(images, kernel)
     outputs = [*pooled_and_sums(maps), *spaces]
     pooled, sums, *_ = launch(_pixels, inputs, outputs, division_of(maps))
     return pooled, sums.sum(0) / math.prod(maps.shape[:3])
 
 
 def pooled_convolution_gradients(
-    images: Maps, kernel: Kernel, gradient: Maps, for_powers: Array, *, padding: int
+    images: Maps, kernel: Kernel, gradient: Maps, for_powers: Array
 ) -> tuple[Maps, Kernel]:
-    inputs, maps, spaces = _prepared(images, kernel, padding)
+    inputs, maps, spaces = _prepared(images, kernel)
     inputs += [gradient, through_powers(for_powers, maps.shape)]
     outputs = [Buffer((len(images), 9 * images.shape[-1], maps.shape[-1])), *spaces]
     by_image, *_ = launch(_pixels_gradients, inputs, outputs, division_of(maps))
     # Training has no use for the images' gradient, and XLA then drops these two lines.
-    (for_maps,) = pooling_gradients(plain.convolve(images, kernel, padding), gradient, for_powers)
-    for_images = plain.convolve(for_maps, kernel[::-1, ::-1].swapaxes(2, 3), 2 - padding)
+    (for_maps,) = pooling_gradients(plain.convolve(images, kernel, 0), gradient, for_powers)
+    for_images = plain.convolve(for_maps, kernel[::-1, ::-1].swapaxes(2, 3), 2)
     return for_images, by_image.sum(0).reshape(kernel.shape)
 
 
-def _prepared(
-    images: Maps, kernel: Kernel, padding: int
-) -> tuple[list[Array], Buffer, list[Buffer]]:
-    """The padded images and the kernel as a matrix, the maps that are not stored, and space."""
+def _prepared(images: Maps, kernel: Kernel) -> tuple[list[Array], Buffer, list[Buffer]]:
+    """The images and the kernel as a matrix, the maps that are not stored, and space."""
     filters, lanes = kernel.shape[-1], target.host().lanes
     dtype = "float32" if filters % lanes else multiplied_as(images.dtype)
-    padded = jnp.pad(images.astype(dtype), [(0, 0), *[(padding, padding)] * 2, (0, 0)])
     matrix = lax.collapse(kernel, 0, 3).astype(dtype)
     matrix = jnp.pad(matrix, [(0, -len(matrix) % lanes), (0, 0)])  # a patch is whole vectors
-    batch, height, width, _ = padded.shape
+    batch, height, width, _ = images.shape
     maps = Buffer((batch, height - 2, width - 2, filters), images.dtype)
     parts, places, patch = division_of(maps).parts, 2 * (width - 2), len(matrix)
     spaces = [
@@ -69,7 +66,7 @@ def _prepared(
         Buffer((parts, places, filters), dtype),
         Buffer((parts, 3, max(places, patch) * max(patch, filters))),
     ]
-    return [padded, matrix], maps, spaces
+    return [images.astype(dtype), matrix], maps, spaces
 
 
 class _Bands:

@@ -6,6 +6,7 @@ through in groups whose spectra stay in the cache, so only the maps themselves c
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
 from fsl_jax.kernels.cpu import target
 from fsl_jax.kernels.cpu.code import Code, View
@@ -14,11 +15,12 @@ from fsl_jax.kernels.cpu.launch import Buffer, Part, division_of, launch
 from fsl_jax.kernels.cpu.product import in_panels, multiply, packed_along_columns, packed_along_rows
 from fsl_jax.kernels.cpu.tiles import Tiles, Tiling, tiling_for
 from fsl_jax.kernels.cpu.transforms import from_points, to_points, transforms_for
-from fsl_jax.kernels.plain import Kernel, Maps
+from fsl_jax.kernels.plain import MOST_COLOURS, Kernel, Maps
 
 
 def convolution(maps: Maps, kernel: Kernel, *, padding: int) -> Maps:
     filters = kernel.shape[-1]
+    maps = maps.astype(_type_for(maps))
     maps, kernel = _in_whole_vectors(maps, 3), _in_whole_vectors(kernel, 2, 3)
     (batch, height, width, inputs), outputs = maps.shape, kernel.shape[-1]
     result = Buffer((batch, height + 2 * padding - 2, width + 2 * padding - 2, outputs), maps.dtype)
@@ -40,7 +42,7 @@ def convolution_gradients(
     maps: Maps, kernel: Kernel, gradient: Maps, *, padding: int
 ) -> tuple[Maps, Kernel]:
     channels, filters = kernel.shape[2:]
-    maps, gradient = _in_whole_vectors(maps, 3), _in_whole_vectors(gradient, 3)
+    maps, gradient = (_in_whole_vectors(a.astype(_type_for(maps)), 3) for a in (maps, gradient))
     kernel = _in_whole_vectors(kernel, 2, 3)
     inputs, outputs = kernel.shape[2:]
     parts, _ = division = division_of(gradient)
@@ -59,6 +61,11 @@ def convolution_gradients(
     )
     for_kernel = kernel_gradient(by_part, kernel, tiling)
     return for_maps[..., :channels], for_kernel[..., :channels, :filters]
+
+
+def _type_for(maps: Maps) -> DTypeLike:
+    """Spectra in bfloat16 would round away the contrast of pale images."""
+    return jnp.float32 if maps.shape[-1] <= MOST_COLOURS else maps.dtype
 
 
 def _in_whole_vectors(array: Array, *axes: int) -> Array:

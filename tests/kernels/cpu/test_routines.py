@@ -131,19 +131,23 @@ def test_a_convolution_in_bfloat16(host, maps, monkeypatch):
 
 @with_and_without_the_instructions
 @pytest.mark.parametrize("colours", [1, 3])
-def test_the_first_block_in_bfloat16(host, colours, monkeypatch):
+def test_the_first_convolution_in_bfloat16(host, colours, monkeypatch):
     """Whole numbers this small are exact in bfloat16, so the same corners win the pooling."""
     monkeypatch.setattr(target, "host", lambda: host)
-    images, first = np.sign(noise(3, 9, 8, colours)), weights(colours, 32)
-    first = first._replace(kernel=np.round(10 * first.kernel))
+    images, kernel = np.sign(noise(3, 11, 9, colours)), np.round(2 * noise(3, 3, colours, 32))
+    found, wanted = (
+        value_and_gradients(operations.pooled_convolution, images.astype(dtype), kernel)
+        for dtype in (jnp.bfloat16, jnp.float32)
+    )
+    assert max(jax.tree.leaves(jax.tree.map(error, found, wanted))) < 0.01
 
-    def of(form, dtype):
-        return value_and_gradients(
-            lambda first: form.block(images.astype(dtype), first, None, padding=1, pool=True), first
-        )
 
-    errors = jax.tree.map(error, of(tuned, jnp.bfloat16), of(plain, jnp.float32))
-    assert max(jax.tree.leaves(errors)) < 0.01
+def test_pale_images_keep_their_contrast_in_bfloat16():
+    pale, first = jnp.bfloat16(np.round(250 + 2 * noise(4, 12, 12, 3)) / 256), weights(3, 32)
+    found, _ = tuned.block(pale, first, None, padding=0, pool=True)
+    assert error(found, plain.block(jnp.float32(pale), first, None, padding=0, pool=True)[0]) < 0.01
+    edges = first.kernel - first.kernel.mean((0, 1))
+    assert error(tuned.convolve(pale, edges, 0), plain.convolve(jnp.float32(pale), edges, 0)) < 0.01
 
 
 @pytest.mark.parametrize(
