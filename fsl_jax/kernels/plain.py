@@ -1,6 +1,7 @@
 """The definitions that the tuned kernels are tested against."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -76,6 +77,10 @@ def batch_norm(
     exact = maps.astype(jnp.float32)
     moments = moments or Moments(exact.mean((0, 1, 2)), exact.var((0, 1, 2)))
     return activate(maps, *gain_and_shift(scale, bias, moments), leak), moments
+
+
+def recomputed(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function
 
 
 def block(

@@ -6,8 +6,9 @@ from jax import Array, lax
 from fsl_jax.kernels import operations, plain
 from fsl_jax.kernels.operations import Powers
 from fsl_jax.kernels.plain import MOST_COLOURS, Kernel, Maps, Moments, Weights
+from fsl_jax.kernels.recomputing import recomputed
 
-__all__ = ["batch_norm", "block", "convolve", "max_pool", "pair_block", "pointwise"]
+__all__ = ["batch_norm", "block", "convolve", "max_pool", "pair_block", "pointwise", "recomputed"]
 
 
 def convolve(maps: Maps, kernel: Kernel, padding: int) -> Maps:

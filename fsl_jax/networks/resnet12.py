@@ -1,11 +1,12 @@
 """ResNet-12 (Oreshkin et al., 2018), with the widths of Lee et al. (2019)."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import flax.linen as nn
 from jax import Array
 
-from fsl_jax.kernels.plain import Maps, Moments, Weights
+from fsl_jax.kernels.plain import MOST_COLOURS, Maps, Moments, Weights
 from fsl_jax.kernels.switch import chosen
 from fsl_jax.networks.block import Norm, require_size
 
@@ -60,17 +61,35 @@ class Matrix(nn.Module):
 def _stage(
     weights: Sequence[Weights], inputs: Maps, running: Sequence[Moments] | None
 ) -> tuple[Maps, list[Moments]]:
-    """Layer 0 is the shortcut."""
-    kernels, seen = chosen(), []
+    """Layer 0 is the shortcut. In training, only the convolutions' results are kept."""
+    kernels = chosen()
+    sparing = (lambda function: function) if running else kernels.recomputed
 
-    def normalised(layer: int, maps: Maps, leak: float) -> Maps:
+    def normalised(
+        layer: int, weights: Sequence[Weights], maps: Maps, leak: float = 1.0
+    ) -> tuple[Maps, Moments]:
         _, scale, bias = weights[layer]
-        maps, moments = kernels.batch_norm(maps, scale, bias, running and running[layer], leak)
-        seen.append(moments)
-        return maps
+        return kernels.batch_norm(maps, scale, bias, running[layer] if running else None, leak)
 
-    shortcut, maps = normalised(0, kernels.pointwise(inputs, weights[0].kernel), leak=1.0), inputs
-    for layer, leak in [(1, LEAK), (2, LEAK), (3, 1.0)]:
-        maps = normalised(layer, kernels.convolve(maps, weights[layer].kernel, 1), leak)
-    # The activation only rises, so it may follow the pooling, on a quarter of the values.
-    return nn.leaky_relu(kernels.max_pool(maps + shortcut), LEAK), seen
+    def first(weights: Sequence[Weights], inputs: Maps) -> Maps:
+        return kernels.convolve(inputs, weights[1].kernel, padding=1)
+
+    def after(layer: int, weights: Sequence[Weights], maps: Maps) -> tuple[Maps, Moments]:
+        maps, seen = normalised(layer, weights, maps, LEAK)
+        return kernels.convolve(maps, weights[layer + 1].kernel, 1), seen
+
+    def last(weights: Sequence[Weights], both: tuple[Maps, Maps]) -> tuple[Maps, Moments, Moments]:
+        shortcut, of_shortcut = normalised(
+            0, weights, kernels.pointwise(both[0], weights[0].kernel)
+        )
+        maps, seen = normalised(3, weights, both[1])
+        # The activation only rises, so it may follow the pooling, on a quarter of the values.
+        return nn.leaky_relu(kernels.max_pool(maps + shortcut), LEAK), of_shortcut, seen
+
+    if inputs.shape[-1] <= MOST_COLOURS:  # the first maps cost little to compute, and much to keep
+        maps, of_first = sparing(lambda w, pixels: after(1, w, first(w, pixels)))(weights, inputs)
+    else:
+        maps, of_first = sparing(partial(after, 1))(weights, sparing(first)(weights, inputs))
+    maps, of_second = sparing(partial(after, 2))(weights, maps)
+    maps, of_shortcut, of_third = sparing(last)(weights, (inputs, maps))
+    return maps, [of_shortcut, of_first, of_second, of_third]

@@ -11,7 +11,7 @@ from fsl_jax.errors import InputError
 
 OWN_GROUPS, GROUP_FILES = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 RUNTIME_BYTES = 700 * 2**20  # Python, JAX and its compiler
-MOST_GROWTH = 1.15
+MOST_GROWTH = 1.5  # pages that are given back must be faulted in again, so it is seldom done
 
 
 def allowed_bytes() -> int:
@@ -41,7 +41,7 @@ def release_freed_memory() -> None:
 
 
 class GrowthWatch:
-    """Gives freed memory back to the system whenever a loop has grown by 15%.
+    """Gives freed memory back to the system whenever a loop has grown by half.
 
     XLA asks for a step's large buffer anew each time, and glibc often cannot fit it in the hole
     that the last one left. Such holes would pile up.
