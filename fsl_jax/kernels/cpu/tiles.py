@@ -11,6 +11,7 @@ from fsl_jax.kernels.cpu.product import multiplied_as
 from fsl_jax.kernels.cpu.transforms import Grid
 
 LARGEST_TILE = {"float32": 6, "bfloat16": 5}  # a larger tile magnifies rounding more
+LARGEST_SPECTRA = 2**23  # values of a kernel. Wide kernels take smaller tiles, to spare memory
 TILES_A_KERNEL = 16  # transforming the kernel takes as long as so many tiles do
 SMALLEST_GROUP, GROUP_STEP = 24, 4  # in tiles
 WEIGHTS_A_TILE = 512  # a wide kernel's spectra come from memory, which only a large group repays
@@ -48,8 +49,10 @@ def tiling_for(result: Buffer, inputs: int, parts: int) -> Tiling:
     def counts(tile: tuple[int, ...]) -> tuple[int, int]:
         return math.ceil(height / tile[0]), math.ceil(width / tile[1])
 
-    def cost(tile: tuple[int, ...]) -> int:
-        return (tile[0] + 2) * (tile[1] + 2) * (batch * math.prod(counts(tile)) + TILES_A_KERNEL)
+    def cost(tile: tuple[int, ...]) -> tuple[int, int]:
+        points = (tile[0] + 2) * (tile[1] + 2)
+        excess = max(0, points * inputs * outputs - LARGEST_SPECTRA)
+        return excess, points * (batch * math.prod(counts(tile)) + TILES_A_KERNEL)
 
     tile = min(itertools.product(range(2, LARGEST_TILE[dtype] + 1), repeat=2), key=cost)
     tiles = math.ceil(batch / parts) * math.prod(counts(tile))
