@@ -21,7 +21,7 @@ from fsl_jax.cli import runtime
 from fsl_jax.system.processor import cores
 
 Result = TypeVar("Result")
-WARM_UP_CALLS, WARM_UP_SECONDS = 10, 5.0  # until the allocator has stopped asking for new pages
+WARM_UP_CALLS, WARM_UP_SECONDS = 10, 5.0  # the first steps wait for new pages of memory
 
 _side: ModuleType
 _advance: Callable[[], int]

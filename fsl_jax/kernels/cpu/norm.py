@@ -12,7 +12,12 @@ from fsl_jax.kernels.plain import Maps, activate
 
 
 def powers(maps: Maps) -> Array:
-    return _summed(_powers, [maps]) / math.prod(maps.shape[:3])
+    return powers_from(_sums_by_image(_powers, [maps]), maps.shape)
+
+
+def powers_from(sums: Array, shape: tuple[int, ...]) -> Array:
+    """From each image's sums of its values and of their squares, in maps of this shape."""
+    return sums.sum(0) / math.prod(shape[:3])
 
 
 def powers_gradients(maps: Maps, for_powers: Array) -> tuple[Maps]:
@@ -32,17 +37,18 @@ def activation(maps: Maps, gain: Array, shift: Array, *, leak: float) -> Maps:
 def activation_gradients(
     maps: Maps, gain: Array, shift: Array, gradient: Maps, *, leak: float
 ) -> tuple[Maps, Array, Array]:
-    for_shift, for_gain = _summed(_activation_sums, [maps, gain, shift, gradient], leak=leak)
+    sums = _sums_by_image(_activation_sums, [maps, gain, shift, gradient], leak=leak)
+    for_shift, for_gain = sums.sum(0)
     rises = activate(maps.astype(jnp.float32), gain, shift, leak=1) > 0
     factor = jnp.where(rises, 1.0, leak) * gain[None, None, None]
     return gradient.astype(jnp.float32) * factor, for_gain, for_shift
 
 
-def _summed(write: Callable[..., None], arrays: list[Array], **settings: float) -> Array:
+def _sums_by_image(write: Callable[..., None], arrays: list[Array], **settings: float) -> Array:
     """Each image has sums of its own, which keeps them short, and free of the count of threads."""
     batch, *_, channels = arrays[0].shape
     sums = [Buffer((batch, 2, channels))]
-    return launch(write, arrays, sums, division_of(arrays[0]), **settings)[0].sum(0)
+    return launch(write, arrays, sums, division_of(arrays[0]), **settings)[0]
 
 
 def _powers(code: Code, part: Part, maps: View, sums: View) -> None:

@@ -1,6 +1,5 @@
 """The pooled sum of each query's maps with each support's. The sums are never stored."""
 
-import math
 from dataclasses import dataclass
 
 import jax.numpy as jnp
@@ -8,7 +7,7 @@ from jax import Array
 
 from fsl_jax.kernels.cpu.code import Code, Position, Vector, View
 from fsl_jax.kernels.cpu.launch import Buffer, Division, Part, division_of, launch
-from fsl_jax.kernels.cpu.norm import through_powers
+from fsl_jax.kernels.cpu.norm import powers_from, through_powers
 from fsl_jax.kernels.cpu.pooling import in_twos, pool_band, pooled_and_sums, spread_band
 from fsl_jax.kernels.plain import Maps
 
@@ -16,7 +15,7 @@ from fsl_jax.kernels.plain import Maps
 def pooled_sums(support: Maps, query: Maps) -> tuple[Maps, Array]:
     pairs, division = _of_all_pairs(support, query)
     pooled, sums = launch(_pairs, [support, query], pooled_and_sums(pairs), division)
-    return pooled, sums.sum(0) / math.prod(pairs.shape[:3])
+    return pooled, powers_from(sums, pairs.shape)
 
 
 def pooled_sums_gradients(

@@ -13,7 +13,7 @@ from fsl_jax.kernels import plain
 from fsl_jax.kernels.cpu import target
 from fsl_jax.kernels.cpu.code import Code, Position, View
 from fsl_jax.kernels.cpu.launch import Buffer, Part, division_of, launch
-from fsl_jax.kernels.cpu.norm import through_powers
+from fsl_jax.kernels.cpu.norm import powers_from, through_powers
 from fsl_jax.kernels.cpu.pooling import (
     in_twos,
     pool_band,
@@ -35,7 +35,7 @@ def pooled_convolution(images: Maps, kernel: Kernel) -> tuple[Maps, Array]:
     inputs, maps, spaces = _prepared(images, kernel)
     outputs = [*pooled_and_sums(maps), *spaces]
     pooled, sums, *_ = launch(_pixels, inputs, outputs, division_of(maps))
-    return pooled, sums.sum(0) / math.prod(maps.shape[:3])
+    return pooled, powers_from(sums, maps.shape)
 
 
 def pooled_convolution_gradients(

@@ -1,6 +1,5 @@
 """2×2 max-pooling together with the batch norm's statistics, in one pass each way."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
@@ -8,7 +7,7 @@ from jax import Array
 
 from fsl_jax.kernels.cpu.code import Code, Position, Vector, View
 from fsl_jax.kernels.cpu.launch import Buffer, Part, division_of, launch
-from fsl_jax.kernels.cpu.norm import through_powers
+from fsl_jax.kernels.cpu.norm import powers_from, through_powers
 from fsl_jax.kernels.plain import Maps
 
 
@@ -24,7 +23,7 @@ class Band(Protocol):
 def pooling(maps: Maps) -> tuple[Maps, Array]:
     whole = Buffer(maps.shape, maps.dtype)
     pooled, sums = launch(_pooling, [maps], pooled_and_sums(whole), division_of(maps))
-    return pooled, sums.sum(0) / math.prod(maps.shape[:3])
+    return pooled, powers_from(sums, maps.shape)
 
 
 def pooling_gradients(maps: Maps, gradient: Maps, for_powers: Array) -> Sequence[Maps]:
