@@ -38,7 +38,7 @@ def evaluation_rates(
 
     def once(episodes: int) -> None:
         draws = draw_episodes(images, EpisodeShape(way, shot, query), EPISODES, 0)
-        list(episode_scores(model, images, type(draws)(*(part[:episodes] for part in draws)), shot))
+        list(episode_scores(model, images, type(draws)(*(part[:episodes] for part in draws))))
 
     def anew(episodes: int) -> None:
         draws = draw_episodes(images, EpisodeShape(way, shot, query), EPISODES, 0)

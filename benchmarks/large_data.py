@@ -19,10 +19,10 @@ SIZE, CLASSES, DISTINCT = 84, 608, 25  # tieredImageNet's size and classes
 STEPS, WARM_UP, EPISODES = 60, 10, 20
 
 
-def write_set(folder: Path, each: int) -> Path:
+def write_set(folder: Path, each: int, classes: int = CLASSES) -> Path:
     """Most files are links, which decode to as many bytes as any other."""
     rng = np.random.default_rng(0)
-    for label in range(CLASSES):
+    for label in range(classes):
         paths = [folder / str(label) / f"{number}.jpg" for number in range(each)]
         paths[0].parent.mkdir(parents=True)
         for path in paths[:DISTINCT]:

@@ -22,6 +22,7 @@ from .data.image_set import ImageSet as ImageSet
 from .data.images.preprocessing import Preprocessing as Preprocessing
 from .data.open_dataset import open_dataset as open_dataset
 from .distances import (
+    cosine_similarity as cosine_similarity,
     euclidean as euclidean,
     pairwise_cosine as pairwise_cosine,
     pairwise_euclidean as pairwise_euclidean,
@@ -34,6 +35,7 @@ from .episodes import (
     ImageBank as ImageBank,
     embed_episode as embed_episode,
     sample_episode as sample_episode,
+    sample_mask as sample_mask,
     sample_with_classes as sample_with_classes,
 )
 from .errors import (

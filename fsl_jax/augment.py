@@ -1,6 +1,6 @@
 """Turns, mirrors and random distortions of one image, on the device."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +12,16 @@ __all__ = ["Augmentation", "augment", "orient"]
 ELASTIC_KNOTS = 4
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Augmentation:
     """Each entry of the affine matrix moves by up to `affine`. `shift` and `elastic` are the
     largest displacements, as shares of the image's side. `flip` mirrors half of the images.
     A random `crop` cuts away up to that share of the side. `jitter` is the largest relative
-    change to brightness, contrast and saturation."""
+    change to brightness, contrast and saturation.
+
+    It is a pytree whose settings may be traced, so one `vmap` can sweep over them.
+    """
 
     affine: float = 0.0
     shift: float = 0.0
@@ -38,11 +42,16 @@ def augment(
     key: PRNGKeyArray, image: Float[Array, "h w c"], augmentation: Augmentation
 ) -> Float[Array, "h w c"]:
     """Resample `image` bilinearly through a random map, and recolour it. Edges are extended."""
-    if replace(augmentation, jitter=0.0) != Augmentation():
+    if any(may_be_on(value) for name, value in vars(augmentation).items() if name != "jitter"):
         image = _resampled(key, image, augmentation)
-    if augmentation.jitter:
+    if may_be_on(augmentation.jitter):
         image = _recoloured(jax.random.fold_in(key, 2), image, augmentation.jitter)
     return image
+
+
+def may_be_on(setting: float | Array) -> bool:
+    """Work is skipped only for a setting that is known to be zero, which a traced one is not."""
+    return isinstance(setting, jax.core.Tracer) or bool(setting)
 
 
 def _recoloured(key: PRNGKeyArray, image: Array, jitter: float) -> Array:
@@ -57,18 +66,19 @@ def _resampled(key: PRNGKeyArray, image: Array, augmentation: Augmentation) -> A
     noise = jax.random.uniform(key, (7 + 2 * ELASTIC_KNOTS**2,), minval=-1)
     linear, shift, flip, knots = jnp.split(noise, [4, 6, 7])
     matrix = jnp.eye(2) + augmentation.affine * linear.reshape(2, 2)
-    if augmentation.flip:
-        matrix = matrix.at[1].multiply(jnp.where(flip < 0, -1.0, 1.0))
+    if may_be_on(augmentation.flip):
+        mirrored = jnp.logical_and(augmentation.flip, flip < 0)
+        matrix = matrix.at[1].multiply(jnp.where(mirrored, -1.0, 1.0))
     grid = np.indices(image.shape[:2], np.float32) - (size - 1) / 2
     along_rows, along_columns = matrix[:, 0, None, None], matrix[:, 1, None, None]
     source = along_rows * grid[:1] + along_columns * grid[1:]
     offset = augmentation.shift * size * shift[:, None, None]
-    if augmentation.crop:
+    if may_be_on(augmentation.crop):
         amount, place = jnp.split(jax.random.uniform(jax.random.fold_in(key, 1), (3,)), [1])
         cut = augmentation.crop * amount[0]
         source = (1 - cut) * source + cut * (size - 1) * (place[:, None, None] - 0.5)
     source += (size - 1) / 2 + offset
-    if augmentation.elastic:
+    if may_be_on(augmentation.elastic):
         knots = augmentation.elastic * size * knots.reshape(2, ELASTIC_KNOTS, ELASTIC_KNOTS)
         source += jax.image.resize(knots, source.shape, "cubic")
 

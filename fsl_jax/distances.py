@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 __all__ = [
+    "cosine_similarity",
     "euclidean",
     "pairwise_cosine",
     "pairwise_euclidean",
@@ -38,8 +39,17 @@ def pairwise_euclidean(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[
 
 
 def pairwise_cosine(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
-    """The cosine distance, 1 − cos(aᵢ, bⱼ)."""
-    return 1 - jnp.matmul(unit_length(a), unit_length(b).T, precision="highest")
+    """A distance, 1 − cos(aᵢ, bⱼ), which is 0 for one direction. See `cosine_similarity`."""
+    return 1 - cosine_similarity(a, b)
+
+
+def cosine_similarity(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
+    """cos(aᵢ, bⱼ), which is 1 for one direction.
+
+    >>> cosine_similarity(jnp.array([[2.0, 0.0]]), jnp.array([[5.0, 0.0], [0.0, 1.0]])).tolist()
+    [[1.0, 0.0]]
+    """
+    return jnp.matmul(unit_length(a), unit_length(b).T, precision="highest")
 
 
 def unit_length(x: Float[Array, "*batch d"]) -> Float[Array, "*batch d"]:

@@ -1,16 +1,17 @@
 """Episodes: drawn from images on the device, and embedded."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt8
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped, UInt8
 
-from fsl_jax.augment import Augmentation, augment, orient
+from fsl_jax.augment import Augmentation, augment, may_be_on, orient
+from fsl_jax.errors import InputError
 from fsl_jax.impostor_sampling import add_impostor_rows, sample_impostor_indices
 from fsl_jax.settings import require_range
 
@@ -20,24 +21,48 @@ __all__ = [
     "ImageBank",
     "embed_episode",
     "sample_episode",
+    "sample_mask",
     "sample_with_classes",
 ]
 
 Augment = Callable[[PRNGKeyArray, Array], Array]
+MASK_STREAM = 7  # folded into an episode's key. `jax.random.split` takes the first few numbers
+NO_IMAGE = 2**31 - 1  # an index past any bank's end
 
 
 @dataclass(frozen=True)
 class EpisodeShape:
-    """`way` classes, each with `shot` support images and `query` queries."""
+    """`way` classes, each with `shot` support images and `query` queries.
+
+    With `min_way`, each episode has from that many classes up to `way`. With `min_shot`, each
+    class has from that many support images up to `shot`. The arrays keep the largest size, and
+    `sample_mask` says which part of them counts.
+    """
 
     way: int
     shot: int
     query: int
+    min_way: int | None = None
+    min_shot: int | None = None
 
     def __post_init__(self) -> None:
         require_range("way", self.way, 2)
         require_range("shot", self.shot, 1)
         require_range("query", self.query, 1)
+        if self.min_way is not None:
+            require_range("min_way", self.min_way, 2, self.way)
+        if self.min_shot is not None:
+            require_range("min_shot", self.min_shot, 1, self.shot)
+
+    def with_at_most(self, way: int) -> "EpisodeShape":
+        """The same shape, for data with only so many classes."""
+        least = self.min_way and min(self.min_way, way)
+        return replace(self, way=min(self.way, way), min_way=least)
+
+    @property
+    def varies(self) -> bool:
+        """Whether episodes differ in their way or their shots."""
+        return self.min_way not in (None, self.way) or self.min_shot not in (None, self.shot)
 
 
 @jax.tree_util.register_static
@@ -58,10 +83,11 @@ class HostImages:
 class ImageBank(NamedTuple):
     """Images sorted by class. Classes of one group, such as an alphabet, look alike.
 
+    `images` are uint8, which sampling scales to [0, 1], or floats, which it leaves as they are.
     With `impostors`, so many imitations of each class follow the last class, in the same order.
     """
 
-    images: UInt8[Array, "n s s c"]
+    images: Shaped[Array, "n s s c"]
     counts: Int[Array, " classes"]
     groups: Int[Array, " classes"]
     impostors: Int[Array, " classes"] | None = None
@@ -90,6 +116,8 @@ def sample_indices(
     group_share: float = 0.0,
 ) -> tuple[Int[Array, "way shot+query"], Int[Array, " way"]]:
     """Distinct images of distinct classes, and the orientation of each class."""
+    _require_enough(counts, shape, orientations)
+    counts, needed = jnp.asarray(counts), shape.shot + shape.query
     class_key, group_key, image_key = jax.random.split(key, 3)
     priority = jax.random.uniform(class_key, (orientations, len(counts)))
     if group_share:
@@ -98,11 +126,32 @@ def sample_indices(
         alike = same_turn[:, None] & (groups == groups[leader])[None]
         within_group = jax.random.bernoulli(group_key, group_share)
         priority += (alike & within_group).astype(priority.dtype)
+    # Traced counts cannot be refused, so a class with too few images is the last resort.
+    priority = jnp.where(counts[None] >= needed, priority, (counts[None] - needed).astype(float))
     _, chosen = jax.lax.top_k(priority.ravel(), shape.way)
     turns, classes = jnp.divmod(chosen, len(counts))
-    within = _distinct_below(image_key, jnp.asarray(counts)[classes], shape.shot + shape.query)
-    starts = jnp.cumsum(counts) - counts
-    return starts[classes, None] + within, turns
+    sizes, starts = counts[classes, None], (jnp.cumsum(counts) - counts)[classes, None]
+    within = _distinct_below(image_key, jnp.maximum(sizes[:, 0], needed), needed)
+    return jnp.where(sizes > 0, starts + within % sizes, NO_IMAGE), turns
+
+
+def sample_mask(key: PRNGKeyArray, shape: EpisodeShape) -> Bool[Array, "way shot"]:
+    """Which support images count, in an episode whose way and shots vary.
+
+    The way is drawn uniformly, and so are the shots of each class. The first rows and columns are
+    the ones that count. A class whose row is all false is absent, and so are its queries.
+
+    >>> shape = EpisodeShape(way=3, shot=2, query=1, min_way=2, min_shot=1)
+    >>> sample_mask(jax.random.key(0), shape).shape
+    (3, 2)
+    """
+    way_key, shot_key = jax.random.split(key)
+    way = jax.random.randint(way_key, (), shape.min_way or shape.way, shape.way + 1)
+    shots = jax.random.randint(
+        shot_key, (shape.way, 1), shape.min_shot or shape.shot, shape.shot + 1
+    )
+    rows, columns = jnp.indices((shape.way, shape.shot))
+    return (rows < way) & (columns < shots)
 
 
 def sample_episode(
@@ -114,12 +163,14 @@ def sample_episode(
     group_share: float = 0.0,
     augmentation: Augmentation | Augment = Augmentation(),  # noqa: B008 (it is immutable)
 ) -> Episode:
-    """One episode of float32 images in [0, 1].
+    """One episode of float32 images, which are in [0, 1] if the bank holds bytes.
 
     Args:
         key: Seeds the choice of classes and images, and their distortion.
-        bank: It needs `way` classes, each with `shot + query` images; nothing here checks that.
-        shape: Way, shot and queries a class.
+        bank: It needs `way` classes, each with `shot + query` images, or that is an error.
+            Counts that are traced cannot be checked. Smaller classes are then drawn only if no
+            others are left: such a class repeats its own images, and an empty one is black.
+        shape: Way, shot and queries a class. One that varies is drawn at its largest size.
         orientations: With 4, each quarter turn of a class is a class of its own; 8 adds the
             mirror images.
         group_share: The share of episodes that take their classes from one group, as far as it
@@ -152,6 +203,7 @@ def sample_with_classes(
 
     Class c of n, in orientation t, has the number t·n + c. An impostor has −1.
     """
+    _require_sound(bank)
     index_key, augment_key = jax.random.split(key)
     indices, turns = sample_indices(
         index_key, bank.counts, bank.groups, shape, orientations, group_share
@@ -180,8 +232,11 @@ def _load_images(
     indices: Int[Array, "way images"],
 ) -> Float[Array, "way images s s c"]:
     """The images at `indices` as floats, with each row turned as a whole and each one distorted."""
-    stored = images if isinstance(images, HostImages) else jnp.asarray(images)
-    flips = isinstance(augmentation, Augmentation) and augmentation.flip
+    if isinstance(images, HostImages):
+        drawn = images[indices]
+    else:
+        drawn = jnp.asarray(images).at[indices].get(mode="fill", fill_value=0)
+    flips = isinstance(augmentation, Augmentation) and may_be_on(augmentation.flip)
     if isinstance(augmentation, Augmentation):
         augmentation = partial(augment, augmentation=augmentation)
     keys = jax.random.split(key, indices.shape)
@@ -190,10 +245,11 @@ def _load_images(
         return jax.vmap(jax.vmap(orient, (0, None)))(images, turns) if orientations > 1 else images
 
     def distorted(images: Array) -> Array:
-        return jax.vmap(jax.vmap(augmentation))(keys, to_float(images))
+        floats = to_float(images) if images.dtype == jnp.uint8 else images.astype(jnp.float32)
+        return jax.vmap(jax.vmap(augmentation))(keys, floats)
 
     # A flip after a quarter turn would give the opposite turn, which is another class.
-    return oriented(distorted(stored[indices])) if flips else distorted(oriented(stored[indices]))
+    return oriented(distorted(drawn)) if flips else distorted(oriented(drawn))
 
 
 def split_episode(by_class: Float[Array, "way images *feature"], shot: int) -> Episode:
@@ -214,6 +270,28 @@ def embed_episode(embed: Callable[[Array], Array], episode: Episode) -> Episode:
 
 def to_float(images: UInt8[Array, "..."]) -> Float[Array, "..."]:
     return images.astype(jnp.float32) / 255
+
+
+def _require_enough(counts: Array, shape: EpisodeShape, orientations: int) -> None:
+    if (classes := orientations * len(counts)) < shape.way:
+        raise InputError(f"an episode has {shape.way} classes, and the bank only {classes}")
+    needed = shape.shot + shape.query
+    if not isinstance(counts, jax.core.Tracer) and (sizes := np.asarray(counts)).min() < needed:
+        raise InputError(
+            f"class {sizes.argmin()} of the bank has {sizes.min()} image(s), and an episode takes "
+            f"{needed} of each class: {shape.shot} for support and {shape.query} as queries"
+        )
+
+
+def _require_sound(bank: ImageBank) -> None:
+    if isinstance(images := bank.images, HostImages):
+        return
+    if images.dtype != jnp.uint8 and not jnp.issubdtype(images.dtype, jnp.floating):
+        raise InputError(f"a bank's images must be uint8 or floats, not {images.dtype}")
+    if not isinstance(bank.counts, jax.core.Tracer) and (
+        counted := np.asarray(bank.counts).sum()
+    ) > len(images):
+        raise InputError(f"the bank's counts add up to {counted}, but it has {len(images)} images")
 
 
 def _distinct_below(key: PRNGKeyArray, limits: Int[Array, " way"], count: int) -> Array:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
-from fsl_jax.distances import euclidean, pairwise_cosine
+from fsl_jax.distances import cosine_similarity, euclidean
 from fsl_jax.errors import InputError
 from fsl_jax.mining import pair_masks
 
@@ -199,7 +199,7 @@ def arcface_loss(
 
     Past θ = π − margin the cosine would rise again, so there it is cos θ − margin·sin(margin).
     """
-    cosines = 1 - pairwise_cosine(embeddings, centres)
+    cosines = cosine_similarity(embeddings, centres)
     angles = jnp.arccos(jnp.clip(cosines, -1 + 1e-6, 1 - 1e-6))
     beyond = cosines - margin * math.sin(margin)
     harder = jnp.where(angles < math.pi - margin, jnp.cos(angles + margin), beyond)

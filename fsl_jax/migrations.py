@@ -99,6 +99,8 @@ def run_settings(run: Mapping[str, Any]) -> dict[str, Any]:
     """A run that is older than a setting does not record that it trained without it."""
     settings = dict(run["settings"])
     implied_recipe = {"crop": 0.0, "jitter": 0.0, "adapter_rank": 0, "chosen_on": "episodes"}
+    implied_recipe |= {"min_train_way": 0, "min_train_shot": 0, "average_weights": 0.0}
+    settings["task"] = {"min_way": None, "min_shot": None} | settings.get("task", {})
     settings["recipe"] = implied_recipe | settings.get("recipe", {})
     implied_preprocessing = {"framing": "crop", "levels": "own"}
     settings["preprocessing"] = implied_preprocessing | settings.get("preprocessing", {})
@@ -121,7 +123,7 @@ def compared_settings(run: Mapping[str, Any]) -> dict[str, Any]:
 
 def had_other_defaults(run: Mapping[str, Any]) -> bool:
     """Earlier versions had other rules for the settings that a command leaves open."""
-    return run["format_version"] < 3
+    return run["format_version"] < 4
 
 
 def reads_pictures_otherwise(run: Mapping[str, Any]) -> bool:

@@ -1,9 +1,10 @@
 """How a message names a setting: as an argument in Python, and as a flag in a command."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import PureWindowsPath
+from typing import Any
 
 # A method's `loss` is a function, so the setting behind `--loss` has another name.
 FLAGS = {"criterion": "--loss"}
@@ -56,6 +57,20 @@ def if_offered(name: str, advice: str) -> str:
     """`advice`, unless the running command lacks the flag that it needs."""
     flags = _flags.get()
     return advice if flags is None or flag(name) in flags else ""
+
+
+def task_name(shape: Mapping[str, Any]) -> str:
+    """From the fields of an `EpisodeShape`, or of a result.
+
+    >>> task_name({"way": 5, "shot": 1}), task_name({"way": 20, "min_way": 5, "shot": 1})
+    ('5-way 1-shot', '5- to 20-way 1-shot')
+    """
+
+    def span(name: str) -> str:
+        least, most = shape.get(f"min_{name}"), shape[name]
+        return f"{most}-{name}" if least in (None, most) else f"{least}- to {most}-{name}"
+
+    return f"{span('way')} {span('shot')}"
 
 
 def data_name(data: str) -> str:

@@ -12,14 +12,28 @@ ShotMask = Bool[Array, "way shot"]
 def pool_shots(
     support: Float[Array, "way shot *feature"], *, mask: ShotMask | None = None
 ) -> Float[Array, "way *feature"]:
-    """The mean of each class's shots.
+    """The mean of each class's shots. A class with none gets zeros.
 
     >>> shots = jnp.array([[1.0, 3.0], [5.0, 0.0]])
     >>> pool_shots(shots, mask=jnp.array([[True, True], [True, False]])).tolist()
     [2.0, 5.0]
     """
-    where = None if mask is None else jnp.expand_dims(mask, range(2, support.ndim))
-    return jnp.mean(support, axis=1, where=where)
+    if mask is None:
+        return jnp.mean(support, axis=1)
+    real = jnp.expand_dims(mask, range(2, support.ndim))
+    return jnp.mean(jnp.where(real, support, 0), axis=1, where=never_empty(real))
+
+
+def never_empty(mask: Bool[Array, "way shot *feature"]) -> Bool[Array, "way shot *feature"]:
+    """A class with no shots counts them all, so that no mean over them is NaN."""
+    return mask | ~mask.any(axis=1, keepdims=True)
+
+
+def without_absent(
+    scores: Float[Array, "n way"], mask: ShotMask | None, fill: float = -jnp.inf
+) -> Float[Array, "n way"]:
+    """A class with no shots scores −inf, so it is never the answer, and a softmax ignores it."""
+    return scores if mask is None else jnp.where(mask.any(axis=1)[None], scores, fill)
 
 
 def concatenate_pair(

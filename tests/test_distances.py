@@ -12,6 +12,7 @@ from tests.helpers import assert_close, noise
 FORMULAS = {
     distances.pairwise_euclidean: math.dist,
     distances.pairwise_squared_euclidean: lambda a, b: math.dist(a, b) ** 2,
+    distances.cosine_similarity: lambda a, b: a @ b / math.hypot(*a) / math.hypot(*b),
     distances.pairwise_cosine: lambda a, b: 1 - a @ b / math.hypot(*a) / math.hypot(*b),
 }
 

@@ -11,12 +11,15 @@ from fsl_jax.episodes import (
     embed_episode,
     sample_episode,
     sample_indices,
+    sample_mask,
     sample_with_classes,
 )
+from fsl_jax.errors import InputError
 from tests.helpers import assert_close, noise
 
 SHAPE = EpisodeShape(way=3, shot=1, query=2)
 sample = jax.jit(sample_indices, static_argnums=(3, 4, 5))
+traced = jax.jit(sample_episode, static_argnums=2)
 
 
 def many(counts, groups, *options):
@@ -110,3 +113,73 @@ def test_jitter_changes_brightness_within_its_limit_and_never_the_hue():
     red, green, blue = results[:, 0, 0].T
     assert_close(red - green, green - blue)
     assert np.std((red - blue) / green) > 0.1
+
+
+def numbered(counts, dtype=np.uint8):
+    """Each image is its class's number, from 1."""
+    images = np.arange(1, len(counts) + 1).repeat(counts).reshape(-1, 1, 1, 1).astype(dtype)
+    return ImageBank(images, np.array(counts), np.zeros(len(counts)))
+
+
+@pytest.mark.parametrize(
+    ("bank", "cause"),
+    [
+        (numbered([3, 2, 3, 3]), "class 1 of the bank has 2 image"),
+        (numbered([3, 3]), "the bank only 2"),
+        (numbered([3, 3, 3])._replace(counts=np.array([3, 3, 4])), "add up to 10"),
+        (numbered([3, 3, 3], np.int32), "uint8 or floats"),
+    ],
+)
+def test_a_bank_that_cannot_fill_an_episode_is_refused(bank, cause):
+    with pytest.raises(InputError, match=cause):
+        jax.jit(lambda key: sample_episode(key, bank, SHAPE))(jax.random.key(0))
+
+
+@given(st.integers(0, 999), st.permutations([0, 1, 2, 5, 7]), st.booleans())
+def test_traced_counts_never_give_another_classs_image(seed, counts, with_empty):
+    counts = [{1: 0, 2: 0, 7: 10}.get(n, n) for n in counts] if with_empty else counts
+    episode = traced(jax.random.key(seed), numbered(counts, np.float32), SHAPE)
+    rows = np.concatenate([episode.support.reshape(3, 1), episode.query.reshape(3, 2)], axis=1)
+    assert (rows == rows[:, :1]).all()
+    assert sorted([0, *counts][int(number)] for number in rows[:, 0]) == sorted(counts)[-3:]
+
+
+def test_only_bytes_are_scaled():
+    of_bytes, of_floats = (
+        traced(jax.random.key(0), numbered([5, 5, 5, 0, 0], dtype), SHAPE)
+        for dtype in (np.uint8, np.float32)
+    )
+    assert sorted(of_floats.support.ravel()) == [1, 2, 3]
+    assert_close(255 * of_bytes.support, of_floats.support)
+
+
+def test_masks_have_every_way_and_every_shot_equally_often():
+    shape = EpisodeShape(6, 4, 1, min_way=3, min_shot=2)
+    keys = jax.random.split(jax.random.key(0), 4000)
+    masks = np.array(jax.vmap(lambda key: sample_mask(key, shape))(keys))
+    shots = masks.sum(axis=2)
+    assert (masks == (np.arange(4) < shots[..., None])).all()
+    np.testing.assert_allclose(np.bincount((shots > 0).sum(axis=1)), [0] * 3 + [1000] * 4, 0.1)
+    np.testing.assert_allclose(np.bincount(shots[:, :3].ravel()), [0, 0, 4000, 4000, 4000], 0.1)
+    assert np.ptp(shots[:, :3], axis=1).any()
+    with pytest.raises(InputError, match="min_way must be from 2 to 6"):
+        EpisodeShape(6, 4, 1, min_way=7)
+
+
+def test_a_sweep_over_augmentations_is_one_vmap():
+    settings = [
+        Augmentation(),
+        Augmentation(0.2, 0.1, 0.05, True, 0.3, 0.4),
+        Augmentation(flip=True),
+    ]
+    image, keys = np.abs(noise(8, 8, 3)).clip(0, 1), jax.random.split(jax.random.key(0), 4)
+    each = jax.jit(jax.vmap(augment, (0, None, None)), static_argnums=2)
+    stacked = jax.tree.map(lambda *values: np.array(values), *settings)
+    swept = jax.jit(jax.vmap(lambda one: jax.vmap(augment, (0, None, None))(keys, image, one)))
+    assert_close(swept(stacked), np.stack([each(keys, image, one) for one in settings]))
+
+    def episode_with(shift):
+        bank, distortion = numbered([3, 3, 3]), Augmentation(shift=shift)
+        return sample_episode(keys[0], bank, SHAPE, augmentation=distortion).query
+
+    assert jax.eval_shape(jax.vmap(episode_with), np.zeros(2)).shape == (2, 6, 1, 1, 1)

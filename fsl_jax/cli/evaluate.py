@@ -9,8 +9,9 @@ from fsl_jax.naming import flag
 from fsl_jax.reports import PLOT_SUFFIXES
 from fsl_jax.system.outputs import PLOT, require_free
 
+VARYING = ("min_way", "min_shot")
 OF_LABELLING = ("head", "use_names", "transductive", "reject_unknown")
-OF_A_DATA_SET = ("splits", "retrieval", "impostors", "false_accepts")
+OF_A_DATA_SET = ("splits", "retrieval", "impostors", "false_accepts", *VARYING)
 
 
 def make_parser() -> Parser:
@@ -41,7 +42,8 @@ def run(options: argparse.Namespace) -> None:
     shared.require_suffix("--plot", options.plot, *PLOT_SUFFIXES)
     require_free(options.plot, PLOT)
     if options.pairs:
-        _refuse(options, "--pairs", "data", "splits", "retrieval", "false_alarms", *OF_LABELLING)
+        _refuse(options, "--pairs", "data", "splits", "retrieval", "false_alarms")
+        _refuse(options, "--pairs", *OF_LABELLING, *VARYING)
         return measures.on_pairs(options)
     if inspection := measures.inspection_in(options):
         _refuse(options, "inspection", "plot", "fast", "framing", *OF_A_DATA_SET, *OF_LABELLING)

@@ -25,7 +25,7 @@ from fsl_jax.system.outputs import INSPECTOR, is_ours
 
 OF_DATA = ("skip_unreadable", "splits", "leaf_classes", "impostors")
 OF_EPISODES = (
-    *("way", "shot", "query", "episodes", "seed"),
+    *("way", "shot", "query", "min_way", "min_shot", "episodes", "seed", "cache"),
     *("transductive", "use_names", "retrieval", "false_accepts"),
 )
 

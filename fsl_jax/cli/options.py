@@ -58,7 +58,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
         "--no-cache",
         dest="cache",
         action="store_false",
-        help="neither use nor keep features on disk",
+        help="neither use nor keep features or decoded images on disk",
     )
 
 
@@ -133,6 +133,8 @@ def add_task(parser: argparse.ArgumentParser, seed_help: str) -> None:
     task.add_argument("--way", type=int, default=5, help="classes of an episode (5)")
     task.add_argument("--shot", type=int, default=5, help="support images a class (5)")
     task.add_argument("--query", type=int, help="queries a class (15, or all that are left)")
+    task.add_argument("--min-way", type=int, help="vary each episode's classes, down to this")
+    task.add_argument("--min-shot", type=int, help="vary each class's support images, down to this")
     task.add_argument("--episodes", type=int, default=1000, help="test episodes (1000)")
     task.add_argument("--seed", type=int, default=0, help=seed_help)
 

@@ -18,20 +18,29 @@ def make_parser() -> Parser:
         "runs",
         nargs="+",
         metavar="[NAME=]RESULT",
-        help="a run's folder, or a file of `evaluate --json`. After a NAME, it may be a pattern",
+        help="the folder of a run or of `train --seeds`, or a file of `evaluate --json`. After a "
+        "NAME, it may be a pattern",
     )
     parser.add_argument("--format", choices=("markdown", "csv", "latex"), default="markdown")
     return parser
 
 
 def run(options: argparse.Namespace) -> None:
+    print_table([each for typed in options.runs for each in _results(typed)], options.format)
+
+
+def print_table(results: list[tuple[str | None, Path]], style: str = "markdown") -> None:
+    """Each result has a name or None, and a path."""
     from fsl_jax.evaluation.across_runs import RunResult, side_by_side
     from fsl_jax.reports.run_table import results_table
-    from fsl_jax.training.run_folder import read_result
+    from fsl_jax.training.run_folder import read_result, runs_of_seeds
 
-    named = {(name, p.resolve()): p for typed in options.runs for name, p in _results(typed)}
-    entries = [RunResult(str(path), name, read_result(path)) for (name, _), path in named.items()]
-    print(results_table(side_by_side(entries), options.format), end="")
+    named = {
+        (name, each.resolve()): RunResult(str(each), name, read_result(each))
+        for name, path in results
+        for each in runs_of_seeds(path) or [path]
+    }
+    print(results_table(side_by_side([*named.values()]), style), end="")
 
 
 def _results(typed: str) -> list[tuple[str | None, Path]]:

@@ -15,8 +15,10 @@ from fsl_jax.errors import InputError
 
 # What `catalogue` gives, so that `--help` need not wait for JAX. A test keeps it current.
 STORED_CATALOGUE = Path(__file__).with_name("catalogue.json")
+OVERRIDDEN_BY = {"episodes-per-step": "--all-devices", "seeds": "--seed"}
 NOT_KEYS = ("--config", "--help")
 CONFIG_HELP = "a file of `flag = value` lines, which may name the `method` too. Flags override it"
+SEEDS_HELP = "a run for each --seed, in OUT/seed-N, and then their table"
 RECIPE_HELP = (
     "a named set of the settings below. On a CPU, quick takes minutes and full up to an hour; "
     "paper needs an accelerator; cifar is for photos; verification is for pairs. "
@@ -55,10 +57,12 @@ def make_parser(method: str, known: dict[str, Any] | None = None) -> Parser:
     add("--out", type=Path, help="the run's folder (runs/METHOD, numbered if that is taken)")
     add("--resume", action="store_true", help="go on with the run in --out")
     add("--overwrite", action="store_true", help="replace the run in --out")
+    add("--dry-run", action="store_true", help="print every setting of the run, and write nothing")
     add("--tensorboard", type=Path, metavar="DIR", help="write the metrics as events there too")
     add("--skip-unreadable", action="store_true", help="skip and count bad images")
     shared.add_task(parser, "of the weights and the training episodes (0)")
     add = parser.add_argument_group("comparing runs").add_argument
+    add("--seeds", nargs="+", type=int, metavar="N", help=SEEDS_HELP)
     add("--split-seed", type=int, metavar="N", help="of the split into classes (0)")
     add("--evaluation-seed", type=int, metavar="N", help="of the episodes that measure (0)")
     add(
@@ -106,8 +110,10 @@ def parse_arguments(arguments: list[str]) -> tuple[Parser, argparse.Namespace]:
         raise InputError(f"{path} has no key method, so name one: fsl-jax train METHOD --config")
     typed = chooser.parse_args(arguments[:1], argparse.Namespace(command=command))
     parser = make_parser(typed.method, known)
-    if "--all-devices" in arguments:  # it overrides that key
-        stored.pop("episodes-per-step", None)
+    flags = {argument.partition("=")[0] for argument in arguments}
+    if {"--seed", "--seeds"} <= flags:
+        parser.error("give only one of --seed and --seeds")
+    stored = {key: value for key, value in stored.items() if OVERRIDDEN_BY.get(key) not in flags}
     earlier = _as_arguments(stored, path, parser)
     return parser, parser.parse_args([*earlier, *arguments[1:]], typed)
 
@@ -133,7 +139,9 @@ def _as_arguments(values: Mapping[str, Any], path: Path, parser: Parser) -> list
             wanted = "true or false" if is_switch else "a number or a text"
             raise InputError(f"in {path}, {key} must be {wanted}, not {value!r}")
         opposite = key.removeprefix("no-") if key.startswith("no-") else f"no-{key}"
-        if not is_switch:
+        if key == "seeds" and isinstance(value, list):
+            arguments += ["--seeds", *map(str, value)]
+        elif not is_switch:
             items = value if isinstance(value, list) else [value]
             arguments.append(f"--{key}={','.join(map(str, items))}")
         elif value or opposite in keys:

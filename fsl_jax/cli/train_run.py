@@ -3,7 +3,10 @@
 import argparse
 import itertools
 import os
+import sys
 import warnings
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 import jax
@@ -11,17 +14,24 @@ import jax
 from fsl_jax import load_model
 from fsl_jax.cli.own_classes import import_class
 from fsl_jax.cli.setting_flags import given_settings
+from fsl_jax.cli.table import print_table
 from fsl_jax.data.builtin.downloads import UnreachableError
 from fsl_jax.data.dataset import Dataset
 from fsl_jax.data.open_dataset import open_dataset
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.methods import Method
+from fsl_jax.naming import task_name
 from fsl_jax.reports import text
 from fsl_jax.reports.progress import Meter, say
 from fsl_jax.reports.tensorboard import event_log
-from fsl_jax.training import Plan, hosts, plan, run_plan
+from fsl_jax.settings import require_range
+from fsl_jax.training import Plan, hosts, plan, run_plan, succession
+from fsl_jax.training.config import config_text
 from fsl_jax.training.loop import LOG_STEPS, StepReport
 from fsl_jax.training.planning import kind_of
+from fsl_jax.training.preparation import splits_of
+from fsl_jax.training.run import require_runnable
+from fsl_jax.training.run_folder import folder_of_seed, read_run, runs_of_seeds
 from fsl_jax.training.sharding import episode_mesh
 
 
@@ -30,7 +40,67 @@ def run_training(options: argparse.Namespace) -> None:
     fewest = min(hosts.share(jax.local_device_count()))  # every host gives as many
     name = options.method.rpartition(":")[2]
     out = options.out or _default_folder(name, reuse=options.resume or options.overwrite)
-    request = plan_of(options, fewest * jax.process_count(), out if options.resume else None)
+    runs = _each_run(options, out)
+    with hosts.together():
+        for run in runs if hosts.is_first() else ():  # so that no later seed is refused hours on
+            require_range("seed", run.seed, 0, 2**31 - 1)
+            succession.require_usable(run.out, resume=run.resume, overwrite=run.overwrite)
+    dataset = cache(partial(_open, options))
+    for run in runs:
+        request = plan_of(run, fewest * jax.process_count(), dataset)
+        (_print_plan if options.dry_run else _train)(name, request, run)
+    if options.seeds and not options.dry_run and hosts.is_first():
+        print()
+        print_table([(out.resolve().name, run.out) for run in runs])
+
+
+def _each_run(options: argparse.Namespace, out: Path) -> list[argparse.Namespace]:
+    """The options of each. From a folder of several seeds, each starts from its own."""
+
+    def changed(**changes: object) -> argparse.Namespace:
+        return argparse.Namespace(**vars(options) | changes)
+
+    def init_of(seed: int) -> str | None:
+        if not (options.init and runs_of_seeds(Path(options.init))):
+            return options.init
+        if not (own := folder_of_seed(Path(options.init), seed)).is_dir():
+            raise InputError(f"--init has a run for each of several seeds, but no {own}")
+        return str(own)
+
+    if not options.seeds:
+        return [changed(out=out, init=init_of(options.seed))]
+    if len(set(options.seeds)) < len(options.seeds):
+        raise InputError("--seeds names one seed twice")
+    if read_run(out):
+        raise InputError(f"{out} holds a single run, so --seeds needs another --out")
+    return [
+        changed(
+            seed=seed,
+            out=folder_of_seed(out, seed),
+            init=init_of(seed),
+            tensorboard=options.tensorboard and folder_of_seed(options.tensorboard, seed),
+        )
+        for seed in options.seeds
+    ]
+
+
+def _print_plan(name: str, request: Plan, options: argparse.Namespace) -> None:
+    """As a file that `--config` takes, with the rest in comments."""
+    seed = options.evaluation_seed
+    if seed is None:
+        seed = succession.begun_in(options.out if options.resume else None).evaluation_seed
+    require_runnable(request, options.out, options.episodes, seed)
+    splits = splits_of(request, options.test)
+    print(f"# {_announcement(name, request, options.out)}")
+    for split, names in splits.items():
+        images = sum(request.dataset.sizes_of(names).values())
+        print(f"# {split}: {len(names):,} classes, with {images:,} images")
+    flags = {"episodes": options.episodes, "evaluation_seed": seed, "test": options.test}
+    print(config_text(request, flags))
+
+
+def _train(name: str, request: Plan, options: argparse.Namespace) -> None:
+    out = options.out
     with Meter(request.recipe.steps, "step") as meter, event_log(options.tensorboard) as log:
         validation = ""
         announced = False
@@ -63,11 +133,15 @@ def run_training(options: argparse.Namespace) -> None:
         print(text.headline(outcome.result))
         if usual := outcome.result.get("default_head"):
             print(text.default_head_line(usual))
-        print(text.verification_report(outcome.result["verification"]), flush=True)
+        if figures := outcome.result.get("verification"):
+            print(text.verification_report(figures))
+        sys.stdout.flush()
         say(f"the model, its result and its plots are in {text.printable(str(out))}")
 
 
-def plan_of(options: argparse.Namespace, devices: int = 1, resuming: Path | None = None) -> Plan:
+def plan_of(
+    options: argparse.Namespace, devices: int = 1, dataset: Callable[[], Dataset] | None = None
+) -> Plan:
     with hosts.together():
         kind, backbone, init = typed_kind(options.method), options.backbone, options.init
         if backbone and ":" in backbone and not Path(backbone).exists():
@@ -75,7 +149,7 @@ def plan_of(options: argparse.Namespace, devices: int = 1, resuming: Path | None
         if init:
             own = [kind, backbone] if isinstance(backbone, type) else [kind]
             init = load_model(init, method=own)
-    names = ["way", "shot", "query", "seed", "split_seed", "width"]
+    names = ["way", "shot", "query", "min_way", "min_shot", "seed", "split_seed", "width"]
     names += ["image_size", "colour", "framing"]
     given = {name: getattr(options, name) for name in names} | given_settings(options)
     if options.all_devices:
@@ -84,11 +158,11 @@ def plan_of(options: argparse.Namespace, devices: int = 1, resuming: Path | None
         given["episodes_per_step"] = max(devices, 2)
     return plan(
         kind,
-        lambda: _open(options),
+        dataset or partial(_open, options),
         options.recipe,
         init=init,
         backbone=backbone,
-        resuming=resuming,
+        resuming=options.out if options.resume else None,
         **given,
     )
 
@@ -149,7 +223,7 @@ def _announcement(name: str, request: Plan, out: Path) -> str:
     )
     return text.printable(
         f"training {name} on {request.dataset.name} ({width}×{height}, {colour}) "
-        f"into {out}: each step has {recipe.episodes_per_step} episode(s) of {recipe.train_way} "
-        f"classes, with {recipe.train_shot} shot(s) and {recipe.train_query} queries a class, "
+        f"into {out}: each step has {recipe.episodes_per_step} episode(s), each "
+        f"{task_name(vars(recipe.shape))} with {recipe.train_query} queries a class, "
         f"on {devices} of {jax.device_count()} {jax.default_backend()} device(s){idle}"
     )

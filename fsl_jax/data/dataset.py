@@ -4,18 +4,26 @@ import hashlib
 import itertools
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from fsl_jax.data.image_set import ImageSet, read_classes
 from fsl_jax.data.images.drawings import suggest_preprocessing
-from fsl_jax.data.images.opening import ImageSource, readable, settled
+from fsl_jax.data.images.opening import (
+    ImageSource,
+    UnreadableImageError,
+    content_digest,
+    readable,
+    settled,
+)
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.data.images.reader import STRICT, Reader
 from fsl_jax.data.impostors import require_together
 from fsl_jax.errors import InputError
 from fsl_jax.naming import argument, either
+from fsl_jax.system.files import digest_of
 
 SHARES = {"test": 0.2, "val": 0.16}  # as in miniImageNet
 DEFAULT_QUERIES = 15
@@ -156,6 +164,29 @@ def split_classes(dataset: Dataset, way: int, seed: int) -> dict[str, list[str]]
     if dataset.impostors is None:
         require_together(splits)
     return splits
+
+
+def data_digest(dataset: Dataset, split: str) -> str | None:
+    """It knows the images that `split` is drawn from, wherever they lie and however they are read.
+
+    Those are the split's own, if the data states it. A built-in set has no sources, and no digest.
+    """
+    if not dataset.sources:
+        return None
+    own = dataset.splits.get(split) or dataset.splits.get("train") or dataset.splits["all"]
+    classes = [
+        (canonical(name), class_digests(dataset, name)) for name in dataset.with_impostors(own)
+    ]
+    return digest_of(ascii(each).encode() for each in sorted(classes))[:16]
+
+
+def class_digests(dataset: Dataset, name: str) -> list[str]:
+    """Of the class's images, sorted."""
+    digests = []
+    for source in dataset.sources[name]:
+        with suppress(UnreadableImageError):  # reading the class reports it
+            digests.append(content_digest(source))
+    return sorted(digests)
 
 
 def unseen(names: Sequence[str], seen: Collection[str]) -> list[str]:

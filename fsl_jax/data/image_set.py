@@ -1,5 +1,6 @@
 """Decoded images, sorted by class."""
 
+import itertools
 import math
 import mmap
 from collections.abc import Mapping, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 
 from fsl_jax.data.images.opening import ImageSource
 from fsl_jax.data.images.preprocessing import Preprocessing
-from fsl_jax.data.images.reader import STRICT, Reader
+from fsl_jax.data.images.reader import STRICT, Grouping, Reader
 from fsl_jax.errors import InputError
 from fsl_jax.naming import argument, either, if_offered
 from fsl_jax.system.memory import allowed_bytes, require_memory
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from fsl_jax.episodes import ImageBank
 
 PART_BYTES = 2**26
+DECODED_TOGETHER = 64
 IMAGES_MAPPED = 32  # at once: the system maps far more than each one's own pages
 
 
@@ -106,7 +108,8 @@ def read_classes(
     labels = np.arange(len(classes)).repeat([len(files) for files in classes.values()])
     _require_room(len(sources), preprocessing)
     images, kept = np.empty((len(sources), *preprocessing.shape), np.uint8), list[int]()
-    for (picture,) in reader.read(sources, preprocessing):
+    groups = reader.read(sources, preprocessing, Grouping(DECODED_TOGETHER, DECODED_TOGETHER))
+    for picture in itertools.chain.from_iterable(groups):
         images[len(kept)] = picture.pixels
         kept.append(picture.position)
     counts = np.bincount(labels[kept], minlength=len(classes))

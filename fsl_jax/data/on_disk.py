@@ -1,4 +1,4 @@
-"""A data set that is too large for memory: decoded once, and then read from the disk."""
+"""A data set that is slow to decode, or too large for memory: decoded once, and kept on disk."""
 
 import math
 import os
@@ -10,9 +10,15 @@ from pathlib import Path
 from tqdm import tqdm
 
 from fsl_jax.data.dataset import Dataset
-from fsl_jax.data.decoded_cache import cached, pixels_path
+from fsl_jax.data.decoded_cache import cache_folder, cached, pixels_path
 from fsl_jax.data.image_set import ImageSet
-from fsl_jax.data.images.opening import ImageFile, ImageSource, UnreadableImageError, content_digest
+from fsl_jax.data.images.opening import (
+    ImageFile,
+    ImageSource,
+    UnreadableImageError,
+    content_digest,
+    readable,
+)
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.errors import InputError
 from fsl_jax.naming import argument
@@ -21,15 +27,23 @@ from fsl_jax.system.memory import allowed_bytes, size_text
 
 # Of the memory. Held there, the images would be copied to each device, beside the train step.
 LARGEST_SHARE = 1 / 8
+SLOW_PIXELS = 30 * 10**6  # in all the files, which then take a second or more to decode
+SAMPLED_IMAGES = 3
 
 _in_use: set[Path] = set()
 
 
 def is_too_large(dataset: Dataset, names: Sequence[str], preprocessing: Preprocessing) -> bool:
-    """Only files qualify: arrays are in memory already, and the built-in sets are small."""
-    of_files = all(isinstance(files[0], ImageFile) for files in dataset.sources.values() if files)
     size = _decoded_bytes(dataset, names, preprocessing)
-    return bool(dataset.sources) and of_files and size > LARGEST_SHARE * allowed_bytes()
+    return _is_of_files(dataset) and size > LARGEST_SHARE * allowed_bytes()
+
+
+def read_once(dataset: Dataset, names: Sequence[str], preprocessing: Preprocessing) -> ImageSet:
+    """As `dataset.read`, but through the disk where that spares time and the cache has room."""
+    size = _decoded_bytes(dataset, names, preprocessing)
+    if _is_of_files(dataset) and _is_slow_to_decode(dataset, names) and _has_room(size):
+        return read_through_disk(dataset, names, preprocessing)
+    return dataset.read(names, preprocessing)
 
 
 def read_through_disk(
@@ -55,6 +69,23 @@ def read_through_disk(
     with suppress(OSError):
         os.utime(path)  # the least recently used entries are dropped first
     return images
+
+
+def _is_of_files(dataset: Dataset) -> bool:
+    """Arrays are in memory already, and the built-in sets have a cache of their own."""
+    firsts = (files[0] for files in dataset.sources.values() if files)
+    return bool(dataset.sources) and all(isinstance(first, ImageFile) for first in firsts)
+
+
+def _is_slow_to_decode(dataset: Dataset, names: Sequence[str]) -> bool:
+    sample = readable(dataset.sources[name][0] for name in names[:SAMPLED_IMAGES])
+    largest = max((math.prod(image.size) for image in sample), default=0)
+    return largest * sum(dataset.sizes_of(names).values()) > SLOW_PIXELS
+
+
+def _has_room(size: int) -> bool:
+    folder = next(each for each in (cache_folder(), *cache_folder().parents) if each.exists())
+    return os.access(folder, os.W_OK) and size <= min(cache_limit(), shutil.disk_usage(folder).free)
 
 
 def _drop_oldest(folder: Path, room: int) -> None:

@@ -10,7 +10,7 @@ from fsl_jax.data.dataset import Dataset, most_queries, require_episodes
 from fsl_jax.data.image_set import ImageSet, in_parts, take, without_impostors
 from fsl_jax.data.images.drawings import SAMPLED, warn_unless_drawings
 from fsl_jax.data.images.opening import readable
-from fsl_jax.data.on_disk import is_too_large, read_through_disk
+from fsl_jax.data.on_disk import is_too_large, read_once, read_through_disk
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.evaluation import ranking
@@ -45,7 +45,7 @@ def evaluate(
     Args:
         model: The model to measure.
         images: Classes that it has not seen, prepared with its preprocessing.
-        shape: Way, shot and queries a class.
+        shape: Way, shot and queries a class. The way and the shots may vary between episodes.
         episodes: Their number. The first ones are the same whatever it is.
         seed: Of the episodes.
         transductive: Let an episode's queries affect one another: for a trained model through
@@ -60,25 +60,30 @@ def evaluate(
     transductive = is_transductive(chosen, transductive)
     draws = draw_episodes(images, shape, episodes, seed)
     names = embed_names(model, images.names) if use_names else None
-    scores = episode_scores(model, images, draws, shape.shot, chosen, transductive, names)
-    answers = np.array([each.argmax(axis=1) for each in scores])
+    scores = episode_scores(model, images, draws, chosen, transductive, names)
+    rows, present = np.arange(shape.way).repeat(shape.query), draws.masks[:, :, 0]
+    answers = np.zeros((episodes, len(rows)), int)
+    for answer, each, way in zip(answers, scores, present.sum(axis=1), strict=True):
+        answer[: way * shape.query] = each[: way * shape.query, :way].argmax(axis=1)
 
-    rows = np.arange(shape.way).repeat(shape.query)
     right = answers == rows  # by row, since a class can meet its own quarter turn
     classes = images.labels[draws.indices[:, :, 0]]
     truth, predicted = classes[:, rows], np.take_along_axis(classes, answers, axis=1)
     contents = _first_copies(images, draws.indices)
-    support = contents[:, :, : shape.shot].reshape(episodes, -1)
+    support = np.where(draws.masks, contents[:, :, : shape.shot], -1).reshape(episodes, -1)
     queries = contents[:, :, shape.shot :].reshape(episodes, -1)
-    counted = _not_among_examples(contents * 8 + draws.turns, shape.shot)
+    copied = _among_examples(contents * 8 + draws.turns, draws.masks)
+    counted = present[:, rows] & ~copied
     asked = counted.sum(axis=1)
     trials = (right & counted).sum(axis=1)[asked > 0] / asked[asked > 0]
     return dataclasses.replace(
         Evaluation.of(images.names, truth[counted], predicted[counted], trials),
-        ci95_images=over_images(support, queries, np.where(counted, right, trials.mean())),
+        ci95_images=over_images(
+            support[asked > 0], *(a[asked > 0] for a in (queries, right, counted))
+        ),
         head=head_name(chosen),
         transductive=transductive,
-        left_out=int(np.sum(~counted)),
+        left_out=int(copied.sum()),
         episode_accuracies=tuple(trials.tolist()),
     )
 
@@ -90,6 +95,8 @@ def evaluate_dataset(
     way: int = 5,
     shot: int = 5,
     query: int | None = None,
+    min_way: int | None = None,
+    min_shot: int | None = None,
     episodes: int = 1000,
     seed: int = 0,
     transductive: bool = False,
@@ -97,6 +104,7 @@ def evaluate_dataset(
     use_names: bool = False,
     retrieval: bool = False,
     false_accepts: float | None = None,
+    cache: bool = True,
 ) -> dict[str, Any]:
     """What `fsl-jax evaluate --json` prints: `evaluate` on the test classes.
 
@@ -105,10 +113,12 @@ def evaluate_dataset(
 
     An unsplit data set gives all its classes. `query` is 15, or all that the smallest class
     leaves. `retrieval` adds that function's figures. Impostors in the data add those of
-    verification, and so does a rate of `false_accepts`. The others are arguments of `evaluate`.
+    verification, and so does a rate of `false_accepts`. `cache` keeps a large set's decoded images
+    on disk. The others are arguments of `evaluate`, or fields of `EpisodeShape`.
     """
     Similarity.of(model).threshold(false_accepts)  # refuses before the work
-    require_drawable(EpisodeShape(way, shot, 1 if query is None else query), episodes, seed)
+    task = EpisodeShape(way, shot, 1 if query is None else query, min_way, min_shot)
+    require_drawable(task, episodes, seed)
     chosen = choose_head(model, head, use_names)
     is_transductive(chosen, transductive)
     if model.preprocessing.colour == "ink" and dataset.sources:
@@ -117,7 +127,7 @@ def evaluate_dataset(
     everything = [name for name in dataset.sizes if name not in imitations]
     names = unseen_classes(model, dataset, dataset.splits.get("test") or everything)
     sizes = dataset.sizes_of(names)
-    task = EpisodeShape(way, shot, most_queries(sizes, shot) if query is None else query)
+    task = dataclasses.replace(task, query=query or most_queries(sizes, shot))
     split = "test" if is_pretrained(model) else "unseen"
     require_episodes(sizes, task.way, task.shot, task.query, split=split)
     require_drawable(task, episodes, seed)
@@ -125,6 +135,8 @@ def evaluate_dataset(
     model = scaled_to(model, (each for name in names for each in dataset.sources.get(name, ())))
     if is_too_large(dataset, names, model.preprocessing):
         with_impostors = read_through_disk(dataset, names, model.preprocessing)
+    elif cache:
+        with_impostors = read_once(dataset, names, model.preprocessing)
     else:
         with_impostors = dataset.read(names, model.preprocessing)
     images = without_impostors(with_impostors, dataset.impostors)
@@ -158,14 +170,15 @@ def _first_copies(images: ImageSet, indices: np.ndarray) -> np.ndarray:
     return np.array(copies)[places].reshape(indices.shape)
 
 
-def _not_among_examples(contents: np.ndarray, shot: int) -> np.ndarray:
-    """(episodes, queries): false for a query that is a copy of an example of its class."""
-    copied = np.zeros(contents[:, :, shot:].shape, bool)
-    for example in range(shot):
-        copied |= contents[:, :, shot:] == contents[:, :, example, None]
-    if copied.all():
+def _among_examples(contents: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """(episodes, queries): true for a query that is a copy of an example of its class."""
+    support, queries = np.split(contents, [masks.shape[2]], axis=2)
+    copied = np.zeros(queries.shape, bool)
+    for example in range(masks.shape[2]):
+        copied |= (queries == support[:, :, example, None]) & masks[:, :, example, None]
+    if copied[masks.any(axis=2)].all():
         raise InputError("every query is a copy of one of its examples, so nothing can be measured")
     if copied.any():
         message = f"{copied.sum():,} queries are left out, being copies of one of their examples"
         warnings.warn(message, FewShotWarning, 3)
-    return ~copied.reshape(len(contents), -1)
+    return copied.reshape(len(contents), -1)

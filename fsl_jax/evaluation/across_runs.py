@@ -7,7 +7,7 @@ import numpy as np
 
 from fsl_jax.errors import InputError
 from fsl_jax.evaluation.statistics import Z95
-from fsl_jax.naming import UNTRAINED, data_name
+from fsl_jax.naming import UNTRAINED, task_name
 
 
 class RunResult(NamedTuple):
@@ -19,9 +19,10 @@ class RunResult(NamedTuple):
 
 
 class Task(NamedTuple):
+    """`data` is a digest of the images. For a built-in set or an older result, it is the name."""
+
     data: str
-    way: int
-    shot: int
+    shape: str
     split: str
 
 
@@ -56,15 +57,16 @@ def side_by_side(entries: Sequence[RunResult]) -> list[dict[Task, Cell]]:
 
 
 def _is_result(result: Mapping[str, Any]) -> bool:
-    """Older results lack the head and each episode's accuracy."""
+    """Older results lack some fields."""
     kinds: dict[Any, tuple[str, ...]] = {
         str: ("method", "backbone", "head", "data", "split"),
-        int: ("way", "shot", "query", "seed"),
+        int: ("way", "shot", "query", "seed", "views"),
+        str | None: ("data_digest",),
         bool: ("synthetic", "transductive"),
         int | float: ("accuracy", "ci95"),
         dict: ("per_class",),
     }
-    match whole := {"head": "model", "episode_accuracies": [0], **result}:
+    match whole := {"head": "model", "episode_accuracies": [0], "views": 1, **result}:
         case {
             "training": {"seed": int() | str() | None, "settings": str() | None},
             "episode_accuracies": [_, *_] as episodes,
@@ -113,7 +115,11 @@ def _variance_of_mean(values: np.ndarray) -> float:
 
 def _by_seed(entries: Sequence[RunResult], figure: str = "accuracy") -> np.ndarray:
     """A model that was measured twice counts once."""
-    groups = _grouped(entries, lambda entry: entry.result["training"]["seed"])
+
+    def model(entry: RunResult) -> str:
+        return repr([entry.result["training"].get(name) for name in ("seed", "init")])
+
+    groups = _grouped(entries, model)
     return np.array([np.mean([e.result[figure] for e in group], 0) for group in groups.values()])
 
 
@@ -145,7 +151,7 @@ def _model_of(entry: RunResult) -> tuple[Any, ...]:
 
 def _task_of(entry: RunResult) -> Task:
     result = entry.result
-    return Task(data_name(result["data"]), result["way"], result["shot"], result["split"])
+    return Task(result.get("data_digest") or result["data"], task_name(result), result["split"])
 
 
 def _grouped(

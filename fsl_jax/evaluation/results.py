@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fsl_jax.data.dataset import Dataset
+from fsl_jax.data.dataset import Dataset, data_digest
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation.statistics import Evaluation
 from fsl_jax.models.backbones import encoder_name
@@ -17,6 +17,7 @@ from fsl_jax.naming import data_name
 from fsl_jax.system.files import digest_of
 
 MATRIX_CLASSES = 20
+OWN_CODE = ("own_optimiser", "own_augmentation")
 
 
 def result_fields(
@@ -33,6 +34,8 @@ def result_fields(
         **about_model(model),
         "training": training_of(model.description, vars(model.preprocessing), model.origin),
         "data": dataset.name,
+        "data_digest": data_digest(dataset, split),
+        "views": views_of(model.description),
         "synthetic": dataset.synthetic,
         "split": split,
         **dataclasses.asdict(task),
@@ -54,12 +57,24 @@ def about_model(model: Encoder) -> dict[str, Any]:
 def training_of(
     method: Mapping[str, Any], preprocessing: Mapping[str, Any], origin: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Its `seed`, and a digest of the `settings`, which models that differ only in that share."""
+    """Its `seed` and the weights of its `init`, and a digest of all its other `settings`.
+
+    So runs share the digest if they, and the runs that they start from, differ only in their seeds.
+    """
     chosen = {name: value for name, value in preprocessing.items() if name != "levels"}
-    facts: list[Any] = [method, chosen, data_name(origin.get("data", ""))]
-    facts += [origin.get(name) for name in ("recipe", "init_weights", "folder", "fast")]
+    data = origin.get("data_digest") or data_name(origin.get("data", ""))
+    init = origin.get("init_settings") or origin.get("init_weights")
+    facts = [method, chosen, data, origin.get("recipe"), init]
+    facts += [origin.get("folder"), origin.get("fast")]
+    facts += [[name, origin[name]] for name in OWN_CODE if origin.get(name)]
     digest = digest_of([json.dumps(facts, sort_keys=True).encode()])
-    return {"seed": origin.get("seed"), "settings": digest[:16]}
+    return {"seed": origin.get("seed"), "init": origin.get("init_weights"), "settings": digest[:16]}
+
+
+def views_of(method: Mapping[str, Any]) -> int:
+    """How many views of each image a method with this description takes."""
+    settings = method["settings"]
+    return settings.get("turned_views", 1) * (1 + settings.get("mirrored_views", False))
 
 
 def about_accuracy(evaluation: Evaluation) -> dict[str, Any]:

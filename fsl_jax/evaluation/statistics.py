@@ -78,20 +78,26 @@ def half_width(share: float, trials: float) -> float:
     return max(share - low, high - share)
 
 
-def over_images(support: np.ndarray, queries: np.ndarray, right: np.ndarray) -> float:
+def over_images(
+    support: np.ndarray, queries: np.ndarray, right: np.ndarray, counted: np.ndarray
+) -> float:
     """The 95% half-width of an accuracy, had other images of the same classes been collected.
 
-    Each argument has a row an episode: its examples, its queries, and which were right. An image
-    sways the mean as a query and as an example, and the variance of that sway gives an effective
-    number of trials, which is never more than the number of images.
+    Each argument has a row an episode: its examples, padded with −1; its queries; which of those
+    were right; and which count. An image sways the mean as a query and as an example, and the
+    variance of that sway gives an effective number of trials, which is never more than the number
+    of images.
     """
-    images, shots = max(support.max(), queries.max()) + 1, support.shape[1]
-    accuracy = right.mean()
-    excess = right.mean(axis=1) - accuracy
-    as_query = np.bincount(queries.ravel(), right.ravel() - accuracy, images) / right.size
-    as_example = np.bincount(support.ravel(), excess.repeat(shots), images) / len(right)
-    by_chance = shots * excess.var() / len(right)  # what the luck of the draws adds to as_example
-    variance = max(np.sum((as_query + as_example) ** 2) - by_chance, excess.var() / len(right))
-    distinct = len(np.unique(queries))
+    images, real = max(support.max(), queries.max()) + 1, support >= 0
+    weights = counted / counted.sum(axis=1, keepdims=True)  # each episode weighs the same
+    by_episode = np.sum(weights * right, axis=1)
+    accuracy, episodes = by_episode.mean(), len(by_episode)
+    excess, shots = by_episode - accuracy, real.sum(axis=1)
+    as_query = np.bincount(queries.ravel(), np.ravel(weights * (right - accuracy)), images)
+    as_example = np.bincount(support[real], excess.repeat(shots), images)
+    by_chance = np.sum(shots * excess**2)  # what the luck of the draws adds to as_example
+    sway = np.sum((as_query + as_example) ** 2) - by_chance
+    variance = max(sway, np.sum(excess**2)) / episodes**2
+    distinct = len(np.unique(queries[counted]))
     trials = min(distinct, accuracy * (1 - accuracy) / variance) if variance > 0 else distinct
-    return half_width(float(accuracy), trials)
+    return half_width(float(np.clip(accuracy, 0, 1)), trials)

@@ -1,28 +1,41 @@
 """All that training, evaluation and prediction know about a method."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from fsl_jax.calibration import Calibration, fit_calibration
 from fsl_jax.episodes import Episode, EpisodeShape, embed_episode
 from fsl_jax.errors import InputError
 from fsl_jax.losses import cross_entropy_loss
+from fsl_jax.naming import task_name
 from fsl_jax.networks import Conv4
 from fsl_jax.networks.from_nnx import encode, without_dropout
 from fsl_jax.networks.summaries import Layered, deepest_maps
-from fsl_jax.pairing import ShotMask
+from fsl_jax.pairing import ShotMask, without_absent
 from fsl_jax.settings import check_settings, setting
 
 Metrics = dict[str, Array]
 Variables = dict[str, Any]
 Scores = Float[Array, "n way"]
 
-EPISODE_FACTS = "episode"  # a read-only collection, which the train step fills
+EPISODE_FACTS = "episode"  # a collection that the train step fills
+MASK_WAS_READ = "mask_was_read"
+
+
+class Masks(NamedTuple):
+    """What counts in a training episode. Each is None if all of it does.
+
+    `images` is in the order of `Episode.as_batch`.
+    """
+
+    shots: ShotMask | None = None
+    queries: Bool[Array, " n"] | None = None
+    images: Bool[Array, " images"] | None = None
 
 
 class Method(nn.Module):
@@ -62,6 +75,11 @@ class Method(nn.Module):
         return False
 
     @property
+    def adapts_to_padding(self) -> bool:
+        """Whether images labelled −1 would sway `adapt`, which is then never given any."""
+        return True
+
+    @property
     def reads_maps(self) -> bool:
         """Whether `embed` takes a pretrained backbone's deepest maps, in place of its vector."""
         return False
@@ -99,9 +117,9 @@ class Method(nn.Module):
 
     def objective(self, episode: Episode) -> tuple[Array, Metrics]:
         """The loss of an embedded episode, and metrics to log. By default, cross-entropy."""
-        scores = self.score(episode.support, episode.query, train=True)
-        loss = cross_entropy_loss(scores, episode.labels)
-        return loss, {"accuracy": accuracy(scores, episode.labels)}
+        masks = self.masks(episode)
+        scores = self.score(episode.support, episode.query, masks.shots, train=True)
+        return classification(scores, episode.labels, masks)
 
     def loss(self, episode: Episode) -> tuple[Array, Metrics]:
         """The loss of an episode of images. It updates the collection `batch_stats`."""
@@ -112,6 +130,15 @@ class Method(nn.Module):
         with without_dropout():
             support, query, _ = self._embed_for_training(episode)
             return self.score(support, query, train=True)
+
+    def masks(self, episode: Episode) -> Masks:
+        """For an objective: the shots and queries that count, where the way or the shots vary."""
+        if not self.has_variable(EPISODE_FACTS, "mask"):
+            return Masks()
+        self.put_variable(EPISODE_FACTS, MASK_WAS_READ, True)
+        shots = jnp.asarray(self.get_variable(EPISODE_FACTS, "mask"))
+        queries = shots.any(axis=1)[episode.labels]
+        return Masks(shots, queries, jnp.concatenate([shots.ravel(), queries]))
 
     def dataset_classes(self, episode: Episode) -> Int[Array, " images"]:
         """For an objective: each image's class in the whole training set, not in the episode.
@@ -149,7 +176,7 @@ class Method(nn.Module):
     @nn.nowrap
     def training_task(self, shape: EpisodeShape) -> str:
         """What the training accuracy is of, for the plots."""
-        return f"{shape.way}-way {shape.shot}-shot"
+        return task_name(vars(shape))
 
     def __call__(self, episode: Episode) -> tuple[Array, Metrics]:
         return self.loss(episode)
@@ -189,5 +216,12 @@ class DistanceMethod(Method):
         return vectors
 
 
-def accuracy(scores: Scores, labels: Array) -> Array:
-    return jnp.mean(scores.argmax(axis=-1) == labels, axis=-1, dtype=jnp.float32)
+def classification(scores: Scores, labels: Array, masks: Masks) -> tuple[Array, Metrics]:
+    """The cross-entropy of the queries that count, among the classes that are present."""
+    loss = cross_entropy_loss(without_absent(scores, masks.shots), labels, mask=masks.queries)
+    return loss, {"accuracy": accuracy(scores, labels, masks)}
+
+
+def accuracy(scores: Scores, labels: Array, masks: Masks = Masks()) -> Array:  # noqa: B008
+    right = without_absent(scores, masks.shots).argmax(axis=-1) == labels
+    return jnp.mean(right, axis=-1, dtype=jnp.float32, where=masks.queries)

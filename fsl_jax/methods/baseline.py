@@ -5,11 +5,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from fsl_jax.distances import pairwise_cosine, unit_length
+from fsl_jax.distances import cosine_similarity, unit_length
 from fsl_jax.episodes import Episode, EpisodeShape
 from fsl_jax.errors import InputError
 from fsl_jax.losses import cross_entropy_loss
-from fsl_jax.methods.base import DistanceMethod, Method, Metrics, Scores, accuracy
+from fsl_jax.methods.base import DistanceMethod, Masks, Method, Metrics, Scores, accuracy
 from fsl_jax.networks.block import MOMENTUM
 from fsl_jax.pairing import ShotMask, pool_shots
 from fsl_jax.settings import setting
@@ -61,7 +61,7 @@ class Baseline(DistanceMethod):
     ) -> Scores:
         """16·cos to the mean of each class's unit vectors."""
         means = pool_shots(unit_length(support), mask=mask)
-        return COSINE_GAIN * (1 - pairwise_cosine(query, means))
+        return COSINE_GAIN * cosine_similarity(query, means)
 
     @nn.compact
     def objective(self, episode: Episode) -> tuple[Array, Metrics]:
@@ -72,10 +72,14 @@ class Baseline(DistanceMethod):
         shape = (vectors.shape[1], self.classes)
         weights = self.param("class_weights", nn.initializers.lecun_normal(), shape)
         if self.last_layer == "cosine":
-            logits = COSINE_GAIN * (1 - pairwise_cosine(vectors, weights.T))
+            logits = COSINE_GAIN * cosine_similarity(vectors, weights.T)
         else:
             logits = vectors @ weights
-        spread = -jnp.mean(jax.nn.log_softmax(logits))
-        mistakes = cross_entropy_loss(logits, classes, mask=classes >= 0)  # impostors have none
+        real = self.masks(episode).images
+        known = classes >= 0 if real is None else real & (classes >= 0)  # impostors have no class
+        spread = -jnp.mean(
+            jax.nn.log_softmax(logits), where=None if real is None else real[:, None]
+        )
+        mistakes = cross_entropy_loss(logits, classes, mask=known)
         loss = (1 - self.smoothing) * mistakes + self.smoothing * spread
-        return loss, {"accuracy": accuracy(logits, classes)}
+        return loss, {"accuracy": accuracy(logits, classes, Masks(queries=real))}

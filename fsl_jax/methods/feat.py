@@ -5,10 +5,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from fsl_jax.distances import pairwise_cosine, unit_length
+from fsl_jax.distances import cosine_similarity, unit_length
 from fsl_jax.episodes import Episode
-from fsl_jax.losses import cross_entropy_loss
-from fsl_jax.methods.base import Metrics, Scores
+from fsl_jax.methods.base import Masks, Metrics, Scores, classification
 from fsl_jax.methods.with_head import FittedMethod
 from fsl_jax.pairing import ShotMask, pool_shots
 from fsl_jax.settings import setting
@@ -31,8 +30,9 @@ class FEAT(FittedMethod):
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
         """16·cos to each adapted mean."""
-        means = self._attend(pool_shots(unit_length(support), mask=mask))
-        return GAIN * (1 - pairwise_cosine(query, means))
+        present = None if mask is None else mask.any(axis=1)
+        means = self._attend(pool_shots(unit_length(support), mask=mask), present)
+        return GAIN * cosine_similarity(query, means)
 
     def objective(self, episode: Episode) -> tuple[Array, Metrics]:
         """Both losses, and the accuracy. The second needs as many queries of each class."""
@@ -40,15 +40,22 @@ class FEAT(FittedMethod):
         (vectors, labels), way = episode.as_batch(), len(episode.support)
         if not self.balance or len(episode.query) % way:
             return loss, metrics
-        order = jnp.argsort(labels)
-        adapted = self._attend(vectors[order].reshape(way, -1, vectors.shape[1]))
-        logits = GAIN * (1 - pairwise_cosine(jax.lax.collapse(adapted, 0, 2), adapted.mean(1)))
-        return loss + self.balance * cross_entropy_loss(logits, labels[order]), metrics
+        order, images = jnp.argsort(labels), self.masks(episode).images
+        real = None if images is None else images[order].reshape(way, -1)
+        adapted = self._attend(vectors[order].reshape(way, -1, vectors.shape[1]), real)
+        centres = pool_shots(adapted, mask=real)
+        logits = GAIN * cosine_similarity(jax.lax.collapse(adapted, 0, 2), centres)
+        masks = Masks() if real is None else Masks(shots=real, queries=real.ravel())
+        return loss + self.balance * classification(logits, labels[order], masks)[0], metrics
 
     @nn.compact
-    def _attend(self, sets: Array) -> Array:
-        """Each vector of (..., members, length) attends to its set. At first it stays as it is."""
+    def _attend(self, sets: Array, real: Array | None) -> Array:
+        """Each vector of (..., members, length) attends to the `real` members of its set.
+
+        At first it stays as it is.
+        """
         vectors = unit_length(sets) * sets.shape[-1] ** 0.5
         zeros = nn.initializers.zeros
         attention = nn.MultiHeadDotProductAttention(1, out_kernel_init=zeros, name="attention")
-        return vectors + ATTENTION_SHARE * attention(vectors)
+        mask = None if real is None else real[..., None, None, :]
+        return vectors + ATTENTION_SHARE * attention(vectors, mask=mask)

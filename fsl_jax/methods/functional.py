@@ -13,10 +13,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from fsl_jax.episodes import Episode
-from fsl_jax.methods.base import EPISODE_FACTS, Method, Metrics, Scores, Variables
+from fsl_jax.errors import InputError
+from fsl_jax.methods.base import EPISODE_FACTS, MASK_WAS_READ, Method, Metrics, Scores, Variables
 from fsl_jax.methods.views import embed_views, mirror, score_views
 from fsl_jax.networks.from_nnx import encode
-from fsl_jax.pairing import ShotMask
+from fsl_jax.pairing import ShotMask, without_absent
 
 
 def initialise(method: Method, key: PRNGKeyArray, image_shape: tuple[int, ...]) -> Variables:
@@ -57,7 +58,7 @@ def score(
         variables: As from `initialise`, or a `Model`'s.
         support: Features from `embed`, as (way, shot, ...).
         query: Features from `embed`, as (queries, ...).
-        mask: (way, shot), true for the real shots of uneven classes.
+        mask: (way, shot), true for the real shots of uneven classes. A class with none scores −inf.
     """
     return _over_turns(method, variables, type(method).score, support, query, mask)
 
@@ -68,6 +69,7 @@ def loss(
     episode: Episode,
     key: PRNGKeyArray,
     classes: Int[Array, " way"] | None = None,
+    mask: ShotMask | None = None,
 ) -> tuple[Array, tuple[Metrics, Variables]]:
     """The training loss of one episode of images, shaped for `jax.grad(..., has_aux=True)`.
 
@@ -78,18 +80,27 @@ def loss(
         key: Seeds dropout and mining.
         classes: The number of each of the episode's classes in the whole data set, for an
             objective that calls `dataset_classes`.
+        mask: The support images that count, as from `sample_mask`. The other images add nothing
+            to the loss, though batch norm sees them.
 
     Returns:
         `loss, (metrics, batch_stats)`, the last being the updated running statistics.
     """
-    facts = {} if classes is None else {EPISODE_FACTS: {"classes": classes}}
+    facts = {
+        name: fact for name, fact in [("classes", classes), ("mask", mask)] if fact is not None
+    }
     (value, metrics), changed = method.apply(
-        {**variables, **facts},
+        {**variables, EPISODE_FACTS: facts},
         episode,
         method=type(method).loss,
         rngs=_streams(key),
-        mutable=["batch_stats"],
+        mutable=["batch_stats", EPISODE_FACTS],
     )
+    if mask is not None and MASK_WAS_READ not in changed[EPISODE_FACTS]:
+        raise InputError(
+            f"{type(method).__name__} cannot train on episodes whose way or shots vary, since its "
+            "objective never calls self.masks(episode)"
+        )
     return value, (metrics, changed.get("batch_stats", {}))
 
 
@@ -128,7 +139,7 @@ def _over_turns(
     def of_turn(support: Array, query: Array) -> Scores:
         return _applied(method, variables, entry, support, query, mask)
 
-    return score_views(of_turn, support, query, method.turned_views)
+    return without_absent(score_views(of_turn, support, query, method.turned_views), mask)
 
 
 def _applied(method: Method, variables: Variables, entry: Any, *inputs: Any, **options: Any) -> Any:

@@ -11,8 +11,7 @@ from jax import Array
 from fsl_jax.episodes import Episode
 from fsl_jax.errors import InputError
 from fsl_jax.heads.algebra import balancing_weights, memberships
-from fsl_jax.losses import cross_entropy_loss
-from fsl_jax.methods.base import Metrics, Scores, Variables, accuracy
+from fsl_jax.methods.base import Metrics, Scores, Variables, classification
 from fsl_jax.methods.with_head import FittedMethod, with_labels
 from fsl_jax.naming import argument
 from fsl_jax.networks import PooledConv4
@@ -23,6 +22,7 @@ from fsl_jax.settings import setting
 UNROLLED = 5  # steps: a loop copies what the gradient keeps of each
 RATES = "inner_rates"
 USUAL_WAY = 5
+ABSENT = -1e30  # the logit of a class with no examples. It is finite, as its target of 0 scales it
 
 
 class FastWeights(NamedTuple):
@@ -79,6 +79,11 @@ class MAML(FittedMethod):
         return self.adapts == "all"
 
     @property
+    def adapts_to_padding(self) -> bool:
+        """Only where batch norm takes the support set's own statistics."""
+        return not (self.shared_statistics or self.freeze_statistics)
+
+    @property
     def recipe_hints(self) -> dict[str, Any]:
         """Fixed steps suit the way that they were trained for."""
         if self.learned_rates:
@@ -118,9 +123,8 @@ class MAML(FittedMethod):
             if self.is_initializing() and self.learned_rates:
                 self._declare_rates()
             return found
-        scores = self._of_episode(episode)
-        loss = cross_entropy_loss(scores, episode.labels)
-        return loss, {"accuracy": accuracy(scores, episode.labels)}
+        masks = self.masks(episode)
+        return classification(self._of_episode(episode, masks.shots), episode.labels, masks)
 
     def transductive_score(self, episode: Episode) -> Scores:
         """The paper's protocol: queries are normalised by their own statistics."""
@@ -135,8 +139,8 @@ class MAML(FittedMethod):
         arrays = len(jax.tree.leaves(self.variables["params"]))
         self.param(RATES, nn.initializers.zeros, (self.inner_steps, arrays + 1))
 
-    def _of_episode(self, episode: Episode) -> Scores:
-        support, way = with_labels(episode.support), len(episode.support)
+    def _of_episode(self, episode: Episode, mask: ShotMask | None = None) -> Scores:
+        support, way = with_labels(episode.support, mask), len(episode.support)
         if not self.shared_statistics or self.freeze_statistics:
             return self.adapted_score(self.adapt(*support, way), episode.query, train=True)
         embed = self._embedder(False, self._statistics_of(episode.as_batch()[0]))
@@ -176,7 +180,7 @@ class MAML(FittedMethod):
 
         return embed
 
-    def _rates(self, params: Any, way: int) -> FastWeights:
+    def _rates(self, params: Any, way: Array) -> FastWeights:
         """For each weight array, its rate at each step."""
         arrays, structure = jax.tree.flatten(params)
         factors = jnp.ones((self.inner_steps, len(arrays) + 1))
@@ -191,9 +195,11 @@ class MAML(FittedMethod):
     ) -> FastWeights:
         members = memberships(labels, way)
         targets = members * balancing_weights(members)[:, None] / members.sum()
+        present = members.any(axis=0)
 
         def support_loss(layer: Array, vectors: Array) -> Array:
-            return -jnp.sum(targets * jax.nn.log_softmax(_logits(layer, vectors - centre[None])))
+            logits = jnp.where(present[None], _logits(layer, vectors - centre[None]), ABSENT)
+            return -jnp.sum(targets * jax.nn.log_softmax(logits))
 
         def descended(weights: Any, loss: Callable[[Any], Array], rates: Any) -> Any:
             slopes = jax.grad(loss)(weights)
@@ -207,7 +213,7 @@ class MAML(FittedMethod):
             return descended(weights, loss_of, rates), None
 
         # No gradient passes back through zeros, so the first step moves the last layer alone.
-        vectors, rates = vectors_of(params), self._rates(params, way)
+        vectors, rates = vectors_of(params), self._rates(params, present.sum(dtype=jnp.float32))
         centre = targets.sum(axis=1) @ vectors * float(self.centred_steps)
         zeros = jnp.zeros((vectors.shape[1] + 1, way))
         layer = descended(zeros, lambda layer: support_loss(layer, vectors), rates.layer[0])

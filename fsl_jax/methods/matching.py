@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from fsl_jax.distances import pairwise_cosine
+from fsl_jax.distances import cosine_similarity
 from fsl_jax.methods.base import DistanceMethod, Scores
-from fsl_jax.pairing import ShotMask
+from fsl_jax.pairing import ShotMask, never_empty
 from fsl_jax.settings import setting
 
 
@@ -29,8 +29,8 @@ class Matching(DistanceMethod):
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
         """log mean exp(scale·cos), whose softmax is the attention that a class gets."""
-        mask = jnp.ones(support.shape[:2], bool) if mask is None else mask
-        cosines = 1 - pairwise_cosine(query, jax.lax.collapse(support, 0, 2))
+        mask = jnp.ones(support.shape[:2], bool) if mask is None else never_empty(mask)
+        cosines = cosine_similarity(query, jax.lax.collapse(support, 0, 2))
         logits = self.scale * cosines.reshape(len(query), *mask.shape)
         shots = mask.sum(axis=1, dtype=jnp.float32)
         return jax.nn.logsumexp(logits, axis=2, where=mask[None]) - jnp.log(shots)[None]

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from fsl_jax.distances import pairwise_cosine, pairwise_euclidean, unit_length
+from fsl_jax.distances import cosine_similarity, pairwise_euclidean, unit_length
 from fsl_jax.errors import InputError
 from fsl_jax.methods.base import DistanceMethod, Method, Scores
 from fsl_jax.naming import argument
@@ -60,7 +60,7 @@ class PairMethod(DistanceMethod):
     def _similarities(self, features: Array) -> Array:
         if self.reads_maps:
             return match_maps(features, features)
-        return 1 - pairwise_cosine(features, features)
+        return cosine_similarity(features, features)
 
     def _distances(self, features: Array) -> Array:
         if self.reads_maps:

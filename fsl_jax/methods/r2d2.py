@@ -7,7 +7,7 @@ from jax import Array
 from fsl_jax.heads import Ridge
 from fsl_jax.methods.base import Scores
 from fsl_jax.methods.with_head import FittedMethod, with_labels
-from fsl_jax.pairing import ShotMask
+from fsl_jax.pairing import ShotMask, without_absent
 
 FIRST_PENALTY, FIRST_GAIN = 0.5, 12.0
 
@@ -26,6 +26,8 @@ class R2D2(FittedMethod):
         penalty = FIRST_PENALTY * jnp.exp(self.param("log_penalty", nn.initializers.zeros, ()))
         gain = FIRST_GAIN * jnp.exp(self.param("log_gain", nn.initializers.zeros, ()))
         vectors, labels = with_labels(support, mask)
-        shot = jnp.sum(labels >= 0, dtype=jnp.float32) / len(support)
+        way = len(support) if mask is None else mask.any(axis=1).sum(dtype=jnp.float32)
+        shot = jnp.sum(labels >= 0, dtype=jnp.float32) / way
         head = Ridge(penalty * shot)  # type: ignore[arg-type]
-        return gain * head.score(head.fit(vectors, labels, len(support)), query)
+        predictions = head.score(head.fit(vectors, labels, len(support)), query)
+        return gain * without_absent(predictions, mask, 0)  # −inf would make the gain's slope NaN

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from fsl_jax.distances import pairwise_cosine
+from fsl_jax.distances import cosine_similarity
 from fsl_jax.episodes import Episode
 from fsl_jax.heads.algebra import flat
-from fsl_jax.losses import cross_entropy_loss, mse_loss
-from fsl_jax.methods.base import Method, Metrics, Scores, accuracy
+from fsl_jax.losses import mse_loss
+from fsl_jax.methods.base import Masks, Method, Metrics, Scores, accuracy, classification
 from fsl_jax.networks import RelationModule
 from fsl_jax.pairing import ShotMask, pool_shots
 from fsl_jax.settings import setting
@@ -52,15 +52,22 @@ class Relation(Method):
 
     def objective(self, episode: Episode) -> tuple[Array, Metrics]:
         """The loss that `criterion` names, and the accuracy."""
-        logits = self._logits(episode.support, episode.query, None, train=True)
-        scores = self._by_class(logits, None)
+        masks = self.masks(episode)
+        logits = self._logits(episode.support, episode.query, masks.shots, train=True)
+        scores = self._by_class(logits, masks.shots)
         if self.criterion == "mse":
-            loss = mse_loss(jax.nn.sigmoid(logits), episode.labels)
+            loss = mse_loss(jax.nn.sigmoid(logits), episode.labels, mask=self._real_pairs(masks))
         else:
-            loss = cross_entropy_loss(scores, episode.labels)
+            loss, _ = classification(scores, episode.labels, masks)
         if self.cosine_weight:
-            loss += self.cosine_weight * _cosine_loss(episode)
-        return loss, {"accuracy": accuracy(scores, episode.labels)}
+            loss += self.cosine_weight * _cosine_loss(episode, masks)
+        return loss, {"accuracy": accuracy(scores, episode.labels, masks)}
+
+    def _real_pairs(self, masks: Masks) -> Array | None:
+        if masks.shots is None or masks.queries is None:
+            return None
+        pairs = masks.queries[:, None, None] & masks.shots[None]
+        return pairs if self.pairing == "sample" else pairs.any(axis=2)
 
     def _logits(self, support: Array, query: Array, mask: ShotMask | None, train: bool) -> Array:
         if self.pairing == "sample":
@@ -76,9 +83,10 @@ class Relation(Method):
         return pool_shots(jnp.moveaxis(logits, 0, -1), mask=mask).T
 
 
-def _cosine_loss(episode: Episode) -> Array:
+def _cosine_loss(episode: Episode, masks: Masks) -> Array:
     """Trains the encoder directly, while the relation module is still learning to compare."""
-    means, query = flat(pool_shots(episode.support)), flat(episode.query)
-    centre = means.mean(axis=0, keepdims=True)
-    cosines = 1 - pairwise_cosine(query - centre, means - centre)
-    return cross_entropy_loss(COSINE_SCALE * cosines, episode.labels)
+    means, query = flat(pool_shots(episode.support, mask=masks.shots)), flat(episode.query)
+    present = None if masks.shots is None else masks.shots.any(axis=1, keepdims=True)
+    centre = means.mean(axis=0, keepdims=True, where=present)
+    cosines = cosine_similarity(query - centre, means - centre)
+    return classification(COSINE_SCALE * cosines, episode.labels, masks)[0]

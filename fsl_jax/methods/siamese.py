@@ -82,15 +82,19 @@ class Siamese(PairMethod):
 
     def objective(self, episode: Episode) -> tuple[Array, Metrics]:
         """The loss that `criterion` names, and the accuracy."""
+        masks = self.masks(episode)
         if self.criterion in ON_SIMILARITIES:
             features, labels = episode.as_batch()
-            loss = ON_SIMILARITIES[self.criterion](self._similarities(features), labels)
+            similarities = self._similarities(features)
+            loss = ON_SIMILARITIES[self.criterion](similarities, labels, mask=masks.images)
+        elif self.criterion == "arcface":
+            loss = self._arcface(episode, masks.images)
         else:
-            loss = (self._arcface if self.criterion == "arcface" else self._on_pairs)(episode)
-        scores = self.score(episode.support, episode.query)
-        return loss, {"accuracy": accuracy(scores, episode.labels)}
+            loss = self._on_pairs(episode, masks.images)
+        scores = self.score(episode.support, episode.query, masks.shots)
+        return loss, {"accuracy": accuracy(scores, episode.labels, masks)}
 
-    def _on_pairs(self, episode: Episode) -> Array:
+    def _on_pairs(self, episode: Episode, real: Array | None) -> Array:
         """As many of the same class as of different ones."""
         (features, labels), queries = episode.as_batch(), len(episode.query)
         distances, (rows, shot) = self._distances(features), episode.support.shape[:2]
@@ -99,7 +103,8 @@ class Siamese(PairMethod):
         else:
             priority = jax.random.uniform(self.make_rng("mining"), distances.shape)
         way = rows if rows <= queries else rows - queries  # the other rows are impostors
-        pairs = balanced_pairs(labels, priority, partners=max(1, shot - 1 + queries // way))
+        partners = max(1, shot - 1 + queries // way)
+        pairs = balanced_pairs(labels, priority, partners=partners, mask=real)
         if self.reads_maps:  # one number stands for how their patches differ
             apart = distances[pairs.first, pairs.second, None]
             a, b = apart, jnp.zeros_like(apart)
@@ -110,13 +115,14 @@ class Siamese(PairMethod):
         return losses.verification_loss(self._verify(a, b), pairs.same, mask=pairs.mask)
 
     @nn.compact
-    def _arcface(self, episode: Episode) -> Array:
+    def _arcface(self, episode: Episode, real: Array | None) -> Array:
         if self.classes < 2:
             raise InputError("arcface needs `classes`: the training classes × their orientations")
         vectors, classes = episode.as_batch()[0], self.dataset_classes(episode)
         shape = (self.classes, vectors.shape[1])
         centres = self.param("centres", nn.initializers.normal(shape[1] ** -0.5), shape)
-        return losses.arcface_loss(vectors, centres, classes, mask=classes >= 0)
+        known = classes >= 0 if real is None else real & (classes >= 0)
+        return losses.arcface_loss(vectors, centres, classes, mask=known)
 
     def _verify(self, a: Array, b: Array) -> Array:
         return self.head(jnp.abs(a - b))[..., 0]

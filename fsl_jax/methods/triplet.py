@@ -33,19 +33,22 @@ class Triplet(PairMethod):
 
     def objective(self, episode: Episode) -> tuple[Array, Metrics]:
         """The loss over the mined triplets, the accuracy, and the share of active triplets."""
-        features, labels = episode.as_batch()
+        (features, labels), masks = episode.as_batch(), self.masks(episode)
         distances = self._distances(features)
-        loss = mined_triplet_loss(distances, self._mine(distances, labels), margin=self.margin)
-        active = mining.active_share(distances, mining.all_triplets(labels), margin=self.margin)
-        scores = self.score(episode.support, episode.query)
-        return loss, {"accuracy": accuracy(scores, episode.labels), "active_triplets": active}
+        mined = self._mine(distances, labels, masks.images)
+        every = mining.all_triplets(labels, mask=masks.images)
+        scores = self.score(episode.support, episode.query, masks.shots)
+        return mined_triplet_loss(distances, mined, margin=self.margin), {
+            "accuracy": accuracy(scores, episode.labels, masks),
+            "active_triplets": mining.active_share(distances, every, margin=self.margin),
+        }
 
-    def _mine(self, distances: Array, labels: Array) -> Array:
+    def _mine(self, distances: Array, labels: Array, real: Array | None) -> Array:
         match self.mining:
             case "random":
-                return mining.random_triplets(self.make_rng("mining"), labels)
+                return mining.random_triplets(self.make_rng("mining"), labels, mask=real)
             case "batch-hard":
-                return mining.hardest_triplets(distances, labels)
+                return mining.hardest_triplets(distances, labels, mask=real)
             case "semi-hard":
-                return mining.semi_hard_triplets(distances, labels, margin=self.margin)
-        return mining.all_triplets(labels)
+                return mining.semi_hard_triplets(distances, labels, margin=self.margin, mask=real)
+        return mining.all_triplets(labels, mask=real)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from fsl_jax.distances import pairwise_cosine
+from fsl_jax.distances import cosine_similarity
 from fsl_jax.methods.base import DistanceMethod, Scores
 from fsl_jax.pairing import ShotMask, pool_shots
 
@@ -14,7 +14,7 @@ class FittedMethod(DistanceMethod):
 
     def likeness(self, support: Array, query: Array, mask: ShotMask | None = None) -> Scores:
         """The cosine to each class's mean."""
-        return 1 - pairwise_cosine(query, pool_shots(support, mask=mask))
+        return cosine_similarity(query, pool_shots(support, mask=mask))
 
 
 def with_labels(support: Array, mask: ShotMask | None = None) -> tuple[Array, Array]:

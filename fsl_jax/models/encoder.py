@@ -22,7 +22,7 @@ from fsl_jax.features import LAYERS, VECTOR, Features
 from fsl_jax.kernels.switch import in_this_form
 from fsl_jax.methods.base import Variables
 from fsl_jax.naming import OWN_FUNCTION
-from fsl_jax.pairing import pool_shots
+from fsl_jax.pairing import pool_shots, without_absent
 
 PAIR_VALUES_A_BATCH = 2**24  # keeps a batch's temporaries near the size of a CPU's cache
 COSINE_GAIN = 16.0
@@ -294,7 +294,7 @@ def _features(
 def _score(
     function: Any, module: Any, variables: Variables, support: Array, mask: Array, query: Array
 ) -> Array:
-    return function(module, variables, support, query, mask)
+    return without_absent(function(module, variables, support, query, mask), mask)
 
 
 def require_prepared(images: np.ndarray) -> None:

@@ -42,16 +42,19 @@ class OwnScoring(Head):
 
     def fit(self, features: np.ndarray, labels: np.ndarray, way: int) -> list[PaddedClasses]:
         """Classes of like size share a block, so that memory follows the number of examples."""
-        counts, row_bytes = np.bincount(labels, minlength=way), features[0].nbytes
+        rows = np.flatnonzero(labels >= 0)
+        counts, row_bytes = np.bincount(labels[rows], minlength=way), features[0].nbytes
+        # Masked episodes keep their size, and so compile once.
+        rooms = counts if len(rows) == len(labels) else np.maximum(counts, len(labels) // way)
         sizes, method = np.zeros(way), self._method
         apart = method is None or method.scores_classes_apart
-        if apart and way * counts.max() * row_bytes > SMALL_BYTES:
-            sizes = np.ceil(np.log2(counts))
-        order, starts = np.argsort(labels, kind="stable"), counts.cumsum() - counts
+        if apart and way * rooms.max() * row_bytes > SMALL_BYTES:
+            sizes = np.ceil(np.log2(rooms))
+        order, starts = rows[np.argsort(labels[rows], kind="stable")], counts.cumsum() - counts
         blocks = []
         for size in np.unique(sizes):
             classes = np.flatnonzero(sizes == size)
-            slots = np.arange(counts[classes].max())[None]
+            slots = np.arange(rooms[classes].max())[None]
             if (needed := len(classes) * slots.size * row_bytes) > SMALL_BYTES:
                 what = f"{len(classes):,} classes of up to {slots.size:,} examples"
                 require_memory(needed, what, "use fewer of the largest", allowed_bytes() // 4)
@@ -129,6 +132,8 @@ class Adapting(Head):
 
     def fit(self, features: Features, labels: np.ndarray, way: int) -> Adaptation:
         """It adapts once."""
+        if self.encoder.method.adapts_to_padding:
+            features, labels = features[labels >= 0], labels[labels >= 0]
         arguments = self.encoder.method, self.encoder.variables, features.pixels, labels, way
         _require_room(self.encoder, features.pixels.shape, way)
         blocks = OwnScoring(self.encoder).fit(features.vector, labels, way)

@@ -3,12 +3,11 @@
 import os
 import warnings
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from fsl_jax.data.builtin.omniglot_names import character_at
-from fsl_jax.data.dataset import Dataset, canonical
-from fsl_jax.data.images.opening import ImageSource, UnreadableImageError, content_digest
+from fsl_jax.data.dataset import Dataset, canonical, class_digests
+from fsl_jax.data.images.opening import ImageSource
 from fsl_jax.errors import FewShotWarning, some_of
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.ensemble import members_of
@@ -86,11 +85,7 @@ def _lies_in(source: ImageSource, classes: Collection[str]) -> bool:
 
 
 def _digests(dataset: Dataset, name: str) -> set[str]:
-    digests = set()
-    for source in dataset.sources[name]:
-        with suppress(UnreadableImageError):  # reading the class reports it
-            digests.add(content_digest(source)[:DIGITS])
-    return digests
+    return {digest[:DIGITS] for digest in class_digests(dataset, name)}
 
 
 def seen_among(

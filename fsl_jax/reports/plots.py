@@ -65,7 +65,7 @@ def episode(model: Model, images: ImageSet, task: EpisodeShape, seed: int) -> Fi
     """A row for each class: its support images, then the chance that each query is of it."""
     shape = EpisodeShape(min(task.way, SHOWN_CLASSES), min(task.shot, 5), min(task.query, 2))
     draws = draw_episodes(images, shape, 1, seed)
-    scores = next(episode_scores(model, images, draws, shape.shot)).T
+    scores = next(episode_scores(model, images, draws)).T
     pixels = turned(images, draws.indices[0], draws.turns[0])
     pixels = 255 - pixels if model.preprocessing.finds_ink else pixels
     pixels = np.broadcast_to(pixels, (*pixels.shape[:-1], 3))

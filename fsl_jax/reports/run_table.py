@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from fsl_jax.evaluation.across_runs import Cell, Task
+from fsl_jax.naming import data_name
 from fsl_jax.reports.text import markdown, printable, subject
 from fsl_jax.system.spreadsheets import as_csv
 
@@ -19,13 +20,15 @@ def results_table(rows: Sequence[TableRow], style: str) -> str:
     """The accuracies, and then any differences as a second table. A CSV has a line a cell."""
     if style == "csv":
         return _csv(rows)
+    data = _data_names(rows)
     tasks = list(dict.fromkeys(task for row in rows for task in row))
+    headings = [_heading(task, data[task.data]) for task in tasks]
 
     def grid(title: str, text_of: Callable[[Cell], str]) -> list[list[str]]:
         lines = [
             [_name(row), *(text_of(row[t]) if t in row else "" for t in tasks)] for row in rows
         ]
-        return [[title, *map(_heading, tasks)], *(line for line in lines if any(line[1:]))]
+        return [[title, *headings], *(line for line in lines if any(line[1:]))]
 
     grids = [grid("Accuracy, %", _accuracy), grid("Against the first", _difference)]
     as_text = _markdown if style == "markdown" else _latex
@@ -34,17 +37,42 @@ def results_table(rows: Sequence[TableRow], style: str) -> str:
 
 def _name(row: TableRow) -> str:
     path, name, _ = next(iter(row.values())).entries[0]
-    return printable(name or Path(path).name.removesuffix(".json") or path)
+    place = Path(path).parent if re.fullmatch(r"seed-\d+", Path(path).name) else Path(path)
+    return printable(name or place.name.removesuffix(".json") or path)
 
 
-def _heading(task: Task) -> str:
-    classes = "" if task.split == "test" else ", validation"
-    return f"{printable(task.data)}, {task.way}-way {task.shot}-shot{classes}"
+def _data_names(rows: Sequence[TableRow]) -> dict[str, str]:
+    """For each data set, the first that no other shares of its name, its path and its digest."""
+    paths: dict[str, str] = {}
+    for row in rows:
+        for task, cell in row.items():
+            paths.setdefault(task.data, cell.entries[0].result["data"])
+    choices = {data: [data_name(p), p, f"{data_name(p)} {data[:6]}"] for data, p in paths.items()}
+
+    def is_unique(data: str, name: str) -> bool:
+        return not any(name in names for other, names in choices.items() if other != data)
+
+    return {
+        data: printable(next((name for name in names if is_unique(data, name)), names[-1]))
+        for data, names in choices.items()
+    }
+
+
+def _heading(task: Task, data: str) -> str:
+    return f"{data}, {task.shape}" + ("" if task.split == "test" else ", validation")
+
+
+def _advantages(cell: Cell) -> list[str]:
+    """What makes a figure unfit to compare with a plain one."""
+    result = cell.entries[0].result
+    marks = [name for name in ("transductive", "pretrained") if result.get(name)]
+    return marks + ([f"{result['views']} views"] if result.get("views", 1) > 1 else [])
 
 
 def _accuracy(cell: Cell) -> str:
-    seeds = f" ({cell.seeds} seeds, SD {_percent(cell.seed_spread)})" if cell.seeds > 1 else ""
-    return f"{_percent(cell.accuracy)} ± {_percent(cell.ci95)}{seeds}"
+    notes = [f"{cell.seeds} seeds, SD {_percent(cell.seed_spread)}"] if cell.seeds > 1 else []
+    noted = "; ".join(notes + _advantages(cell))
+    return f"{_percent(cell.accuracy)} ± {_percent(cell.ci95)}" + (f" ({noted})" if noted else "")
 
 
 def _difference(cell: Cell) -> str:
@@ -69,13 +97,14 @@ def _latex(rows: list[list[str]]) -> str:
 
 def _csv(rows: Sequence[TableRow]) -> str:
     """Only the text is guarded against formulas, so that a negative number stays one."""
-    lines = [as_csv([["run", "model", "task", *Cell._fields[1:]]])]
+    lines = [as_csv([["run", "model", "task", *Cell._fields[1:], "data", "advantages"]])]
+    data = _data_names(rows)
     for row in rows:
         for task, cell in row.items():
-            about = [_name(row), subject(cell.entries[0].result)]
-            about += [f"{task.way}-way {task.shot}-shot, {task.split}"]
+            about = [_name(row), subject(cell.entries[0].result), f"{task.shape}, {task.split}"]
             figures = [str(cell.seeds), *map(_percent, cell[2:])]
-            lines.append(",".join([as_csv([about]).rstrip(), *figures]) + "\n")
+            notes = as_csv([[data[task.data], "; ".join(_advantages(cell))]])
+            lines.append(",".join([as_csv([about]).rstrip(), *figures, notes]))
     return "".join(lines)
 
 

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from fsl_jax.naming import data_name
+from fsl_jax.naming import data_name, task_name
 from fsl_jax.system.spreadsheets import as_csv
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def headline(result: Mapping[str, Any]) -> str:
     if result["split"] == "val":
         classes = "validation classes, which chose the checkpoint"
     return (
-        f"{subject(result)}, {result['way']}-way {result['shot']}-shot: {accuracy} "
+        f"{subject(result)}, {task_name(result)}: {accuracy} "
         f"({result['episodes']} episodes of {classes}, "
         f"seed {result['seed']}, {protocol})"
     )

@@ -1,6 +1,5 @@
 """What a run refuses, before it has touched anything."""
 
-import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -71,6 +70,10 @@ def require_sound(
             bool(dataset.impostors) and recipe.train_shot > 1,
             f"each impostor stands alone in its episode, so {argument('train_shot')} must be 1",
         ),
+        (
+            recipe.shape.varies and bool(dataset.impostors),
+            f"episodes with impostors have one shape; leave out {argument('min_train_way')}",
+        ),
     ]:
         if is_unsound:
             raise InputError(message)
@@ -81,7 +84,7 @@ def require_all_episodes(sizes: Sizes, recipe: Recipe, task: EpisodeShape) -> No
         require_episodes(sizes["test"], task.way, task.shot, task.query, split="test")
     way = 2 if "test" in sizes else task.way
     require_episodes(sizes["val"], way, task.shot, task.query, split="validation")
-    shape = dataclasses.astuple(recipe.shape)
+    shape = recipe.train_way, recipe.train_shot, recipe.train_query
     require_episodes(sizes["train"], *shape, split="training", prefix="train_")
 
 

@@ -23,11 +23,13 @@ def write_config(folder: Path, plan: Plan, others: Mapping[str, Any]) -> None:
     with reading(path := folder / CONFIG):
         if path.exists() and not path.read_bytes().startswith(HEADER):
             return
-    values = {
-        name: value for name, value in {**_flags(plan), **others}.items() if value is not None
-    }
-    lines = [f"{flag(k)[2:]} = {_literal(v)}\n" for k, v in values.items()]
-    write_atomically(path, HEADER + "".join(lines).encode(errors="replace"))
+    write_atomically(path, HEADER + config_text(plan, others).encode(errors="replace"))
+
+
+def config_text(plan: Plan, others: Mapping[str, Any]) -> str:
+    """A line for each flag. `others` are those that a plan does not hold."""
+    values = {**_flags(plan), **others}
+    return "".join(f"{flag(k)[2:]} = {_literal(v)}\n" for k, v in values.items() if v is not None)
 
 
 def _flags(plan: Plan) -> dict[str, Any]:

@@ -3,11 +3,12 @@
 A named recipe is a file in `recipes/`. Its top-level keys are its usual values, which are still
 fitted to the data. Its tables are further layers of values:
 
-    fixed          kept whatever the data, unless the user gives that flag
-    from-task      each names the field of the task whose value it takes
-    5-way-1-shot   and the like: for that task
-    on-drawings    the `image-size` of drawings, unless the run starts from a model
-    on-photos      for photos, unless a backbone or a model is named; only the user's flags win
+    fixed               kept whatever the data, unless the user gives that flag
+    from-task           each names the field of the task whose value it takes
+    5-way-1-shot        and the like: for that task
+    on-drawings         the `image-size` of drawings, unless the run starts from a model
+    on-photos           for photos; `5-way-1-shot-on-photos` and the like are for one task too
+    backbone-on-photos  a backbone and its settings, unless the user names a backbone or a model
 
 A table with a method's name overrides any of these for that method. It may also hold the method's
 own flags, `backbone` and `width`, and `fine-tunes`: the method whose run it must start from.

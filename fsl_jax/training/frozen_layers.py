@@ -68,8 +68,8 @@ class FrozenLayers:
 
     @staticmethod
     def one_view(key: Array, views: Array) -> Array:
-        """In the place of an augmentation. Sampling has taken the activations for bytes."""
-        return 255 * jax.random.choice(key, views)
+        """In the place of an augmentation."""
+        return jax.random.choice(key, views)
 
     def activations(self, images: ImageSet, seed: int) -> np.ndarray:
         found = np.empty((len(images.images), self.views, *self.shape), np.float16)

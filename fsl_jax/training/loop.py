@@ -16,7 +16,7 @@ from fsl_jax.methods.base import Metrics, Variables
 from fsl_jax.naming import argument
 from fsl_jax.system.memory import GrowthWatch, release_freed_memory
 from fsl_jax.system.signals import Interrupted, handled_by
-from fsl_jax.training import hosts, run_folder
+from fsl_jax.training import averaging, hosts, run_folder
 from fsl_jax.training.checkpoints import History, restore_checkpoint, save_checkpoint
 from fsl_jax.training.recipe import Recipe
 from fsl_jax.training.run_folder import CHECKPOINTS
@@ -47,7 +47,7 @@ class Loop:
 
     def run(self, start: TrainState, bank: ImageBank) -> tuple[Variables, History]:
         """The variables that did best on validation, and the history of the whole run."""
-        self._best, self._history = start.variables, History()
+        self._best, self._history = averaging.for_use(start.variables), History()
         signals: list[int] = []  # put off, so that a step or a save is never cut in half
         with handled_by(signals.append):
             with hosts.together():
@@ -107,7 +107,7 @@ class Loop:
         self.report(StepReport(done, self.recipe.steps, means["loss"], accuracy, means))
 
     def _validate(self, done: int, state: TrainState) -> float:
-        variables = _finite(to_host(state), done).variables
+        variables = averaging.for_use(_finite(to_host(state), done).variables)
         accuracy = self.validate(variables)
         if accuracy >= self._history.best_accuracy:
             self._best = variables

@@ -1,8 +1,9 @@
 """The end of a run: the test on unseen classes, its warnings and its plots."""
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from fsl_jax.calibration import balanced
 from fsl_jax.data.dataset import split_classes
 from fsl_jax.data.image_set import ImageSet, without_impostors
+from fsl_jax.episodes import EpisodeShape
 from fsl_jax.errors import FewShotWarning
 from fsl_jax.evaluation import Evaluation, evaluate
 from fsl_jax.evaluation.error_rates import Trials
@@ -18,7 +20,7 @@ from fsl_jax.evaluation.results import result_fields
 from fsl_jax.evaluation.verification import pair_trials, score_claims, verification_figures
 from fsl_jax.models.head_choice import OWN
 from fsl_jax.models.model import Model
-from fsl_jax.naming import argument
+from fsl_jax.naming import argument, task_name
 from fsl_jax.reports import PLOT_SUFFIXES, text
 from fsl_jax.training.checkpoints import History
 from fsl_jax.training.planning import Plan
@@ -34,7 +36,6 @@ class Outcome:
         metrics: The rows of `metrics.jsonl`.
         test_images: The classes that the result is from.
         evaluation: Every answer on them.
-        trials: Raw scores of pairs of them: `genuine`, and with `skilled` and `random` impostors.
     """
 
     model: Model
@@ -42,7 +43,15 @@ class Outcome:
     metrics: list[dict[str, float]]
     test_images: ImageSet
     evaluation: Evaluation
-    trials: Trials
+    _trials: Callable[[], Trials] = field(repr=False)
+
+    @property
+    def trials(self) -> Trials:
+        """Raw scores of pairs of them: `genuine`, and with `skilled` and `random` impostors.
+
+        They are computed when they are first asked for.
+        """
+        return self._trials()
 
     @property
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -63,15 +72,16 @@ def outcome_of(
     dataset, task = plan.dataset, plan.task
     images = without_impostors(by_split[split], dataset.impostors)
     evaluation = evaluate(model, images, task, episodes=episodes, seed=seed, head=OWN)
-    claims = score_claims(model, by_split[split], dataset.impostors or {}, seed)
+    claims = cache(partial(score_claims, model, by_split[split], dataset.impostors or {}, seed))
     result = result_fields(
         model, dataset, evaluation, task, episodes=episodes, seed=seed, split=split
     ) | {
-        "verification": verification_figures(model, claims),
         "best_step": history.best_step,
         "validation_accuracy": history.best_accuracy,
         "training_seconds": round(history.seconds, 1),
     }
+    if dataset.impostors or plan.recipe.chosen_on == "pairs":
+        result["verification"] = verification_figures(model, claims())
     if model.default_head != OWN:  # it is what `predict` will answer with
         usual = evaluate(model, images, task, episodes=episodes, seed=seed)
         result["default_head"] = {
@@ -79,8 +89,8 @@ def outcome_of(
             "accuracy": usual.accuracy,
             "ci95": usual.ci95,
         }
-    _warn_of_failure(model, images, evaluation, task.way)
-    return Outcome(model, result, history.rows, images, evaluation, pair_trials(claims))
+    _warn_of_failure(model, images, evaluation, task)
+    return Outcome(model, result, history.rows, images, evaluation, lambda: pair_trials(claims()))
 
 
 def draw(outcome: Outcome, plan: Plan, folder: Path) -> None:
@@ -91,8 +101,9 @@ def draw(outcome: Outcome, plan: Plan, folder: Path) -> None:
         "curves": plots.learning_curves(outcome.metrics, *_tasks(plan)),
         "episode": plots.episode(model, images, plan.task, result["seed"]),
         "confusion": plots.confusion(result),
-        "roc": plots.roc_curves(result["verification"]),
     }
+    if "verification" in result:
+        figures["roc"] = plots.roc_curves(result["verification"])
     if model.embed(images.images[:1]).ndim == 2:  # vectors, which have distances
         figures["embedding"] = plots.embedding(model, images)
         figures["distances"] = plots.distances(*outcome.pairs)
@@ -104,21 +115,23 @@ def draw(outcome: Outcome, plan: Plan, folder: Path) -> None:
 
 def _tasks(plan: Plan) -> tuple[str, str]:
     """Of training and of validation."""
-    way = min(
-        plan.task.way, len(split_classes(plan.dataset, plan.task.way, plan.split_seed)["val"])
-    )
-    on_pairs = plan.recipe.chosen_on == "pairs"
-    validation = "pairs at equal error" if on_pairs else f"{way}-way {plan.task.shot}-shot"
+    classes = split_classes(plan.dataset, plan.task.way, plan.split_seed)["val"]
+    validation = task_name(vars(plan.task.with_at_most(len(classes))))
+    if plan.recipe.chosen_on == "pairs":
+        validation = "pairs at equal error"
     return plan.method.training_task(plan.recipe.shape), validation
 
 
-def _warn_of_failure(model: Model, images: ImageSet, evaluation: Evaluation, way: int) -> None:
+def _warn_of_failure(
+    model: Model, images: ImageSet, evaluation: Evaluation, task: EpisodeShape
+) -> None:
+    chance = np.mean(1 / np.arange(task.min_way or task.way, task.way + 1))
     features = model.embed(images.images[:: max(1, len(images.images) // 64)])
     if features.std(axis=0).max() <= 1e-4 * np.abs(features).max():
         problem = "the embeddings have collapsed to one point"
         advice = ", or ".join([f"a lower {argument('learning_rate')}", *model.method.remedies])
-    elif evaluation.accuracy < 1 / way + max(2 * evaluation.ci95, 0.02):
-        problem = f"accuracy is not clearly better than chance ({1 / way:.0%})"
+    elif evaluation.accuracy < chance + max(2 * evaluation.ci95, 0.02):
+        problem = f"accuracy is not clearly better than chance ({chance:.0%})"
         advice = f"more {argument('steps')}, or another {argument('learning_rate')}"
     else:
         return

@@ -62,6 +62,8 @@ def plan(
     way: int = 5,
     shot: int = 5,
     query: int | None = None,
+    min_way: int | None = None,
+    min_shot: int | None = None,
     seed: int = 0,
     split_seed: int | None = None,
     init: Encoder | PathLike | None = None,
@@ -82,6 +84,8 @@ def plan(
         way: Classes of the task that is validated and reported.
         shot: Its support images a class.
         query: Its queries a class: 15, or all that the smallest class leaves.
+        min_way: Vary the task's classes from this number up to `way`.
+        min_shot: Vary each class's support images from this number up to `shot`.
         seed: Of the weights and the training episodes.
         split_seed: Of the split into classes. By default it is 0.
         init: A model to fine-tune.
@@ -107,7 +111,8 @@ def plan(
         if begun.method and METHODS.get(begun.method["name"]) is kind:
             with suppress(InputError):  # of an encoder of the user's, which they name again
                 usual = rebuild(begun.method)
-        task, sides = EpisodeShape(way, shot, 1 if query is None else query), _sides(image_size)
+        task = EpisodeShape(way, shot, 1 if query is None else query, min_way, min_shot)
+        sides = _sides(image_size)
         start = _initial_model(init, backbone)
         if (first := layers[TOP_LEVEL].get("fine_tunes")) and not start:
             raise InputError(
@@ -118,8 +123,8 @@ def plan(
 
         data = dataset if isinstance(dataset, Dataset) else dataset()
         is_of_ink = colour in ("ink", "strokes") or data.preprocessing.finds_ink
-        if layers["on-photos"] and not (start or backbone or is_of_ink):
-            settings = layers["on-photos"] | settings
+        if (pretrained := layers["backbone-on-photos"]) and not (start or backbone or is_of_ink):
+            settings = pretrained | settings
             start = _initial_model(None, backbone := settings.pop("backbone"))
             network, asked = _settled(usual, settings, start, backbone, width)
         style = {name: value for name, value in [("colour", colour), ("framing", framing)] if value}
@@ -173,7 +178,7 @@ def resolve_plan(
     method, sizes = with_network_of(method, init), dataset.sizes_of(splits["train"])
     recipe = suited_recipe(
         asked.filled(Recipe(**layers["fixed"])).filled(begun.recipe),
-        _usual_recipe(layers, task),
+        _usual_recipe(layers, task, photos=not prepared.finds_ink),
         method,
         sizes,
         prepared,
@@ -193,11 +198,12 @@ def method_in_recipe(kind: type[Method], layers: SettingLayers) -> Method:
     return kind(encoder=encoder, **{name: values[name] for name in own})
 
 
-def _usual_recipe(layers: SettingLayers, task: EpisodeShape) -> Recipe:
+def _usual_recipe(layers: SettingLayers, task: EpisodeShape, photos: bool) -> Recipe:
     """The named recipe's values for this task, before they are fitted to the data."""
     values = {name: value for name, value in layers[TOP_LEVEL].items() if name in RECIPE_FIELDS}
     values |= {name: getattr(task, field) for name, field in layers["from-task"].items()}
-    return Recipe(**values | layers[f"{task.way}-way-{task.shot}-shot"])
+    values |= layers[name := f"{task.way}-way-{task.shot}-shot"]
+    return Recipe(**values | (layers["on-photos"] | layers[f"{name}-on-photos"] if photos else {}))
 
 
 def _usual_preprocessing(

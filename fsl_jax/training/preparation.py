@@ -11,17 +11,18 @@ import numpy as np
 
 from fsl_jax.data.dataset import split_classes
 from fsl_jax.data.image_set import ImageSet, in_parts, take
-from fsl_jax.data.on_disk import is_too_large, read_through_disk
+from fsl_jax.data.on_disk import is_too_large, read_once, read_through_disk
 from fsl_jax.episodes import Augment, HostImages, ImageBank
 from fsl_jax.features import bytes_of
 from fsl_jax.methods.base import Variables
 from fsl_jax.methods.description import describe
 from fsl_jax.models.seen_classes import unseen_classes
 from fsl_jax.system.files import digest_of
-from fsl_jax.training import checks, loop
+from fsl_jax.training import averaging, checks, loop
 from fsl_jax.training.fine_tuning import inherit
 from fsl_jax.training.frozen_layers import FrozenLayers, uses_frozen_maps
 from fsl_jax.training.planning import Plan
+from fsl_jax.training.provenance import provenance_of
 from fsl_jax.training.step import make_step
 from fsl_jax.training.update import Optimiser, TrainState, fresh_state
 
@@ -30,7 +31,7 @@ class Prepared(NamedTuple):
     """`settings` are what a run must share with the one that it resumes.
 
     In `splits` and `images`, impostors follow all the other classes. `whole` gives a model's
-    variables from those that the step trains.
+    variables from those that the step trains. `provenance` is from `provenance_of`.
     """
 
     splits: dict[str, list[str]]
@@ -40,6 +41,7 @@ class Prepared(NamedTuple):
     start: TrainState
     settings: dict[str, Any]
     whole: Callable[[Variables], Variables]
+    provenance: dict[str, str]
 
 
 def prepare_run(
@@ -50,10 +52,7 @@ def prepare_run(
     test: bool,
 ) -> Prepared:
     method, dataset, recipe, task, preprocessing, init, seed, split_seed = plan
-    splits = split_classes(dataset, task.way, split_seed)
-    if init and test:
-        splits = splits | {"test": unseen_classes(init, dataset, splits["test"])}
-    splits = {split: dataset.with_impostors(names) for split, names in splits.items()}
+    splits = splits_of(plan, test)
     used = {split: names for split, names in splits.items() if test or split != "test"}
     listed = {split: dataset.sizes_of(names) for split, names in used.items()}
     impostors, frozen = dataset.impostors or {}, None
@@ -69,8 +68,6 @@ def prepare_run(
     state_arguments = stepped, recipe, shape, optimiser, seed
 
     def compiled_for(sizes: checks.Sizes) -> Any:
-        genuine = {split: _genuine(each, impostors) for split, each in sizes.items()}
-        checks.require_all_episodes(genuine, recipe, task)
         counts = {split: sum(each.values()) for split, each in sizes.items()}
         stored = jax.ShapeDtypeStruct((counts["train"], *stored_image.shape), stored_image.dtype)
         bank = _bank(on_disk or stored, sizes["train"], impostors)
@@ -80,7 +77,7 @@ def prepare_run(
         return checks.compile_within_memory(step, state, bank, recipe, total, on_host)
 
     images: dict[str, ImageSet] = {}
-    read, on_disk = dataset.read, None
+    read, on_disk = partial(read_once, dataset), None
     if is_too_large(dataset, list(itertools.chain(*used.values())), preprocessing):
         read = partial(read_through_disk, dataset)
         if not frozen:
@@ -88,14 +85,19 @@ def prepare_run(
     compiled = compiled_for(listed)
     images |= {split: read(names, preprocessing) for split, names in used.items()}
     if (found := {split: images[split].sizes for split in images}) != listed:
-        compiled = compiled_for(found)  # unreadable files were skipped
+        genuine = {split: _genuine(sizes, impostors) for split, sizes in found.items()}
+        checks.require_all_episodes(genuine, recipe, task)  # unreadable files were skipped
+        compiled = compiled_for(found)
     taught = images["train"]
     stored = frozen.activations(taught, seed) if frozen else on_disk or taught.images
     bank = _bank(stored, taught.sizes, impostors)
     start = jax.device_get(fresh_state(*state_arguments))
     if init:
-        variables = inherit(method, start.variables, init, with_network=not frozen)
-        start = start._replace(variables=frozen.filled(variables) if frozen else variables)
+        fresh = averaging.for_use(start.variables)
+        variables = inherit(method, fresh, init, with_network=not frozen)
+        variables = frozen.filled(variables) if frozen else variables
+        variables = averaging.started(variables) if recipe.average_weights else variables
+        start = start._replace(variables=variables)
     settings = {
         "method": describe(method),
         "recipe": dataclasses.asdict(recipe),
@@ -111,7 +113,20 @@ def prepare_run(
         "own_augmentation": getattr(augmentation, "__name__", "unnamed") if augmentation else None,
     }
     whole: Any = frozen.whole if frozen else dict
-    return Prepared(splits, images, bank, compiled, start, settings, whole)
+    provenance = provenance_of(plan, optimiser, augmentation, start.variables["params"])
+    return Prepared(splits, images, bank, compiled, start, settings, whole, provenance)
+
+
+def splits_of(plan: Plan, test: bool) -> dict[str, list[str]]:
+    """Each split's classes and then their impostors, once it is known that the episodes fit."""
+    dataset = plan.dataset
+    splits = split_classes(dataset, plan.task.way, plan.split_seed)
+    if plan.init and test:
+        splits = splits | {"test": unseen_classes(plan.init, dataset, splits["test"])}
+    used = {split: names for split, names in splits.items() if test or split != "test"}
+    sizes = {split: dataset.sizes_of(names) for split, names in used.items()}
+    checks.require_all_episodes(sizes, plan.recipe, plan.task)
+    return {split: dataset.with_impostors(names) for split, names in splits.items()}
 
 
 def _genuine(sizes: Mapping[str, int], impostors: Mapping[str, str]) -> dict[str, int]:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from fsl_jax.augment import Augmentation
 from fsl_jax.episodes import EpisodeShape
-from fsl_jax.settings import check_settings, setting, values_of
+from fsl_jax.settings import check_settings, require_range, setting, values_of
 from fsl_jax.training.flag_files import TOP_LEVEL, read_defaults
 
 DEFAULTS = read_defaults()
@@ -79,6 +79,19 @@ class Recipe:
         choices=("episodes", "pairs"),
     )
 
+    min_train_way: int | Open = setting(
+        None, "vary each training episode's classes, down to this; 0 is off", least=0
+    )
+    min_train_shot: int | Open = setting(
+        None, "vary each training class's support images, down to this; 0 is off", least=0
+    )
+    average_weights: float | Open = setting(
+        None,
+        "validate and keep a moving average of the weights, with this decay, such as 0.99",
+        least=0,
+        most=0.99999,
+    )
+
     def __post_init__(self) -> None:
         check_settings(self)
 
@@ -91,7 +104,11 @@ class Recipe:
     def shape(self) -> EpisodeShape:
         """Of a training episode."""
         whole = self.filled()
-        return EpisodeShape(whole.train_way, whole.train_shot, whole.train_query)
+        way, shot = whole.train_way, whole.train_shot
+        require_range("min_train_way", whole.min_train_way or way, 2, way)
+        require_range("min_train_shot", whole.min_train_shot or shot, 1, shot)
+        least = whole.min_train_way or None, whole.min_train_shot or None
+        return EpisodeShape(way, shot, whole.train_query, *least)
 
     @property
     def augmentation(self) -> Augmentation:

@@ -97,6 +97,7 @@ def run_plan(
     augmentation: Augment | None = None,
     evaluation_seed: int | None = None,
     test: bool = True,
+    plots: bool = True,
 ) -> Outcome | None:
     """Carry out a plan as it stands, and give what `train` gives.
 
@@ -114,6 +115,7 @@ def run_plan(
         evaluation_seed: Of the validation and test episodes. By default it is 0.
         test: If false, the test classes stay unread, and the result is on the validation ones.
             Resuming the finished run with it true then tests the model.
+        plots: If false, none are drawn, and Matplotlib is not imported.
     """
     folder = place = Path(out)
     if evaluation_seed is None:
@@ -123,9 +125,7 @@ def run_plan(
     flags |= {name: FROM_PYTHON for name, given in own.items() if given}
     with ExitStack() as claimed:
         with hosts.together():
-            require_drawable(plan.task, episodes, plan.seed)
-            require_range("evaluation_seed", evaluation_seed, 0, 2**31 - 1)
-            checks.require_apart(folder, plan.dataset)
+            require_runnable(plan, folder, episodes, evaluation_seed)
             if hosts.is_first():
                 succession.require_usable(folder, resume=resume, overwrite=overwrite)
         with hosts.together():
@@ -154,10 +154,17 @@ def run_plan(
                 model, plan, ready.images, history, episodes, evaluation_seed
             )
             run_folder.write_json(place / run_folder.RESULT, tested.result)
-            outcome.draw(tested, plan, place / run_folder.PLOTS)
+            if plots:
+                outcome.draw(tested, plan, place / run_folder.PLOTS)
             succession.finish(folder, place)
             write_config(folder, plan, flags)
             return tested
+
+
+def require_runnable(plan: Plan, folder: Path, episodes: int, evaluation_seed: int) -> None:
+    require_drawable(plan.task, episodes, plan.seed)
+    require_range("evaluation_seed", evaluation_seed, 0, 2**31 - 1)
+    checks.require_apart(folder, plan.dataset)
 
 
 def _validate(plan: Plan, ready: Prepared, episodes: int, seed: int, variables: Variables) -> float:
@@ -167,7 +174,7 @@ def _validate(plan: Plan, ready: Prepared, episodes: int, seed: int, variables: 
         trials = pair_trials(score_claims(model, images, impostors, seed))
         return 1 - equal_error(trials.genuine, trials.hardest)
     images = without_impostors(images, impostors)
-    shape = dataclasses.replace(plan.task, way=min(plan.task.way, len(images.names)))
+    shape = plan.task.with_at_most(len(images.names))
     count = min(episodes, VALIDATION_EPISODES)
     return evaluate(model, images, shape, episodes=count, seed=seed, head=OWN).accuracy
 
@@ -185,6 +192,7 @@ def _calibrated_model(
         "seed": plan.seed,
         "recipe": ready.settings["recipe"],
         "step": step,
+        **ready.provenance,
         SEEN_IMAGES: seen_images(plan.dataset, used, plan.init),
     }
     # A backbone that is frozen, or nearly, still has all that its own default head reads.

@@ -13,11 +13,11 @@ from filelock import FileLock, Timeout
 
 from fsl_jax import __version__, migrations
 from fsl_jax.errors import InputError
-from fsl_jax.evaluation.results import training_of
+from fsl_jax.evaluation.results import training_of, views_of
 from fsl_jax.naming import argument
 from fsl_jax.system.files import write_atomically, writing
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 RUN, SPLITS, METRICS, RESULT = "run.json", "splits.json", "metrics.jsonl", "result.json"
 CHECKPOINTS, PLOTS = "checkpoints", "plots"
 OF_EPISODES = {"method", "data", "split", "way", "shot", "query", "accuracy", "ci95"}
@@ -55,6 +55,8 @@ def read_result(path: Path) -> dict[str, Any]:
     run, result = read_run(folder), read_json(path / RESULT if path.is_dir() else path)
     if not (isinstance(result, dict) and result.keys() >= OF_EPISODES):
         raise InputError(f"{path} holds no finished run, and no JSON of an evaluation on episodes")
+    if "views" not in result and run:
+        result["views"] = views_of(run["settings"]["method"])
     if "training" not in result and run:
         settings = migrations.run_settings(run)
         origin = settings | {"data": result["data"], "init_weights": settings.get("init")}
@@ -62,6 +64,16 @@ def read_result(path: Path) -> dict[str, Any]:
     # An older evaluation does not say how its model was trained, so each file is another seed.
     unknown = {"seed": str(path), "settings": None}
     return {"training": unknown} | result
+
+
+def folder_of_seed(folder: Path, seed: int) -> Path:
+    """Where `--seeds` puts each run."""
+    return folder / f"seed-{seed}"
+
+
+def runs_of_seeds(folder: Path) -> list[Path]:
+    """Those that `--seeds` has put in `folder`, if it is no run itself."""
+    return [] if read_run(folder) else sorted(filter(read_run, folder.glob("seed-*")))
 
 
 def record_run(folder: Path, settings: Mapping[str, Any]) -> None:

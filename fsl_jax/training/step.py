@@ -9,8 +9,16 @@ import optax
 from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
-from fsl_jax.episodes import Augment, Episode, ImageBank, sample_with_classes
+from fsl_jax.episodes import (
+    MASK_STREAM,
+    Augment,
+    Episode,
+    ImageBank,
+    sample_mask,
+    sample_with_classes,
+)
 from fsl_jax.methods.base import Method, Metrics
+from fsl_jax.training import averaging
 from fsl_jax.training.optimisers import make_optimiser
 from fsl_jax.training.recipe import Recipe
 from fsl_jax.training.sharding import AXIS, episode_mesh
@@ -32,6 +40,7 @@ def make_step(
     """The compiled `state, metrics = step(state, bank)`: sampling, then `make_update`'s update.
 
     It donates `state`. What `recipe` leaves out takes its usual value, with no fitting to the data.
+    With `average_weights`, the moving average is `state.variables["average"]`.
 
     Args:
         method: The method to train.
@@ -57,11 +66,19 @@ def make_step(
         )
         return optax.tree.cast(episode, recipe.precision)._replace(labels=episode.labels), classes
 
+    def mask_of(key: Array) -> Array:
+        return sample_mask(jax.random.fold_in(key, MASK_STREAM), recipe.shape)
+
     def advance(state: TrainState, bank: ImageBank) -> tuple[TrainState, Metrics]:
         keys = episode_keys(state, local_episodes, AXIS)
         with jax.named_scope("sampling"):
             episodes, classes = map_episodes(partial(sample, bank), keys)
-        return update(state, episodes, classes)
+            masks = map_episodes(mask_of, keys) if recipe.shape.varies else None
+        state, metrics = update(state, episodes, classes, masks)
+        if recipe.average_weights:
+            variables = averaging.updated(state.variables, recipe.average_weights, state.step)
+            state = state._replace(variables=variables)
+        return state, metrics
 
     def step(state: TrainState, bank: ImageBank) -> tuple[TrainState, Metrics]:
         if updates > 1:

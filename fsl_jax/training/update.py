@@ -13,6 +13,7 @@ from jax.sharding import PartitionSpec
 from fsl_jax.episodes import Episode
 from fsl_jax.methods import Method, initialise, loss
 from fsl_jax.methods.base import Metrics, Variables
+from fsl_jax.training import averaging
 from fsl_jax.training.optimisers import for_method, make_optimiser
 from fsl_jax.training.recipe import Recipe
 from fsl_jax.training.sharding import episode_mesh
@@ -64,17 +65,20 @@ def fresh_state(
 ) -> TrainState:
     variables = initialise(method, jax.random.key(seed), image_shape)
     moments = for_method(method, optimiser or make_optimiser(recipe)).init(variables["params"])
+    if recipe.average_weights:
+        variables = averaging.started(variables)
     return TrainState(jnp.zeros((), jnp.int32), jnp.asarray(seed, jnp.int32), variables, moments)
 
 
 def make_update(
     method: Method, optimiser: Optimiser, *, axis_name: str | None = None
 ) -> Callable[..., tuple[TrainState, Metrics]]:
-    """The pure function `state, metrics = update(state, batch, classes=None)`, ready for `jit`.
+    """The pure function `state, metrics = update(state, batch, classes=None, mask=None)`.
 
     `batch` is one `Episode` of images, or several stacked along a first axis, whose gradients are
     averaged. `classes` numbers each episode's classes in the whole data set, as
-    `sample_with_classes` does; only an objective that calls `dataset_classes` needs it.
+    `sample_with_classes` does; only an objective that calls `dataset_classes` needs it. `mask`
+    is each episode's from `sample_mask`, where the way or the shots vary. It is ready for `jit`.
 
     Args:
         method: The method to train.
@@ -87,15 +91,15 @@ def make_update(
         return jax.lax.pmean(tree, axis_name) if axis_name else tree
 
     def update(
-        state: TrainState, batch: Episode, classes: Array | None = None
+        state: TrainState, batch: Episode, classes: Array | None = None, mask: Array | None = None
     ) -> tuple[TrainState, Metrics]:
         if batch.labels.ndim == 1:
-            batch, classes = jax.tree.map(lambda part: part[None], (batch, classes))
+            batch, classes, mask = jax.tree.map(lambda part: part[None], (batch, classes, mask))
         keys = episode_keys(state, len(batch.labels), axis_name)
 
         def mean_loss(params: optax.Params) -> tuple[Array, tuple[Metrics, Variables]]:
             of_episode = partial(loss, method, {**state.variables, "params": params})
-            each = map_episodes(of_episode, batch, keys, classes)
+            each = map_episodes(of_episode, batch, keys, classes, mask)
             return jax.tree.map(lambda values: values.mean(axis=0), each)
 
         params = state.variables["params"]

@@ -3,15 +3,20 @@ import dataclasses
 import io
 import json
 import shutil
+import tomllib
 
 import numpy as np
+import optax
 import pytest
 from scipy.stats import sem, t, ttest_ind
 
-from fsl_jax import load_model
+from fsl_jax import load_model, open_dataset
 from fsl_jax.cli.train import parse_arguments
 from fsl_jax.cli.train_run import plan_of
+from fsl_jax.evaluation.results import training_of
 from fsl_jax.methods.description import describe
+from fsl_jax.training import plan
+from fsl_jax.training.provenance import provenance_of
 from tests.helpers import ROOT, TINY, assert_identical
 
 
@@ -92,7 +97,11 @@ def test_untrained_models_differ_by_their_episodes_alone(cli, variant):
 def test_names_make_rows_and_tasks_make_columns(
     cli, refusal, variant, tiny_run, drawings, tmp_path
 ):
-    variant("a1", 0), variant("a2", 0, shot=1), variant("a3", 0, 0, "other", data="/far/birds")
+    (
+        variant("a1", 0),
+        variant("a2", 0, shot=1),
+        variant("a3", 0, 0, "other", data="/far/birds", data_digest=None),
+    )
     header, _, row = cli("table", f"a_&|b={tmp_path}/a?.json")[1].splitlines()
     assert header.count("-way") == row.count("±") == 3 and "| birds, 3-way 2-shot" in header
     assert row.startswith(r"| a_&\|b |")
@@ -153,3 +162,78 @@ def test_a_run_is_repeated_from_its_file_and_a_users_file_is_kept(cli, tiny_run,
     assert cli("train", "--config", tmp_path / "config.toml", "--out", tmp_path)[0] == 0
     assert_identical(load_model(tmp_path).variables, load_model(tiny_run).variables)
     assert (tmp_path / "config.toml").read_text() == own
+
+
+def test_data_is_known_by_its_images_and_not_by_its_folder(cli, tiny_run, drawings, tmp_path):
+    for name in "abc":
+        shutil.copytree(drawings, data := tmp_path / name / "images")
+        if name == "b":
+            shutil.copy(data / "c00" / "0.png", data / "c01" / "0.png")
+        task = ["--way", 3, "--shot", 2, "--query", 2, "--episodes", 20, "--json"]
+        found = cli("evaluate", "--model", tiny_run, "--data", data, *task)[1]
+        (tmp_path / f"{name}.json").write_text(found)
+    header = cli("table", *sorted(tmp_path.glob("*.json")), tiny_run)[1].splitlines()[0]
+    assert header.split(" | ")[1:] == [
+        f"{tmp_path / 'a' / 'images'}, 3-way 2-shot",
+        f"{tmp_path / 'b' / 'images'}, 3-way 2-shot |",
+    ]
+
+
+def test_what_makes_a_figure_unfit_to_compare_is_marked(cli, variant):
+    marked = variant("marked", 0, 0, "other", transductive=True, pretrained=True, views=8)
+    files = variant("plain", 0), marked
+    plain_row, marked_row = cli("table", *files)[1].splitlines()[2:4]
+    assert "(" not in plain_row and "(transductive; pretrained; 8 views)" in marked_row
+    assert [r["advantages"] for r in table(cli, *files)] == [
+        "",
+        "transductive; pretrained; 8 views",
+    ]
+
+
+def test_own_code_tells_runs_apart_by_what_it_computes():
+    request, params = plan("prototypical", open_dataset("glyphs")), {"kernel": np.ones((2, 2))}
+
+    def settings(optimiser=None, augmentation=None):
+        origin = provenance_of(request, optimiser, augmentation, params)
+        return training_of({}, {}, origin)["settings"]
+
+    found = [settings(), settings(optax.adam(0.1)), settings(optax.adam(0.2))]
+    found += [settings(None, lambda key, x: x * 2), settings(None, lambda key, x: x * 3)]
+    assert len(set(found)) == 5
+    assert [settings(optax.adam(0.1)), settings(None, lambda key, x: x * 2)] == found[1::2]
+
+
+@pytest.mark.slow
+def test_seeds_end_in_one_row_and_each_can_start_from_its_own_run(
+    cli, refusal, job, tiny_run, tmp_path
+):
+    status, out, _ = cli(*job, "--seeds", 0, 1)
+    assert status == 0 and out.splitlines()[-1].startswith("| run | ") and "(2 seeds" in out
+    assert_identical(*(load_model(run).variables for run in (tmp_path / "run/seed-0", tiny_run)))
+    assert "seed-1 already holds a run" in refusal(*job, "--seeds", 2, 1)
+    assert not (tmp_path / "run" / "seed-2").exists()
+
+    tuning = [*job, "--init", tmp_path / "run", "--out", tmp_path / "tuned"]
+    assert "but no" in refusal(*tuning, "--seeds", 0, 2)
+    assert cli(*tuning, "--seeds", 0, 1)[0] == 0
+    assert "run/seed-1" in (tmp_path / "tuned" / "seed-1" / "config.toml").read_text()
+    rows = table(cli, tmp_path / "run", tmp_path / "tuned")
+    assert [(row["run"], row["seeds"]) for row in rows] == [("run", "2"), ("tuned", "2")]
+
+
+def test_a_dry_run_prints_the_runs_own_file_and_writes_nothing(
+    cli, refusal, job, tiny_run, tmp_path
+):
+    status, out, _ = cli(*job, "--dry-run")
+    assert status == 0 and "# train: 13 classes, with 104 images" in out
+    assert tomllib.loads(out) == tomllib.loads((tiny_run / "config.toml").read_text())
+    assert not list(tmp_path.iterdir())
+    assert "need 11" in refusal(*job, "--dry-run", "--train-query", 10)
+    assert "only one of" in refusal(*job, "--seeds", 0, 1, "--seed=2")
+    assert "from 2 to 4" in refusal(*job, "--dry-run", "--min-train-way", 5)
+
+
+def test_a_file_may_list_seeds_and_a_typed_seed_wins(tmp_path):
+    (file := tmp_path / "run.toml").write_text('method = "relation"\nseeds = [3, 4]')
+    assert parse_arguments(["--config", str(file)])[1].seeds == [3, 4]
+    assert parse_arguments(["--config", str(file), "--seed", "1"])[1].seeds is None

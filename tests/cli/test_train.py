@@ -3,15 +3,17 @@ import shlex
 import shutil
 import sys
 
+import numpy as np
 import pytest
 from tensorboardX.proto.event_pb2 import Event
 
-from fsl_jax import load_model
+from fsl_jax import Augmentation, Dataset, EpisodeShape, load_model
 from fsl_jax.cli.train import STORED_CATALOGUE, catalogue, parse_arguments
 from fsl_jax.cli.train_run import plan_of
 from fsl_jax.methods import METHODS
 from fsl_jax.reports.progress import Meter
-from tests.helpers import TINY, assert_identical, finish, metrics_of, start, write_glyphs
+from fsl_jax.training import plan
+from tests.helpers import TINY, assert_identical, finish, metrics_of, start, texture, write_glyphs
 
 CONTRACT = {"method", "data", "way", "shot", "episodes", "seed", "transductive", "accuracy", "ci95"}
 
@@ -151,6 +153,15 @@ def test_the_paper_recipe_is_the_authors_schedule():
     assert (recipe.train_way, recipe.train_shot, recipe.train_query) == (20, 1, 10)
     assert (recipe.steps, recipe.learning_rate, recipe.clip) == (1_000_000, 1e-3, 0.5)
     assert (request.method.shot_pooling, request.method.criterion) == ("sum", "mse")
+
+
+@pytest.mark.parametrize(("shot", "queries"), [(1, 15), (5, 10)])
+def test_on_photos_it_is_their_schedule_for_mini_imagenet(shot, queries):
+    images = [texture(kind, index) for kind in range(15) for index in range(20)]
+    photos = Dataset.from_arrays(images, np.arange(15).repeat(20))
+    recipe = plan("relation", photos, "paper", shot=shot).recipe
+    assert (recipe.shape, recipe.steps) == (EpisodeShape(5, shot, queries), 500_000)
+    assert (recipe.orientations, recipe.augmentation) == (1, Augmentation())
 
 
 def test_the_help_is_made_from_a_current_catalogue():

@@ -1,16 +1,21 @@
 import dataclasses
 
+import jax
 import numpy as np
 import pytest
 
-from fsl_jax import FewShotWarning, load_model, open_dataset
+from fsl_jax import FewShotWarning, InputError, Model, load_model, open_dataset
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation import Evaluation, evaluate, scoring
-from fsl_jax.evaluation.draws import Draws, draw_episodes
+from fsl_jax.evaluation.draws import draw_episodes, turned
 from fsl_jax.evaluation.statistics import over_images
 from fsl_jax.evaluation.verification import pair_trials, score_claims
 from fsl_jax.heads import HEADS, SoftKMeans
+from fsl_jax.heads.base import input_of, state_of, verdict_of
+from fsl_jax.methods import MAML, Relation, initialise
 from fsl_jax.models import own_scoring
+from fsl_jax.models.head_choice import choose_head
+from fsl_jax.networks import PooledConv4
 from tests.helpers import assert_close, count_embedded, noise
 
 SHAPE = EpisodeShape(way=4, shot=2, query=3)
@@ -32,7 +37,7 @@ def images(drawings, model):
 def test_matches_a_loop_that_embeds_each_episode_anew(model, images, feature_bytes, monkeypatch):
     monkeypatch.setattr(scoring, "FEATURE_BYTES", feature_bytes)
     accuracies = []
-    for indices, turns in zip(*draw_episodes(images, SHAPE, 30, seed=3), strict=True):
+    for indices, turns, _ in zip(*draw_episodes(images, SHAPE, 30, seed=3), strict=True):
         rows = zip(images.images[indices], turns[:, 0], strict=True)
         features = np.stack([model.embed(np.rot90(row, turn, (1, 2))) for row, turn in rows])
         answers = [model.score(features[:, :2], row[2:]).argmax(1) for row in features]
@@ -50,12 +55,12 @@ def test_each_image_is_embedded_once(model, images, monkeypatch):
 
 def test_only_the_transductive_protocol_lets_queries_affect_one_another(model, images):
     draws = draw_episodes(images, SHAPE, 1, seed=0)
-    other = Draws(draws.indices.copy(), draws.turns)
+    other = draws._replace(indices=draws.indices.copy())
     other.indices[0, 1:, 2:] = 0
 
     def first_query(transductive):
         episodes = (
-            scoring.episode_scores(model, images, d, 2, None, transductive) for d in (draws, other)
+            scoring.episode_scores(model, images, d, None, transductive) for d in (draws, other)
         )
         return [next(scores)[0] for scores in episodes]
 
@@ -138,7 +143,7 @@ def test_the_interval_over_images_covers_the_truth_where_the_papers_does_not():
         support, queries = (part.reshape(len(rows), -1) for part in (rows[..., :3], rows[..., 3:]))
         return (
             right.mean(),
-            over_images(support, queries, right),
+            over_images(support, queries, right, np.ones(right.shape, bool)),
             1.96 * right.mean(1).std() / 1000**0.5,
         )
 
@@ -160,3 +165,39 @@ def test_one_huge_class_pads_no_other(monkeypatch):
     assert sum(block.support.nbytes for block in blocks) < 2 * features.nbytes
     expected = [model.score(features[labels == n][None], query)[:, 0] for n in range(40)]
     assert_close(head.score(blocks, query), np.transpose(expected))
+
+
+VARYING = EpisodeShape(way=4, shot=3, query=2, min_way=2, min_shot=1)
+
+
+def accuracies_of_cut_episodes(model, images, head, episodes):
+    for indices, turns, mask in zip(*draw_episodes(images, VARYING, episodes, 0), strict=True):
+        way = mask.any(axis=1).sum()
+        pixels = turned(images, indices, turns)[:way]
+        support, query = pixels[:, :3][mask[:way]], np.concatenate(pixels[:, 3:])
+        support, query = (input_of(head, model.features(p, head.reads)) for p in (support, query))
+        state = state_of(head, support, mask.nonzero()[0], way)
+        answers = verdict_of(head, state, query).scores.argmax(axis=1)
+        yield np.mean(answers == np.arange(way).repeat(2))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["model", "ridge", "soft-kmeans", "maml", "shared-statistics"])
+def test_varying_episodes_match_a_loop_over_smaller_ones(model, images, name):
+    if name in ("maml", "shared-statistics"):
+        method = MAML(PooledConv4(8), inner_steps=2, shared_statistics=name != "maml")
+        variables = jax.jit(lambda: initialise(method, jax.random.key(0), (22, 22, 1)))()
+        model, name = Model(method, variables, model.preprocessing), "model"
+    expected = list(accuracies_of_cut_episodes(model, images, choose_head(model, name), 4))
+    result = evaluate(model, images, VARYING, episodes=4, head=name)
+    assert result.episode_accuracies == pytest.approx(expected)
+    assert len(result.truth) == 2 * draw_episodes(images, VARYING, 4, 0).masks[:, :, 0].sum()
+
+
+def test_varying_episodes_compile_once_and_take_no_batch_statistics(model, images, monkeypatch):
+    traces, score = [], Relation.score
+    monkeypatch.setattr(Relation, "score", lambda *given: traces.append(1) or score(*given))
+    evaluate(model, images, dataclasses.replace(VARYING, query=5), episodes=30)
+    assert len(traces) == 1
+    with pytest.raises(InputError, match="cannot vary"):
+        evaluate(model, images, VARYING, episodes=5, transductive=True)

@@ -8,7 +8,7 @@ import pytest
 from fsl_jax import FewShotWarning, InputError, Preprocessing, load_model, open_dataset
 from fsl_jax.data import on_disk
 from fsl_jax.data.image_set import take
-from tests.helpers import TINY, assert_close, write_glyphs
+from tests.helpers import TINY, assert_close, texture, write_glyphs
 
 NAMES = ["a", "b", "c"]
 
@@ -79,3 +79,34 @@ def test_decoded_images_are_private_and_keep_to_the_caches_limit(drawings, tmp_p
         read.append(on_disk.read_through_disk(dataset, [name], Preprocessing()))
     assert [path.stat().st_mode & 0o777 for path in tmp_path.glob("*/*.pixels")] == [0o600] * 2
     assert (take(read[0], np.arange(8)) == dataset.read(["c00"], Preprocessing()).images).all()
+
+
+def test_full_size_photos_in_one_folder_with_three_tables_are_reduced_once(
+    tmp_path, decoded, monkeypatch, capsys
+):
+    (images := tmp_path / "mini" / "images").mkdir(parents=True)
+    for split, kinds in {"train": [0, 1], "val": [2, 3], "test": [4, 5]}.items():
+        rows = [(f"n0{kind}0000000{index}.jpg", kind, index) for kind in kinds for index in (0, 1)]
+        lines = ["filename,label", *(f"{name},n0{kind}" for name, kind, _ in rows)]
+        (images.parent / f"{split}.csv").write_text("\n".join(lines))
+        for name, kind, index in rows:
+            texture(kind, index).resize((500, 375)).save(images / name)
+    dataset = open_dataset(images.parent)
+    assert dataset.splits == {
+        "train": ["n00", "n01"],
+        "val": ["n02", "n03"],
+        "test": ["n04", "n05"],
+    }
+    assert dataset.preprocessing.shape == (84, 84, 3)
+
+    def decodes_to_disk():
+        found = on_disk.read_once(dataset, ["n00", "n01"], dataset.preprocessing)
+        assert (found.images == dataset.read(["n00", "n01"], dataset.preprocessing).images).all()
+        return "decoding into" in capsys.readouterr().err
+
+    assert not decodes_to_disk()
+    monkeypatch.setattr(on_disk, "SLOW_PIXELS", 500 * 375)
+    monkeypatch.setenv("FSL_JAX_CACHE_MB", "0")
+    assert not decodes_to_disk() and not decoded.exists()
+    monkeypatch.delenv("FSL_JAX_CACHE_MB")
+    assert [decodes_to_disk(), decodes_to_disk()] == [True, False]
