@@ -45,7 +45,7 @@ def test_the_readme_labels_photos_and_its_loop_learns(pretrained, photos, capsys
 def test_the_guides_method_learns_and_loads_again():
     page = run_page("extending.md")
     assert page["outcome"].result["accuracy"] > 0.6
-    assert page["model"].method == page["method"] and page["state"].step == 1
+    assert page["model"].method == page["method"] and page["state"].step == 2
 
 
 def test_the_guides_classifier_labels_the_sketches():

@@ -14,8 +14,11 @@ from fsl_jax import Classifier, Inspector, compare, load_model
 from fsl_jax.labelling import Pile
 from tests.helpers import ROOT, SKETCHES, assert_close, metrics_of, texture
 
+RELEASED = ["version-1", "version-2", "version-3"]
+with_every_run = pytest.mark.parametrize("samples", [*RELEASED, "version-4/run"], indirect=True)
 
-@pytest.fixture(params=["version-1", "version-2", "version-3"])
+
+@pytest.fixture(params=RELEASED)
 def samples(request):
     return ROOT / "tests" / "samples" / request.param
 
@@ -45,6 +48,7 @@ def test_a_saved_classifier_gives_the_scores_that_it_gave(samples, expected):
     assert found == [pytest.approx(row, abs=2e-3) for row in expected["classifier"]]
 
 
+@with_every_run
 def test_a_finished_run_gives_the_scores_that_it_gave(samples, expected):
     found = scores(Classifier.from_examples(SKETCHES / "examples", samples / "finished-run"))
     assert found == [pytest.approx(row, abs=2e-3) for row in expected["finished-run"]]
@@ -52,6 +56,7 @@ def test_a_finished_run_gives_the_scores_that_it_gave(samples, expected):
 
 
 @pytest.mark.slow
+@with_every_run
 def test_an_interrupted_run_resumes_to_the_end_that_it_had(
     samples, expected, cli, refusal, tmp_path
 ):
