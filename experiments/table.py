@@ -36,8 +36,7 @@ def rows_of(model: Encoder, dataset: Dataset, episodes: int) -> Iterator[list[ob
         say(f"  {task.way}-way {task.shot}-shot")
         measure = partial(evaluate, model, images, task, episodes=episodes)
         # The transductive protocol would ignore them.
-        settings = model.description["settings"]
-        has_views = settings.get("turned_views", 1) > 1 or settings.get("mirrored_views")
+        has_views = isinstance(model, Model) and model.method.views > 1
         transductive = "" if has_views else cifar_table.cell(measure(transductive=True))
         yield [
             f"{task.way}-way {task.shot}-shot",

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
 __all__ = ["Augmentation", "augment", "orient"]
 
 ELASTIC_KNOTS = 4
+ROUNDING = 1e-3
 
 
 @jax.tree_util.register_dataclass
@@ -20,7 +21,12 @@ class Augmentation:
     A random `crop` cuts away up to that share of the side. `jitter` is the largest relative
     change to brightness, contrast and saturation.
 
-    It is a pytree whose settings may be traced, so one `vmap` can sweep over them.
+    It is a pytree whose settings may be traced, so one `vmap` can sweep over them:
+
+    >>> def shifted(shift):
+    ...     return augment(jax.random.key(0), jnp.ones((8, 8, 3)), Augmentation(shift=shift))
+    >>> jax.eval_shape(jax.vmap(shifted), jnp.array([0.0, 0.1])).shape
+    (2, 8, 8, 3)
     """
 
     affine: float = 0.0
@@ -57,8 +63,11 @@ def may_be_on(setting: float | Array) -> bool:
 def _recoloured(key: PRNGKeyArray, image: Array, jitter: float) -> Array:
     brightness, contrast, saturation = 1 + jitter * jax.random.uniform(key, (3,), minval=-1)
     grey = image.mean(axis=2, keepdims=True)
-    image = grey + saturation * (image - grey)
-    return jnp.clip(brightness * (grey.mean() + contrast * (image - grey.mean())), 0, 1)
+    changed = grey + saturation * (image - grey)
+    changed = brightness * (grey.mean() + contrast * (changed - grey.mean()))
+    # Clipping would erase an image on another scale, such as a standardised one.
+    is_in_range = jnp.abs(image - 0.5).max() <= 0.5 + ROUNDING
+    return jnp.where(is_in_range, jnp.clip(changed, 0, 1), changed)
 
 
 def _resampled(key: PRNGKeyArray, image: Array, augmentation: Augmentation) -> Array:

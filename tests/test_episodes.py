@@ -183,3 +183,8 @@ def test_a_sweep_over_augmentations_is_one_vmap():
         return sample_episode(keys[0], bank, SHAPE, augmentation=distortion).query
 
     assert jax.eval_shape(jax.vmap(episode_with), np.zeros(2)).shape == (2, 6, 1, 1, 1)
+
+
+def test_jitter_keeps_a_standardised_image():
+    image = noise(6, 6, 3)
+    assert_close(augment(jax.random.key(0), image, Augmentation(jitter=0.001)), image, 0.01)

@@ -58,7 +58,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
         "--no-cache",
         dest="cache",
         action="store_false",
-        help="neither use nor keep features or decoded images on disk",
+        help="neither use nor keep features on disk, nor decoded images that fit in memory",
     )
 
 

@@ -36,7 +36,7 @@ def print_table(results: list[tuple[str | None, Path]], style: str = "markdown")
     from fsl_jax.training.run_folder import read_result, runs_of_seeds
 
     named = {
-        (name, each.resolve()): RunResult(str(each), name, read_result(each))
+        (name, each.resolve()): RunResult(str(path), name, read_result(each))
         for name, path in results
         for each in runs_of_seeds(path) or [path]
     }

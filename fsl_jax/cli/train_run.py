@@ -45,11 +45,14 @@ def run_training(options: argparse.Namespace) -> None:
         for run in runs if hosts.is_first() else ():  # so that no later seed is refused hours on
             require_range("seed", run.seed, 0, 2**31 - 1)
             succession.require_usable(run.out, resume=run.resume, overwrite=run.overwrite)
-    dataset = cache(partial(_open, options))
+    planned = partial(
+        plan_of, devices=fewest * jax.process_count(), dataset=cache(partial(_open, options))
+    )
+    if options.dry_run:
+        return _print_plan(name, planned(runs[0]), runs[0], options)
     for run in runs:
-        request = plan_of(run, fewest * jax.process_count(), dataset)
-        (_print_plan if options.dry_run else _train)(name, request, run)
-    if options.seeds and not options.dry_run and hosts.is_first():
+        _train(name, planned(run), run)
+    if options.seeds and hosts.is_first():
         print()
         print_table([(out.resolve().name, run.out) for run in runs])
 
@@ -84,8 +87,10 @@ def _each_run(options: argparse.Namespace, out: Path) -> list[argparse.Namespace
     ]
 
 
-def _print_plan(name: str, request: Plan, options: argparse.Namespace) -> None:
-    """As a file that `--config` takes, with the rest in comments."""
+def _print_plan(
+    name: str, request: Plan, options: argparse.Namespace, typed: argparse.Namespace
+) -> None:
+    """As a file that `--config` takes, with the rest in comments. `options` are the first run's."""
     seed = options.evaluation_seed
     if seed is None:
         seed = succession.begun_in(options.out if options.resume else None).evaluation_seed
@@ -96,7 +101,10 @@ def _print_plan(name: str, request: Plan, options: argparse.Namespace) -> None:
         images = sum(request.dataset.sizes_of(names).values())
         print(f"# {split}: {len(names):,} classes, with {images:,} images")
     flags = {"episodes": options.episodes, "evaluation_seed": seed, "test": options.test}
-    print(config_text(request, flags))
+    if typed.seeds:
+        flags |= {"seed": None, "seeds": typed.seeds}
+        flags |= {"init": typed.init} if typed.init else {}
+    print(config_text(request, flags), end="")
 
 
 def _train(name: str, request: Plan, options: argparse.Namespace) -> None:

@@ -167,13 +167,13 @@ def split_classes(dataset: Dataset, way: int, seed: int) -> dict[str, list[str]]
 
 
 def data_digest(dataset: Dataset, split: str) -> str | None:
-    """It knows the images that `split` is drawn from, wherever they lie and however they are read.
+    """Of the names and files of the classes in `split`, or of all if the data has no such split.
 
-    Those are the split's own, if the data states it. A built-in set has no sources, and no digest.
+    It is None for Omniglot and `glyphs`, which list no files.
     """
     if not dataset.sources:
         return None
-    own = dataset.splits.get(split) or dataset.splits.get("train") or dataset.splits["all"]
+    own = dataset.splits.get(split) or [*itertools.chain(*dataset.splits.values())]
     classes = [
         (canonical(name), class_digests(dataset, name)) for name in dataset.with_impostors(own)
     ]

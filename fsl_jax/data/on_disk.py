@@ -1,8 +1,10 @@
 """A data set that is slow to decode, or too large for memory: decoded once, and kept on disk."""
 
+import json
 import math
 import os
 import shutil
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,15 +22,16 @@ from fsl_jax.data.images.opening import (
     readable,
 )
 from fsl_jax.data.images.preprocessing import Preprocessing
-from fsl_jax.errors import InputError
+from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.naming import argument
-from fsl_jax.system.files import PRIVATE, cache_limit, digest_of
+from fsl_jax.system.files import PRIVATE, cache_limit, digest_of, replacing_file
 from fsl_jax.system.memory import allowed_bytes, size_text
 
 # Of the memory. Held there, the images would be copied to each device, beside the train step.
 LARGEST_SHARE = 1 / 8
 SLOW_PIXELS = 30 * 10**6  # in all the files, which then take a second or more to decode
 SAMPLED_IMAGES = 3
+WARNINGS = ".warnings"
 
 _in_use: set[Path] = set()
 
@@ -49,10 +52,14 @@ def read_once(dataset: Dataset, names: Sequence[str], preprocessing: Preprocessi
 def read_through_disk(
     dataset: Dataset, names: Sequence[str], preprocessing: Preprocessing
 ) -> ImageSet:
-    """As `dataset.read`. A change to any file has these classes decoded anew."""
+    """As `dataset.read`. A change to any file has these classes decoded anew.
+
+    Warnings about the images are kept with them, so that every run is told.
+    """
     stamps = ((name, [_stamp(source) for source in dataset.sources[name]]) for name in names)
     entry = "decoded-" + digest_of(ascii(stamp).encode() for stamp in stamps)[:16]
     path, total = pixels_path(entry, preprocessing), sum(dataset.sizes_of(names).values())
+    notes, told = path.with_suffix(WARNINGS), list[str]()
     _in_use.add(path)
 
     def decode() -> Iterator[ImageSet]:
@@ -61,13 +68,22 @@ def read_through_disk(
         _require_space(size, path.parent)
         with tqdm(desc=f"decoding into {path}", total=total, unit="image", mininterval=2) as bar:
             for name in names:
-                yield dataset.read([name], preprocessing)
+                with warnings.catch_warnings(record=True, action="always") as caught:
+                    part = dataset.read([name], preprocessing)
+                told.extend(str(each.message) for each in caught if each.category is FewShotWarning)
+                yield part
                 bar.update(dataset.sizes[name])
+        with replacing_file(notes, mode=PRIVATE) as file:
+            file.write(json.dumps(told).encode())
 
     # An entry that lacks a bad file is not used again, so that each run is told of that file.
     images = cached(entry, preprocessing, decode, least_images=total, mode=PRIVATE)
     with suppress(OSError):
         os.utime(path)  # the least recently used entries are dropped first
+    with suppress(OSError, ValueError):
+        told = json.loads(notes.read_bytes())
+    for message in told:
+        warnings.warn(message, FewShotWarning, 2)
     return images
 
 
@@ -97,6 +113,7 @@ def _drop_oldest(folder: Path, room: int) -> None:
             if room < 0 and path not in _in_use:
                 path.unlink()
                 path.with_suffix(".json").unlink(missing_ok=True)
+                path.with_suffix(WARNINGS).unlink(missing_ok=True)
 
 
 def _decoded_bytes(dataset: Dataset, names: Sequence[str], preprocessing: Preprocessing) -> int:

@@ -12,11 +12,16 @@ from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation.statistics import Evaluation
 from fsl_jax.models.backbones import encoder_name
 from fsl_jax.models.encoder import Encoder
+from fsl_jax.models.ensemble import members_of
+from fsl_jax.models.head_choice import OWN
+from fsl_jax.models.model import Model
 from fsl_jax.models.seen_classes import is_pretrained
 from fsl_jax.naming import data_name
 from fsl_jax.system.files import digest_of
 
 MATRIX_CLASSES = 20
+# Of a recipe. They count only when they are on, so runs from before they existed share a row.
+OPTIONAL = ("min_train_way", "min_train_shot", "average_weights")
 OWN_CODE = ("own_optimiser", "own_augmentation")
 
 
@@ -35,7 +40,7 @@ def result_fields(
         "training": training_of(model.description, vars(model.preprocessing), model.origin),
         "data": dataset.name,
         "data_digest": data_digest(dataset, split),
-        "views": views_of(model.description),
+        "views": _views(model, evaluation),
         "synthetic": dataset.synthetic,
         "split": split,
         **dataclasses.asdict(task),
@@ -64,17 +69,21 @@ def training_of(
     chosen = {name: value for name, value in preprocessing.items() if name != "levels"}
     data = origin.get("data_digest") or data_name(origin.get("data", ""))
     init = origin.get("init_settings") or origin.get("init_weights")
-    facts = [method, chosen, data, origin.get("recipe"), init]
+    if recipe := origin.get("recipe"):
+        recipe = {name: value for name, value in recipe.items() if value or name not in OPTIONAL}
+    facts = [method, chosen, data, recipe, init]
     facts += [origin.get("folder"), origin.get("fast")]
     facts += [[name, origin[name]] for name in OWN_CODE if origin.get(name)]
     digest = digest_of([json.dumps(facts, sort_keys=True).encode()])
-    return {"seed": origin.get("seed"), "init": origin.get("init_weights"), "settings": digest[:16]}
+    own_init = origin.get("init_weights") if "init_settings" in origin else None
+    return {"seed": origin.get("seed"), "init": own_init, "settings": digest[:16]}
 
 
-def views_of(method: Mapping[str, Any]) -> int:
-    """How many views of each image a method with this description takes."""
-    settings = method["settings"]
-    return settings.get("turned_views", 1) * (1 + settings.get("mirrored_views", False))
+def _views(model: Encoder, evaluation: Evaluation) -> int:
+    """A model's own transductive scoring takes one view, whatever its method has."""
+    if evaluation.transductive and evaluation.head == OWN:
+        return 1
+    return max(each.method.views if isinstance(each, Model) else 1 for each in members_of(model))
 
 
 def about_accuracy(evaluation: Evaluation) -> dict[str, Any]:

@@ -70,12 +70,17 @@ class Method(nn.Module):
         super().__post_init__()
 
     @property
+    def views(self) -> int:
+        """How many views of each image it takes outside training."""
+        return self.turned_views * (1 + self.mirrored_views)
+
+    @property
     def adapts_encoder(self) -> bool:
         """Whether `adapt` and `adapted_score` answer, from images, in place of `score`."""
         return False
 
     @property
-    def adapts_to_padding(self) -> bool:
+    def needs_unmasked_support(self) -> bool:
         """Whether images labelled −1 would sway `adapt`, which is then never given any."""
         return True
 

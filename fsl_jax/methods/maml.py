@@ -79,7 +79,7 @@ class MAML(FittedMethod):
         return self.adapts == "all"
 
     @property
-    def adapts_to_padding(self) -> bool:
+    def needs_unmasked_support(self) -> bool:
         """Only where batch norm takes the support set's own statistics."""
         return not (self.shared_statistics or self.freeze_statistics)
 

@@ -10,7 +10,7 @@ from fsl_jax.heads.algebra import flat
 from fsl_jax.losses import mse_loss
 from fsl_jax.methods.base import Masks, Method, Metrics, Scores, accuracy, classification
 from fsl_jax.networks import RelationModule
-from fsl_jax.pairing import ShotMask, pool_shots
+from fsl_jax.pairing import ShotMask, never_empty, pool_shots
 from fsl_jax.settings import setting
 
 COSINE_SCALE = 16.0
@@ -73,6 +73,8 @@ class Relation(Method):
         if self.pairing == "sample":
             logits = self.head(jax.lax.collapse(support, 0, 2), query, train)
             return logits.reshape(len(query), *support.shape[:2])
+        if train and mask is not None:  # an absent class's zeros would skew the batch norm
+            mask = never_empty(mask)
         # A sum counts every class as full, so that uneven shots favour none.
         weight = support.shape[1] if self.shot_pooling == "sum" else 1
         return self.head(weight * pool_shots(support, mask=mask), query, train)

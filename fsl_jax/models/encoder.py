@@ -277,7 +277,7 @@ def _of_backbone(network: nn.Module, variables: Variables, images: Array, _: Any
 
 def _cosines(_: Any, __: Variables, support: Array, query: Array, mask: Array | None) -> Array:
     means = pool_shots(unit_length(support), mask=mask)
-    return COSINE_GAIN * unit_length(query) @ unit_length(means).T
+    return without_absent(COSINE_GAIN * unit_length(query) @ unit_length(means).T, mask)
 
 
 @compiled_exactly(0, 1)
@@ -294,7 +294,7 @@ def _features(
 def _score(
     function: Any, module: Any, variables: Variables, support: Array, mask: Array, query: Array
 ) -> Array:
-    return without_absent(function(module, variables, support, query, mask), mask)
+    return function(module, variables, support, query, mask)
 
 
 def require_prepared(images: np.ndarray) -> None:

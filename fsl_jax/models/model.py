@@ -61,8 +61,7 @@ class Model(Encoder):
         return describe(self.method)
 
     def batch_for(self, count: int) -> int:
-        views = self.method.turned_views * (1 + self.method.mirrored_views)
-        pixels = views * math.prod(self.preprocessing.shape[:2])
+        pixels = self.method.views * math.prod(self.preprocessing.shape[:2])
         return max(2, PIXELS_A_BATCH // pixels) * batch_factor()
 
 

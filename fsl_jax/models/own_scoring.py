@@ -132,7 +132,7 @@ class Adapting(Head):
 
     def fit(self, features: Features, labels: np.ndarray, way: int) -> Adaptation:
         """It adapts once."""
-        if self.encoder.method.adapts_to_padding:
+        if self.encoder.method.needs_unmasked_support:
             features, labels = features[labels >= 0], labels[labels >= 0]
         arguments = self.encoder.method, self.encoder.variables, features.pixels, labels, way
         _require_room(self.encoder, features.pixels.shape, way)

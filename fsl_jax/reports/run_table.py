@@ -11,6 +11,7 @@ from fsl_jax.system.spreadsheets import as_csv
 
 TableRow = Mapping[Task, Cell]
 
+NO_DIGEST = "no digest"
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"±": r"$\pm$", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 LATEX |= {"[": "{[}", "*": "{*}"} | {letter: "\\" + letter for letter in "&%$#_{}"}
@@ -37,8 +38,7 @@ def results_table(rows: Sequence[TableRow], style: str) -> str:
 
 def _name(row: TableRow) -> str:
     path, name, _ = next(iter(row.values())).entries[0]
-    place = Path(path).parent if re.fullmatch(r"seed-\d+", Path(path).name) else Path(path)
-    return printable(name or place.name.removesuffix(".json") or path)
+    return printable(name or Path(path).name.removesuffix(".json") or path)
 
 
 def _data_names(rows: Sequence[TableRow]) -> dict[str, str]:
@@ -47,7 +47,14 @@ def _data_names(rows: Sequence[TableRow]) -> dict[str, str]:
     for row in rows:
         for task, cell in row.items():
             paths.setdefault(task.data, cell.entries[0].result["data"])
-    choices = {data: [data_name(p), p, f"{data_name(p)} {data[:6]}"] for data, p in paths.items()}
+    choices = {
+        data: [
+            data_name(path),
+            path,
+            f"{data_name(path)} ({NO_DIGEST if data == path else data[:6]})",
+        ]
+        for data, path in paths.items()
+    }
 
     def is_unique(data: str, name: str) -> bool:
         return not any(name in names for other, names in choices.items() if other != data)
@@ -62,7 +69,7 @@ def _heading(task: Task, data: str) -> str:
     return f"{data}, {task.shape}" + ("" if task.split == "test" else ", validation")
 
 
-def _advantages(cell: Cell) -> list[str]:
+def _caveats(cell: Cell) -> list[str]:
     """What makes a figure unfit to compare with a plain one."""
     result = cell.entries[0].result
     marks = [name for name in ("transductive", "pretrained") if result.get(name)]
@@ -71,7 +78,7 @@ def _advantages(cell: Cell) -> list[str]:
 
 def _accuracy(cell: Cell) -> str:
     notes = [f"{cell.seeds} seeds, SD {_percent(cell.seed_spread)}"] if cell.seeds > 1 else []
-    noted = "; ".join(notes + _advantages(cell))
+    noted = "; ".join(notes + _caveats(cell))
     return f"{_percent(cell.accuracy)} ± {_percent(cell.ci95)}" + (f" ({noted})" if noted else "")
 
 
@@ -79,7 +86,7 @@ def _difference(cell: Cell) -> str:
     if cell.difference is None:
         return ""
     interval = "(too few seeds)" if cell.paired_ci95 is None else f"± {_percent(cell.paired_ci95)}"
-    return f"{100 * cell.difference:+.2f} {interval}"
+    return f"{100 * cell.difference:+z.2f} {interval}"
 
 
 def _markdown(rows: list[list[str]]) -> str:
@@ -97,13 +104,13 @@ def _latex(rows: list[list[str]]) -> str:
 
 def _csv(rows: Sequence[TableRow]) -> str:
     """Only the text is guarded against formulas, so that a negative number stays one."""
-    lines = [as_csv([["run", "model", "task", *Cell._fields[1:], "data", "advantages"]])]
+    lines = [as_csv([["run", "model", "task", *Cell._fields[1:], "data", "caveats"]])]
     data = _data_names(rows)
     for row in rows:
         for task, cell in row.items():
             about = [_name(row), subject(cell.entries[0].result), f"{task.shape}, {task.split}"]
             figures = [str(cell.seeds), *map(_percent, cell[2:])]
-            notes = as_csv([[data[task.data], "; ".join(_advantages(cell))]])
+            notes = as_csv([[data[task.data], "; ".join(_caveats(cell))]])
             lines.append(",".join([as_csv([about]).rstrip(), *figures, notes]))
     return "".join(lines)
 

@@ -176,9 +176,10 @@ def resolve_plan(
         levels = with_levels_of(unscaled, itertools.chain(*taught)).levels
     prepared = dataclasses.replace(prepared, levels=levels or usual.levels)
     method, sizes = with_network_of(method, init), dataset.sizes_of(splits["train"])
+    of_photos = not (prepared.finds_ink or dataset.preprocessing.finds_ink)
     recipe = suited_recipe(
         asked.filled(Recipe(**layers["fixed"])).filled(begun.recipe),
-        _usual_recipe(layers, task, photos=not prepared.finds_ink),
+        _usual_recipe(layers, task, of_photos),
         method,
         sizes,
         prepared,

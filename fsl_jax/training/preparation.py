@@ -1,4 +1,4 @@
-"""From a plan to a compiled step, decoded images and first weights. Nothing is written here."""
+"""From a plan to a compiled step, decoded images and first weights. No run is written here."""
 
 import dataclasses
 import itertools
@@ -13,6 +13,7 @@ from fsl_jax.data.dataset import split_classes
 from fsl_jax.data.image_set import ImageSet, in_parts, take
 from fsl_jax.data.on_disk import is_too_large, read_once, read_through_disk
 from fsl_jax.episodes import Augment, HostImages, ImageBank
+from fsl_jax.evaluation.results import OWN_CODE
 from fsl_jax.features import bytes_of
 from fsl_jax.methods.base import Variables
 from fsl_jax.methods.description import describe
@@ -98,6 +99,7 @@ def prepare_run(
         variables = frozen.filled(variables) if frozen else variables
         variables = averaging.started(variables) if recipe.average_weights else variables
         start = start._replace(variables=variables)
+    provenance = provenance_of(plan, optimiser, augmentation, start.variables["params"])
     settings = {
         "method": describe(method),
         "recipe": dataclasses.asdict(recipe),
@@ -108,12 +110,12 @@ def prepare_run(
         "preprocessing": dataclasses.asdict(preprocessing),
         "data": {split: _digest_of_images(each) for split, each in images.items()},
         "init": _digest(jax.tree.leaves(init.variables)) if init else None,
-        # Code cannot be compared, but the shape of its state and its name can.
+        # Under other libraries, only the shape of its state and its name say which code it is.
         "own_optimiser": optimiser and _digest([str(jax.tree.structure(start)).encode()]),
         "own_augmentation": getattr(augmentation, "__name__", "unnamed") if augmentation else None,
+        "own_programs": {name: provenance[name] for name in OWN_CODE if name in provenance},
     }
     whole: Any = frozen.whole if frozen else dict
-    provenance = provenance_of(plan, optimiser, augmentation, start.variables["params"])
     return Prepared(splits, images, bank, compiled, start, settings, whole, provenance)
 
 

@@ -6,7 +6,9 @@ from typing import Any, TypeAlias
 
 from fsl_jax.augment import Augmentation
 from fsl_jax.episodes import EpisodeShape
-from fsl_jax.settings import check_settings, require_range, setting, values_of
+from fsl_jax.errors import InputError
+from fsl_jax.naming import argument
+from fsl_jax.settings import check_settings, setting, values_of
 from fsl_jax.training.flag_files import TOP_LEVEL, read_defaults
 
 DEFAULTS = read_defaults()
@@ -104,11 +106,15 @@ class Recipe:
     def shape(self) -> EpisodeShape:
         """Of a training episode."""
         whole = self.filled()
-        way, shot = whole.train_way, whole.train_shot
-        require_range("min_train_way", whole.min_train_way or way, 2, way)
-        require_range("min_train_shot", whole.min_train_shot or shot, 1, shot)
-        least = whole.min_train_way or None, whole.min_train_shot or None
-        return EpisodeShape(way, shot, whole.train_query, *least)
+        for name, fewest in {"train_way": 2, "train_shot": 1}.items():
+            least, most = getattr(whole, f"min_{name}"), getattr(whole, name)
+            if least and not fewest <= least <= most:
+                raise InputError(
+                    f"{argument(f'min_{name}')} must be from {fewest} to {argument(name)}, "
+                    f"which is {most}, not {least}"
+                )
+        lowest = whole.min_train_way or None, whole.min_train_shot or None
+        return EpisodeShape(whole.train_way, whole.train_shot, whole.train_query, *lowest)
 
     @property
     def augmentation(self) -> Augmentation:

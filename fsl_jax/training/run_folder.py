@@ -13,13 +13,15 @@ from filelock import FileLock, Timeout
 
 from fsl_jax import __version__, migrations
 from fsl_jax.errors import InputError
-from fsl_jax.evaluation.results import training_of, views_of
+from fsl_jax.evaluation.results import training_of
+from fsl_jax.methods import Method
 from fsl_jax.naming import argument
 from fsl_jax.system.files import write_atomically, writing
 
 FORMAT_VERSION = 4
 RUN, SPLITS, METRICS, RESULT = "run.json", "splits.json", "metrics.jsonl", "result.json"
 CHECKPOINTS, PLOTS = "checkpoints", "plots"
+VIEWS = ("turned_views", "mirrored_views")
 OF_EPISODES = {"method", "data", "split", "way", "shot", "query", "accuracy", "ci95"}
 
 
@@ -56,7 +58,8 @@ def read_result(path: Path) -> dict[str, Any]:
     if not (isinstance(result, dict) and result.keys() >= OF_EPISODES):
         raise InputError(f"{path} holds no finished run, and no JSON of an evaluation on episodes")
     if "views" not in result and run:
-        result["views"] = views_of(run["settings"]["method"])
+        stored = run["settings"]["method"]["settings"]
+        result["views"] = Method(**{name: stored[name] for name in VIEWS if name in stored}).views
     if "training" not in result and run:
         settings = migrations.run_settings(run)
         origin = settings | {"data": result["data"], "init_weights": settings.get("init")}

@@ -15,7 +15,7 @@ from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.methods.description import differences
 from fsl_jax.models.file import MODEL_FILE, peek
-from fsl_jax.naming import argument
+from fsl_jax.naming import argument, either
 from fsl_jax.reports import PLOT_SUFFIXES, RUN_PLOTS
 from fsl_jax.system.files import PathLike, writing
 from fsl_jax.system.outputs import MARK
@@ -63,6 +63,11 @@ def require_usable(folder: Path, *, resume: bool, overwrite: bool) -> None:
         raise InputError(
             f"{foreign} was not made by a run in this folder, so it is kept; "
             f"move it, or choose another {argument('out')}"
+        )
+    if seeds := run_folder.runs_of_seeds(folder):
+        raise InputError(
+            f"{folder} holds the runs of several seeds, such as {seeds[0].name}; "
+            f"{either(command='give --seeds, or ', python='')}choose another {argument('out')}"
         )
     if run_folder.read_run(folder) and not (resume or overwrite):
         raise InputError(
@@ -172,4 +177,7 @@ def _changes(place: Path, run: Mapping[str, Any], settings: Mapping[str, Any]) -
         raise InputError(
             f"cannot resume {place}: its format version is {run['format_version']}; upgrade fsl-jax"
         )
-    return differences(migrations.compared_settings(run), json.loads(json.dumps(settings)))
+    stored, now = migrations.compared_settings(run), run_folder.environment()
+    if any(run.get(name) != now[name] for name in now):  # the same code may lower otherwise
+        stored.pop("own_programs", None)
+    return differences(stored, json.loads(json.dumps(settings)))

@@ -4,18 +4,20 @@ import io
 import json
 import shutil
 import tomllib
+from functools import partial
 
 import numpy as np
 import optax
 import pytest
 from scipy.stats import sem, t, ttest_ind
 
-from fsl_jax import load_model, open_dataset
+from fsl_jax import InputError, load_model, open_dataset
 from fsl_jax.cli.train import parse_arguments
 from fsl_jax.cli.train_run import plan_of
+from fsl_jax.data.dataset import data_digest
 from fsl_jax.evaluation.results import training_of
 from fsl_jax.methods.description import describe
-from fsl_jax.training import plan
+from fsl_jax.training import plan, run_plan
 from fsl_jax.training.provenance import provenance_of
 from tests.helpers import ROOT, TINY, assert_identical
 
@@ -184,7 +186,7 @@ def test_what_makes_a_figure_unfit_to_compare_is_marked(cli, variant):
     files = variant("plain", 0), marked
     plain_row, marked_row = cli("table", *files)[1].splitlines()[2:4]
     assert "(" not in plain_row and "(transductive; pretrained; 8 views)" in marked_row
-    assert [r["advantages"] for r in table(cli, *files)] == [
+    assert [r["caveats"] for r in table(cli, *files)] == [
         "",
         "transductive; pretrained; 8 views",
     ]
@@ -212,6 +214,7 @@ def test_seeds_end_in_one_row_and_each_can_start_from_its_own_run(
     assert_identical(*(load_model(run).variables for run in (tmp_path / "run/seed-0", tiny_run)))
     assert "seed-1 already holds a run" in refusal(*job, "--seeds", 2, 1)
     assert not (tmp_path / "run" / "seed-2").exists()
+    assert "give --seeds" in refusal(*job, "--resume")
 
     tuning = [*job, "--init", tmp_path / "run", "--out", tmp_path / "tuned"]
     assert "but no" in refusal(*tuning, "--seeds", 0, 2)
@@ -227,10 +230,29 @@ def test_a_dry_run_prints_the_runs_own_file_and_writes_nothing(
     status, out, _ = cli(*job, "--dry-run")
     assert status == 0 and "# train: 13 classes, with 104 images" in out
     assert tomllib.loads(out) == tomllib.loads((tiny_run / "config.toml").read_text())
+    assert tomllib.loads(cli(*job, "--dry-run", "--seeds", 1, 2)[1])["seeds"] == [1, 2]
     assert not list(tmp_path.iterdir())
     assert "need 11" in refusal(*job, "--dry-run", "--train-query", 10)
     assert "only one of" in refusal(*job, "--seeds", 0, 1, "--seed=2")
-    assert "from 2 to 4" in refusal(*job, "--dry-run", "--min-train-way", 5)
+    assert "from 2 to --train-way, which is 4" in refusal(*job, "--dry-run", "--min-train-way", 5)
+
+
+@pytest.mark.slow
+def test_a_run_does_not_resume_with_an_optimiser_that_computes_otherwise(job, tmp_path):
+    request = plan_of(parse_arguments(list(map(str, job[1:])))[1])
+    run = partial(run_plan, request, tmp_path, episodes=20, resume=True, plots=False)
+    assert run(optimiser=optax.adam(1e-2)).result["training"]
+    with pytest.raises(InputError, match="own_optimiser was"):
+        run(optimiser=optax.adam(1e-3))
+    assert run(optimiser=optax.adam(1e-2))
+
+
+def test_data_with_no_test_split_is_known_by_all_its_classes(drawings):
+    data = open_dataset(drawings)
+    names = sorted(data.sizes)
+    splits = {"val": names}, {"train": names[:5], "val": names[5:]}, {"train": names[:5]}
+    digests = [data_digest(dataclasses.replace(data, splits=each), "test") for each in splits]
+    assert digests[0] == digests[1] != digests[2]
 
 
 def test_a_file_may_list_seeds_and_a_typed_seed_wins(tmp_path):

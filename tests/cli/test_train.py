@@ -148,7 +148,7 @@ def test_init_starts_from_a_models_weights_and_can_freeze_its_backbone(
 
 def test_the_paper_recipe_is_the_authors_schedule():
     flags = ["--recipe", "paper", "--way", "20", "--shot", "1", "--data", "glyphs"]
-    request = plan_of(parse_arguments(["relation", *flags])[1])
+    request = plan_of(parse_arguments(["relation", *flags, "--colour", "grey"])[1])
     recipe = request.recipe
     assert (recipe.train_way, recipe.train_shot, recipe.train_query) == (20, 1, 10)
     assert (recipe.steps, recipe.learning_rate, recipe.clip) == (1_000_000, 1e-3, 0.5)

@@ -105,6 +105,14 @@ def test_a_class_that_is_wholly_masked_scores_minus_infinity_with_finite_gradien
     assert_close(scores[:, :3], compiled(variables["params"], support[:3], UNEVEN[:3])[1], 1e-3)
 
 
+def test_an_absent_class_does_not_skew_the_relation_modules_statistics():
+    method, mask = Relation(NoNorm()), np.array([[True], [True], [False]])
+    episode = Episode(noise(3, 1, *IMAGE), noise(3, *IMAGE, seed=1), np.arange(3))
+    variables = jax.jit(lambda: initialise(method, KEY, IMAGE))()
+    statistics = jax.jit(lambda mask: loss(method, variables, episode, KEY, mask=mask)[1][1])
+    assert_close(statistics(mask), statistics(np.ones_like(mask)))
+
+
 def test_the_mean_of_no_shots_is_zero():
     assert pool_shots(np.full((4, 3), np.nan), mask=UNEVEN)[3] == 0
 

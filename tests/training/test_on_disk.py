@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from fsl_jax import FewShotWarning, InputError, Preprocessing, load_model, open_dataset
 from fsl_jax.data import on_disk
@@ -61,6 +62,14 @@ def test_a_skipped_file_is_not_skipped_in_silence_the_next_time(folder, decoded)
     with pytest.raises(InputError, match=r"3\.png"):
         on_disk.read_through_disk(dataset, NAMES, dataset.preprocessing)
     assert not list(decoded.glob("*.draft"))
+
+
+def test_a_blank_image_is_warned_of_each_time(folder):
+    Image.new("L", (20, 20)).save(folder / "c" / "3.png")
+    dataset = open_dataset(folder)
+    for _ in range(2):
+        with pytest.warns(FewShotWarning, match=r"blank.*3\.png"):
+            on_disk.read_through_disk(dataset, NAMES, dataset.preprocessing)
 
 
 def test_a_disk_that_is_too_small_is_refused_before_decoding(folder, decoded, monkeypatch):

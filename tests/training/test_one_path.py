@@ -146,7 +146,7 @@ def test_a_resumed_run_keeps_the_seeds_that_it_began_with(textures, tmp_path):
 
 def test_every_key_of_a_named_recipe_is_a_flag_of_its_method():
     """A misspelt table would otherwise be passed over in silence."""
-    layers = {"fixed", "from-task", "on-drawings", "on-photos"}
+    layers = {"fixed", "from-task", "on-drawings", "on-photos", "backbone-on-photos"}
 
     def check(table, flags, tables):
         for key, value in table.items():
@@ -155,7 +155,7 @@ def test_every_key_of_a_named_recipe_is_a_flag_of_its_method():
             elif key in tables & METHODS.keys():
                 check(value, make_parser(key).flags, layers)
             else:
-                assert key in tables or re.fullmatch(r"\d+-way-\d+-shot", key)
+                assert key in tables or re.fullmatch(r"\d+-way-\d+-shot(-on-photos)?", key)
                 check(value, flags, set())
 
     files = sorted(ROOT.glob("fsl_jax/training/recipes/*.toml"))
