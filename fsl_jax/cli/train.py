@@ -21,8 +21,8 @@ CONFIG_HELP = "a file of `flag = value` lines, which may name the `method` too. 
 SEEDS_HELP = "a run for each --seed, in OUT/seed-N, and then their table"
 RECIPE_HELP = (
     "a named set of the settings below. On a CPU, quick takes minutes and full up to an hour; "
-    "paper is Sung et al.'s schedule, for an accelerator; cifar is for photos; verification is for pairs. "
-    "docs/results.md has each one's time and accuracy"
+    "paper is Sung et al.'s schedule, for an accelerator; cifar is for photos; "
+    "verification is for pairs. docs/results.md has each one's time and accuracy"
 )
 
 
