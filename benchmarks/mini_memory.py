@@ -12,7 +12,12 @@ from fsl_jax.cli.parser import Parser
 from fsl_jax.errors import InputError
 from fsl_jax.reports.text import markdown
 
-CONFIGS = sorted((Path(__file__).parent.parent / "experiments" / "configs").glob("mini-*.toml"))
+CONFIGS = Path(__file__).parent.parent / "experiments" / "configs"
+RUNS = {
+    "mini-relation": ["--config", CONFIGS / "mini-relation.toml"],
+    "mini-prototypical": ["--config", CONFIGS / "mini-prototypical.toml"],
+    "relation": ["relation"],  # with no config, and so with an episode on each of two cores
+}
 CLASSES, IMAGES_A_CLASS = 100, 600
 
 
@@ -28,18 +33,18 @@ def run() -> None:
     parser = Parser("python -m benchmarks.mini_memory", __doc__)
     add = parser.add_argument
     add("--data", help="your copy of miniImageNet (synthetic images of its size and number)")
-    add("--configs", nargs="+", type=Path, default=CONFIGS, help="(those for miniImageNet)")
-    add("--steps", type=int, default=200, help="of each run, in place of its own (200)")
+    add("--runs", nargs="+", choices=RUNS, default=list(RUNS), help="(all)")
+    add("--steps", type=int, default=100, help="of each run, in place of its own (100)")
     options = parser.parse_args()
-    rows = [["Config", "Peak, GB"]]
+    rows = [["Run", "Peak, GB"]]
     with tempfile.TemporaryDirectory(dir=".") as scratch:  # /tmp may be in memory
         data = options.data or write_set(Path(scratch, "data"), IMAGES_A_CLASS, CLASSES)
-        for config in options.configs:
-            flags = ["--config", config, "--data", data, "--steps", options.steps]
-            flags += ["--colour", "rgb", "--validations", 2]
+        for name in options.runs:
+            flags = [*RUNS[name], "--data", data, "--colour", "rgb"]
+            flags += ["--steps", options.steps, "--validations", 2]
             own = tempfile.mkdtemp(dir=scratch)
             peak = in_new_process(peak_of, list(map(str, flags)), own)
-            rows.append([config.stem, f"{peak / 1e9:.2f}"])
+            rows.append([name, f"{peak / 1e9:.2f}"])
     print(markdown(rows))
 
 

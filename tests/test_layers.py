@@ -99,7 +99,8 @@ def test_cache_and_skip_unreadable_are_declared_only_where_users_pass_them():
             names = {each.arg for each in ast.walk(node) if isinstance(each, ast.arg)}
             if names & {"cache", "skip_unreadable"}:
                 declaring.add(node.name)
-    assert declaring == {"FewShotClassifier", "ImageFeatures", "embedder_for", "Comparer"}
+    in_their_modules = {"FewShotClassifier", "ImageFeatures", "evaluate_dataset"}
+    assert declaring == in_their_modules | {"embedder_for", "Comparer"}
 
 
 def test_the_commands_and_the_page_decide_nothing_through_private_names():

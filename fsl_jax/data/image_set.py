@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 PART_BYTES = 2**26
 DECODED_TOGETHER = 64
+ALIGNMENT = 64  # bytes, which XLA asks of an array that it is to use in place
 IMAGES_MAPPED = 32  # at once: the system maps far more than each one's own pages
 
 
@@ -107,7 +108,7 @@ def read_classes(
     sources = [source for files in classes.values() for source in files]
     labels = np.arange(len(classes)).repeat([len(files) for files in classes.values()])
     _require_room(len(sources), preprocessing)
-    images, kept = np.empty((len(sources), *preprocessing.shape), np.uint8), list[int]()
+    images, kept = _aligned((len(sources), *preprocessing.shape)), list[int]()
     groups = reader.read(sources, preprocessing, Grouping(DECODED_TOGETHER, DECODED_TOGETHER))
     for picture in itertools.chain.from_iterable(groups):
         images[len(kept)] = picture.pixels
@@ -116,6 +117,12 @@ def read_classes(
     if empty := [name for name, count in zip(classes, counts, strict=True) if not count]:
         raise InputError(f"no image to read in class {', '.join(empty)}")
     return ImageSet(images[: len(kept)], tuple(classes), counts)
+
+
+def _aligned(shape: tuple[int, ...]) -> np.ndarray:
+    """Empty pixels, which every CPU device can share with no copy."""
+    space = np.empty(math.prod(shape) + ALIGNMENT, np.uint8)
+    return space[-space.ctypes.data % ALIGNMENT :][: math.prod(shape)].reshape(shape)
 
 
 def _require_room(count: int, preprocessing: Preprocessing) -> None:

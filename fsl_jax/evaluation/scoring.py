@@ -46,37 +46,48 @@ def episode_scores(
     (way, per_class), shot = draws.indices.shape[1:], draws.masks.shape[2]
     if head is None or isinstance(head, OwnScoring):
         head = own_scoring(model, queries_a_call=way * (per_class - shot))  # so none is padding
-    is_own = head_name(head) == OWN
-    if transductive and is_own and isinstance(model, Model):
+    if transductive and head_name(head) == OWN and isinstance(model, Model):
         yield from _under_batch_statistics(model, images, draws)
         return
-    # Absent classes are masked, unless their queries would have a say. Then they are cut away.
-    must_cut = transductive and not draws.masks[:, :, 0].all()
+    for group in _in_groups(draws, bytes_of(feature_shapes(model, head.reads))):
+        yield from _of_group(model, images, group, head, transductive, names)
+
+
+def _of_group(
+    model: Encoder,
+    images: ImageSet,
+    draws: Draws,
+    head: Head,
+    transductive: bool,
+    names: np.ndarray | None,
+) -> Iterator[np.ndarray]:
+    """Absent classes are masked, unless their queries would have a say. Then they are cut away."""
+    per_class, shot = draws.indices.shape[2], draws.masks.shape[2]
+    features, places = _embedded(model, images, draws, head.reads)
     in_one_program = head.compiled and transductive == head.transductive
-    for features, places, group in _embedded(model, images, draws, head.reads):
-        if in_one_program and not must_cut:
-            yield from head_scores(head, input_of(head, features), places, shot, group.labels)
+    if in_one_program and (draws.masks[:, :, 0].all() or not transductive):
+        yield from head_scores(head, input_of(head, features), places, shot, draws.labels)
+        return
+    classes = images.labels[draws.indices[:, :, 0]]
+    for rows, labels, chosen in zip(places, draws.labels, classes, strict=True):
+        present = labels.max() + 1
+        if in_one_program:
+            given = input_of(head, features[rows[:present].ravel()])
+            within = np.arange(present * per_class).reshape(1, present, per_class)
+            yield from head_scores(head, given, within, shot, labels[None, : present * shot])
             continue
-        classes = images.labels[group.indices[:, :, 0]]
-        for rows, labels, chosen in zip(places, group.labels, classes, strict=True):
-            present = labels.max() + 1
-            if in_one_program:
-                given = input_of(head, features[rows[:present].ravel()])
-                within = np.arange(present * per_class).reshape(1, present, per_class)
-                yield from head_scores(head, given, within, shot, labels[None, : present * shot])
-                continue
-            examples = rows[:, :shot].ravel()
-            if transductive or not is_own:  # a head in NumPy takes any shape at no cost
-                examples, labels = examples[labels >= 0], labels[labels >= 0]
-                rows, chosen = rows[:present], chosen[:present]
-            support, query = features[examples], features[rows[:, shot:].ravel()]
-            answering = suited(head, model, support, None if names is None else names[chosen])
-            if transductive and not head.transductive:
-                fitted = fit(answering, support, labels, len(rows))
-                yield fitted.taught(fitted.verdict(query), query, support, labels).ranking
-            else:
-                state = answering.fit(input_of(answering, support), labels, len(rows))
-                yield answering.score(state, input_of(answering, query))
+        examples = rows[:, :shot].ravel()
+        if transductive or head_name(head) != OWN:  # a head that is not compiled takes any shape
+            examples, labels = examples[labels >= 0], labels[labels >= 0]
+            rows, chosen = rows[:present], chosen[:present]
+        support, query = features[examples], features[rows[:, shot:].ravel()]
+        answering = suited(head, model, support, None if names is None else names[chosen])
+        if transductive and not head.transductive:
+            fitted = fit(answering, support, labels, len(rows))
+            yield fitted.taught(fitted.verdict(query), query, support, labels).ranking
+        else:
+            state = answering.fit(input_of(answering, support), labels, len(rows))
+            yield answering.score(state, input_of(answering, query))
 
 
 def head_scores(
@@ -112,19 +123,24 @@ def _under_batch_statistics(model: Model, images: ImageSet, draws: Draws) -> Ite
         yield np.asarray(_transductive(model.method, model.variables, pixels, mask.shape[1]))
 
 
+def _in_groups(draws: Draws, bytes_an_image: int) -> Iterator[Draws]:
+    """Groups of episodes, each with no more distinct images than `FEATURE_BYTES` allows."""
+    size = len(np.unique(draws.indices * 8 + draws.turns)) * bytes_an_image
+    if size <= FEATURE_BYTES or len(draws.indices) == 1:
+        yield draws
+        return
+    for half in zip(*(np.array_split(part, 2) for part in draws), strict=True):
+        yield from _in_groups(Draws(*half), bytes_an_image)
+
+
 def _embedded(
     model: Encoder, images: ImageSet, draws: Draws, reads: tuple[str, ...]
-) -> Iterator[tuple[Features, np.ndarray, Draws]]:
-    """For a group of episodes: the features, each episode's rows of them, and its draws."""
+) -> tuple[Features, np.ndarray]:
+    """The features of the images that were drawn, and each episode's rows of them."""
     codes, places = np.unique(draws.indices * 8 + draws.turns, return_inverse=True)
-    size = len(codes) * bytes_of(feature_shapes(model, reads))
-    if size > FEATURE_BYTES and len(draws.indices) > 1:
-        for half in zip(*(np.array_split(part, 2) for part in draws), strict=True):
-            yield from _embedded(model, images, Draws(*half), reads)
-        return
     parts = (turned(images, *np.divmod(part, 8)) for part in in_parts(images, codes))
     features = concatenated([model.features(pixels, reads) for pixels in parts])
-    yield features, places.reshape(draws.indices.shape), draws
+    return features, places.reshape(draws.indices.shape)
 
 
 @compiled_exactly(0, 3)

@@ -24,13 +24,12 @@ def result_of(folder):
 
 def test_a_run_leaves_the_outputs_of_the_contract(tiny_run):
     result = result_of(tiny_run)
-    assert result.keys() >= CONTRACT
+    assert result.keys() >= CONTRACT and "verification" not in result
     assert (result["method"], result["way"], result["transductive"]) == ("relation", 3, False)
     assert {plot.stem for plot in tiny_run.glob("plots/*.png")} == {
         "curves",
         "episode",
         "confusion",
-        "roc",
     }
     for picture in tiny_run.glob("plots/*.png"):
         content = picture.with_suffix(".pdf").read_bytes()
