@@ -45,7 +45,7 @@ def test_without_omniglot_an_experiment_trains_on_glyphs_and_says_so(tmp_path):
     out, err = process.communicate()
     assert process.returncode == 0, err
     assert "set FSL_JAX_OMNIGLOT" in err and "step 40/40  loss" in err and "\r" not in err
-    assert out.startswith("triplet on glyphs (synthetic), 3-way 2-shot: ") and "equal error" in out
+    assert out.startswith("triplet on glyphs (synthetic), 3-way 2-shot: ") and out.count("\n") == 1
     folder = tmp_path / "runs" / "triplet"
     assert result_of(folder)["synthetic"]
     assert all(0 < row["active_triplets"] <= 1 for row in metrics_of(folder))
