@@ -21,6 +21,8 @@ class Augmentation:
     A random `crop` cuts away up to that share of the side. `jitter` is the largest relative
     change to brightness, contrast and saturation.
 
+    With no `affine`, `elastic` or `crop`, a shift is by whole pixels, and the image stays sharp.
+
     It is a pytree whose settings may be traced, so one `vmap` can sweep over them:
 
     >>> def shifted(shift):
@@ -82,6 +84,9 @@ def _resampled(key: PRNGKeyArray, image: Array, augmentation: Augmentation) -> A
     along_rows, along_columns = matrix[:, 0, None, None], matrix[:, 1, None, None]
     source = along_rows * grid[:1] + along_columns * grid[1:]
     offset = augmentation.shift * size * shift[:, None, None]
+    # Between pixels an image blurs, and the images of the test are sharp.
+    is_warped = jnp.any(jnp.array([augmentation.affine, augmentation.elastic, augmentation.crop]))
+    offset = jnp.where(is_warped, offset, jnp.round(offset))
     if may_be_on(augmentation.crop):
         amount, place = jnp.split(jax.random.uniform(jax.random.fold_in(key, 1), (3,)), [1])
         cut = augmentation.crop * amount[0]

@@ -188,3 +188,9 @@ def test_a_sweep_over_augmentations_is_one_vmap():
 def test_jitter_keeps_a_standardised_image():
     image = noise(6, 6, 3)
     assert_close(augment(jax.random.key(0), image, Augmentation(jitter=0.001)), image, 0.01)
+
+
+def test_a_shift_alone_is_by_whole_pixels():
+    image, keys = noise(9, 8, 1), jax.random.split(jax.random.key(0), 5)
+    shifted = jax.jit(jax.vmap(lambda key: augment(key, image, Augmentation(shift=0.3, flip=True))))
+    assert np.isin(found := shifted(keys), image).all() and (found != image).any()
