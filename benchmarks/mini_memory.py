@@ -13,7 +13,7 @@ from fsl_jax.errors import InputError
 from fsl_jax.reports.text import markdown
 
 CONFIGS = Path(__file__).parent.parent / "experiments" / "configs"
-RUNS = {
+RUNS: dict[str, list[object]] = {
     "mini-relation": ["--config", CONFIGS / "mini-relation.toml"],
     "mini-prototypical": ["--config", CONFIGS / "mini-prototypical.toml"],
     "relation": ["relation"],  # with no config, and so with an episode on each of two cores
