@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped, UInt8
 from fsl_jax.augment import Augmentation, augment, may_be_on, orient
 from fsl_jax.errors import InputError
 from fsl_jax.impostor_sampling import add_impostor_rows, sample_impostor_indices
+from fsl_jax.pairing import ShotMask
 from fsl_jax.settings import require_range
 
 __all__ = [
@@ -266,6 +267,26 @@ def embed_episode(embed: Callable[[Array], Array], episode: Episode) -> Episode:
     way, shot = episode.support.shape[:2]
     support, query = jnp.split(embed(episode.as_batch()[0]), [way * shot])
     return Episode(support.reshape(way, shot, *support.shape[1:]), query, episode.labels)
+
+
+def swap_roles(episode: Episode, share: float, mask: ShotMask | None = None) -> Episode:
+    """The same images, with others of each class as its support and the rest as its queries.
+
+    Each class's images move along by `share` of their number, and wrap round. Shots that `mask`
+    leaves out stay where they are.
+    """
+    everything, labels = episode.as_batch()
+    way, shot = episode.support.shape[:2]
+    place = jnp.arange(len(labels))
+    mates = labels[:, None] == labels[None]
+    if mask is not None:
+        moves = jnp.concatenate([mask.ravel(), jnp.ones(len(episode.labels), bool)])
+        mates = mates & moves[:, None] & moves[None] | (place[:, None] == place[None])
+    count, rank = mates.sum(axis=1), jnp.tril(mates, -1).sum(axis=1)
+    wanted = (rank + jnp.round(share * count).astype(rank.dtype)) % count
+    source = (mates & (rank[None] == wanted[:, None])).argmax(axis=1)
+    support, query = jnp.split(everything.at[source].get(unique_indices=True), [way * shot])
+    return Episode(support.reshape(episode.support.shape), query, episode.labels)
 
 
 def to_float(images: UInt8[Array, "..."]) -> Float[Array, "..."]:

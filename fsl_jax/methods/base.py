@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from fsl_jax.calibration import Calibration, fit_calibration
-from fsl_jax.episodes import Episode, EpisodeShape, embed_episode
+from fsl_jax.episodes import Episode, EpisodeShape, embed_episode, swap_roles
 from fsl_jax.errors import InputError
 from fsl_jax.losses import cross_entropy_loss
 from fsl_jax.naming import task_name
@@ -53,6 +53,8 @@ class Method(nn.Module):
             mean. It helps a model that was trained with as many `orientations`.
         mirrored_views: Outside training, average an image's features with its mirror image's.
             It suits photos, but not writing.
+        role_swaps: In training, score each episode this many more times, with others of its
+            images as the support set, and average the losses. The images are embedded once.
     """
 
     encoder: nn.Module = Conv4()
@@ -63,6 +65,9 @@ class Method(nn.Module):
     )
     mirrored_views: bool = setting(
         False, "outside training, average each image with its mirror image"
+    )
+    role_swaps: int = setting(
+        0, "score a training episode again, with other images as support", least=0, most=63
     )
 
     def __post_init__(self) -> None:
@@ -128,7 +133,13 @@ class Method(nn.Module):
 
     def loss(self, episode: Episode) -> tuple[Array, Metrics]:
         """The loss of an episode of images. It updates the collection `batch_stats`."""
-        return self.objective(self._embed_for_training(episode))
+        embedded = self._embed_for_training(episode)
+        if not self.role_swaps:
+            return self.objective(embedded)
+        mask = self.get_variable(EPISODE_FACTS, "mask")
+        shares = [swap / (self.role_swaps + 1) for swap in range(1, self.role_swaps + 1)]
+        episodes = [embedded, *(swap_roles(embedded, share, mask) for share in shares)]
+        return jax.tree.map(lambda *each: sum(each) / len(each), *map(self.objective, episodes))
 
     def transductive_score(self, episode: Episode) -> Scores:
         """Scores under the statistics of this episode, so queries affect one another."""
