@@ -1,30 +1,30 @@
 """Finding products from their catalogue pictures, and defects from good examples alone."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from experiments.remembering import remembering
-from fsl_jax import Classifier, InputError, Inspector, load_model
+from experiments.inspection import AMONG, FEW, INTRUDERS, Matches
+from fsl_jax import Classifier, InputError
 from fsl_jax.cli import runtime
 from fsl_jax.cli.main import guarded
 from fsl_jax.cli.parser import Parser
 from fsl_jax.data.sources.folders import folder_labels
-from fsl_jax.data.sources.inspection_sets import read_inspection_set
 from fsl_jax.data.sources.labels import ALL, by_class
 from fsl_jax.data.sources.trees import read_tree
 from fsl_jax.jobs.model_choice import FOR_INSPECTION
-from fsl_jax.labelling import measure, measure_inspector
+from fsl_jax.labelling import measure
 from fsl_jax.reports.progress import say
 from fsl_jax.reports.text import markdown, printable
 
-FEW = 4  # good examples
+RATES = ("good_flagged", "defects_found")
 
 
 def percent(*values: Any) -> str:
-    return "" if None in values else f"{100 * np.mean(values):.1f}"
+    return "" if None in values or np.isnan(values).any() else f"{100 * np.mean(values):.1f}"
 
 
 def catalogue_rows(place: Path, model: str) -> Iterator[list[str]]:
@@ -38,18 +38,17 @@ def catalogue_rows(place: Path, model: str) -> Iterator[list[str]]:
         yield [f"`--head {head}`", percent(result["accuracy"]), percent(result["mean_confidence"])]
 
 
-def inspection_row(place: Path, name: str) -> list[str]:
-    """The few examples are each group of four in turn."""
-    if not ((found := read_inspection_set(place)) and len(good := found.examples) >= FEW):
-        raise InputError(f"{place} needs {FEW} or more in examples, and test/good")
-    model = remembering(load_model(name))
-    groups = [good[start : start + FEW] for start in range(0, len(good) - FEW + 1, FEW)]
-    *few, whole = (
-        measure_inspector(Inspector.from_examples(each, model), place) for each in [*groups, good]
-    )
-    means = [percent(*(each[key] for each in few)) for key in ("roc_auc", "pixel_roc_auc")]
-    wholes = [percent(whole[key]) for key in ("roc_auc", "good_flagged", "defects_found")]
-    return [printable(place.stem), *means, str(len(good)), *wholes]
+def inspection_rows(place: Path, model: str, fast: bool) -> tuple[list[str], list[list[str]]]:
+    """A row for the good examples alone, and one for each number of defective ones among them."""
+    matches, name = Matches.of(place, model, fast, 0 if fast else INTRUDERS), printable(place.stem)
+    few, whole = matches.from_few(), matches.measured(range(matches.examples))
+    figures = few["roc_auc"], few["pixel_roc_auc"], *(whole[key] for key in ("roc_auc", *RATES))
+    counts = range(3) if matches.examples >= AMONG and not fast else ()
+    spoilt = {count: matches.with_intruders(count) for count in counts}
+    return [name + ", `--fast`" * fast, *map(percent, figures)], [
+        [name, str(count), *(percent(found[key]) for key in (*RATES, "good_named"))]
+        for count, found in spoilt.items()
+    ]
 
 
 def run() -> None:
@@ -58,6 +57,7 @@ def run() -> None:
     add("--catalogue", nargs="+", type=Path, default=[], help="each with examples and shelves")
     add("--inspection", nargs="+", type=Path, default=[], help="each with examples, test and masks")
     add("--model", help="by default, the one that each command chooses")
+    add("--fast", action="store_true", help="inspect with --fast too")
     options = parser.parse_args()
     if not (options.catalogue or options.inspection):
         parser.error("give --catalogue or --inspection")
@@ -66,13 +66,15 @@ def run() -> None:
         print(
             markdown(list(catalogue_rows(place, options.model or "auto"))), end="\n\n", flush=True
         )
-    rows = [["%", f"AUROC, {FEW} examples", "By pixel", "All examples", "AUROC"]]
-    rows[0] += ["Good flagged at 0.05", "Defects found"]
-    for place in options.inspection:
+    rates = ["Good flagged at 0.05", "Defects found"]
+    rows = [["%", f"AUROC, {FEW} examples", "By pixel", "AUROC, all examples", *rates]]
+    spoilt = [["%", f"Defective among {AMONG}", *rates, "Draws that name a good example"]]
+    for place, fast in itertools.product(options.inspection, [False, True][: 1 + options.fast]):
         say(printable(f"inspecting {place.stem}"))
-        rows.append(inspection_row(place, options.model or FOR_INSPECTION))
+        row, others = inspection_rows(place, options.model or FOR_INSPECTION, fast)
+        rows, spoilt = [*rows, row], spoilt + others
     if options.inspection:
-        print(markdown(rows))
+        print(markdown(rows), markdown(spoilt), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -44,6 +44,7 @@ from .errors import (
     InputError as InputError,
 )
 from .features import Features as Features
+from .jobs.alarm import Alarm as Alarm
 from .jobs.check import Check as Check
 from .jobs.classifier import Classifier as Classifier
 from .jobs.compare import (
@@ -52,12 +53,14 @@ from .jobs.compare import (
     compare_pairs as compare_pairs,
 )
 from .jobs.embed_images import embed_images as embed_images
-from .jobs.inspector import Inspection as Inspection, Inspector as Inspector
+from .jobs.inspection import Inspection as Inspection, Region as Region
+from .jobs.inspector import Inspector as Inspector
 from .jobs.measure_classifier import measure as measure
 from .jobs.measure_inspector import measure_inspector as measure_inspector
 from .jobs.measure_pairs import verify as verify
 from .jobs.model_choice import choose_model as choose_model
 from .jobs.onnx_classifier import OnnxClassifier as OnnxClassifier
+from .jobs.onnx_inspector import OnnxInspector as OnnxInspector
 from .jobs.prediction import Prediction as Prediction
 from .jobs.rejection import Rejection as Rejection
 from .jobs.search import Match as Match, search as search

@@ -46,6 +46,14 @@ class Cut:
         rank = self._rank(rate)
         return float(np.sort(self.scores)[rank - 1]) if rank else None
 
+    def rate_above(self, threshold: float) -> float:
+        """The most that lie above `threshold` of new scores, on average."""
+        return float(np.sum(self.scores > threshold) + 1) / (len(self.scores) + 1)
+
+    def rate_below(self, threshold: float) -> float:
+        """The most that do not."""
+        return float(np.sum(self.scores <= threshold) + 1) / (len(self.scores) + 1)
+
     @property
     def lowest_rate(self) -> float:
         """The lowest rate that has a threshold, rounded up so that it can be typed."""

@@ -95,6 +95,14 @@ def _impostors_3(rule: Mapping[str, Any]) -> np.ndarray:
     return np.interp(np.log(np.arange(1, slots) / slots), np.log(rule["rates"]), rule["cuts"])
 
 
+def inspector_3(extra: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Version 3 had one scale and a rate of false alarms, and knew nothing of its examples."""
+    settings = extra["settings"]
+    alarm = {"held_out": arrays["held_out"], "false_alarms": settings["false_alarms"], "bad": []}
+    unknown: dict[str, Any] = {"digests": [], "other_digests": [], "grids": []}
+    return {"bank": extra["bank"], "scales": [[settings["enlargement"]]], "alarm": alarm} | unknown
+
+
 def run_settings(run: Mapping[str, Any]) -> dict[str, Any]:
     """A run that is older than a setting does not record that it trained without it."""
     settings = dict(run["settings"])

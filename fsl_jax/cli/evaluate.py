@@ -25,7 +25,7 @@ def make_parser() -> Parser:
     shared.add_false_accepts(parser)
     shared.add_support(parser, required=False)
     shared.add_answering(parser)
-    shared.add_false_alarms(parser)
+    shared.add_alarm(parser)
     shared.add_head(parser)
     add("--json", action="store_true", help="print the result as JSON")
     add(
@@ -42,14 +42,14 @@ def run(options: argparse.Namespace) -> None:
     shared.require_suffix("--plot", options.plot, *PLOT_SUFFIXES)
     require_free(options.plot, PLOT)
     if options.pairs:
-        _refuse(options, "--pairs", "data", "splits", "retrieval", "false_alarms")
+        _refuse(options, "--pairs", "data", "splits", "retrieval", *shared.OF_THE_ALARM)
         _refuse(options, "--pairs", *OF_LABELLING, *VARYING)
         return measures.on_pairs(options)
     if inspection := measures.inspection_in(options):
-        _refuse(options, "inspection", "plot", "fast", "framing", *OF_A_DATA_SET, *OF_LABELLING)
+        _refuse(options, "inspection", "plot", "framing", *OF_A_DATA_SET, *OF_LABELLING)
         return measures.on_defects(options, *inspection)
-    if options.false_alarms is not None:
-        make_parser().error("--false-alarms needs good examples, and --data with a folder `good`")
+    cause = "inspection needs good examples, and --data with a folder `good`"
+    shared.refuse_flags(make_parser(), options, cause, *shared.OF_THE_ALARM)
     if options.support:
         _refuse(options, "--support", *OF_A_DATA_SET)
         return measures.on_queries(options)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.parser import Parser
-from fsl_jax.errors import InputError
+from fsl_jax.errors import InputError, require_extra
 from fsl_jax.reports import text
+from fsl_jax.settings import require_range
 from fsl_jax.system import outputs
 
 if TYPE_CHECKING:
@@ -27,49 +28,90 @@ def make_parser() -> Parser:
         metavar="GOOD",
         help=f"good examples, as {shared.IMAGES_HELP}; or a saved inspector. Repeat it for several",
     )
-    shared.add_false_alarms(parser)
+    shared.add_alarm(parser)
     add("--format", choices=("table", "csv", "json"), default="table")
-    add("--report", type=Path, metavar="FILE.html", help="lay a heat map over each image")
+    add("--report", type=Path, metavar="FILE.html", help="lay a heat map and boxes over each image")
     add("--maps", type=Path, metavar="DIR", help="write each heat map there, as a grey PNG")
-    add("--save", type=Path, metavar="FILE.safetensors", help="keep the inspector, for --support")
+    add(
+        "--save",
+        type=Path,
+        metavar="FILE.safetensors|FILE.onnx",
+        help="keep the inspector, for --support and for `serve`",
+    )
     add("--model", default="auto", help="a backbone, or a model with maps (dinov2-small)")
+    add("--fast", action="store_true", help="compute in int8, and with fewer layers")
     shared.add_reading(parser)
     return parser
 
 
+def exported(options: argparse.Namespace) -> bool:
+    return shared.names_onnx(options.support)
+
+
 def run(options: argparse.Namespace) -> None:
-    from fsl_jax.cli.model_flags import inspector_of
     from fsl_jax.cli.reading_flags import files_of, watching
+    from fsl_jax.cli.rows import inspection_row
     from fsl_jax.web import heat_maps
 
-    if not (options.queries or options.save):
-        make_parser().error("the following arguments are required: QUERY")
-    shared.require_suffix("--report", options.report, ".html", ".htm")
-    shared.require_suffix("--save", options.save, ".safetensors")
-    outputs.require_free(options.report, outputs.REPORT)
-    outputs.require_free(options.save, outputs.INSPECTOR)
+    _require_sound(options)
     files = {file.name: file for file in files_of(options, options.queries)}
     map_paths = _map_paths(options.maps, files)
-    inspector, rows, shown = inspector_of(options), [], []
+    inspector, rows, shown = _inspector_of(options), [], []
     if options.save:
         inspector.save(options.save)
     with watching(options, len(files)) as reading:
         try:
             for each in inspector.stream(files.values(), **reading):
-                rows.append(
-                    {"path": each.path, "anomaly": each.anomaly, "anomalous": each.anomalous}
-                )
+                rows.append(inspection_row(each))
                 shown += [(files[each.path], each)] * bool(options.report)
                 if options.maps:
                     content = heat_maps.as_png(files[each.path], each)
                     outputs.write_output(map_paths[each.path], outputs.PLOT, content)
         finally:  # whatever stops it, the work so far is kept
-            _print(sorted(rows, key=lambda row: -row["anomaly"]), options.format)  # type: ignore[operator]
+            _print(sorted(rows, key=lambda row: -row["anomaly"]), options.format)
             if shown:
-                page = heat_maps.inspection_page(shown, inspector)
+                page = heat_maps.inspection_page(shown, inspector.alarm)
                 outputs.write_output(options.report, outputs.REPORT, page.encode())
     if files and not rows:
         raise InputError("none of the queries could be read")
+
+
+def _require_sound(options: argparse.Namespace) -> None:
+    if not (options.queries or options.save):
+        make_parser().error("the following arguments are required: QUERY")
+    shared.require_suffix("--report", options.report, ".html", ".htm")
+    shared.require_suffix("--save", options.save, ".safetensors", ".onnx")
+    outputs.require_free(options.report, outputs.REPORT)
+    if options.save and shared.names_onnx([options.save]):
+        require_extra("jax2onnx", "onnx", "ONNX")
+        outputs.require_free(options.save, outputs.ONNX_INSPECTOR)
+    else:
+        outputs.require_free(options.save, outputs.INSPECTOR)
+    read = [*options.queries, *options.support, *(options.bad or [])]
+    shared.require_outside("--maps", options.maps, read, "the next run would read them as parts")
+    if options.threshold is not None:
+        require_range("threshold", options.threshold, 0)
+
+
+def _inspector_of(options: argparse.Namespace) -> Any:
+    from fsl_jax.reports.progress import say
+
+    if not exported(options):
+        from fsl_jax.cli.model_flags import inspector_of
+
+        return inspector_of(options)
+    from fsl_jax import OnnxInspector
+
+    path, *others = options.support
+    if others:
+        raise InputError("an ONNX file cannot gain examples, so it must be the only --support")
+    cause = f"{path} was fixed when it was exported"
+    shared.refuse_flags(
+        make_parser(), options, cause, "model", "fast", "save", *shared.OF_THE_ALARM
+    )
+    inspector = OnnxInspector(path)
+    say(text.threshold_line(inspector.alarm))
+    return inspector
 
 
 def _map_paths(folder: Path | None, files: "dict[str, ImageFile]") -> dict[str, Path]:
@@ -94,4 +136,4 @@ def _print(rows: list[dict[str, Any]], style: str) -> None:
         return print(json.dumps(rows, indent=2))
     words = {True: "yes", False: "no", None: ""}
     cells = [(row["path"], f"{row['anomaly']:.4f}", words[row["anomalous"]]) for row in rows]
-    print(text.table_or_csv([tuple(rows[0]), *cells], style), end="")
+    print(text.table_or_csv([("path", "anomaly", "anomalous"), *cells], style), end="")

@@ -26,6 +26,7 @@ COMMANDS = {
     "inspect": "find defects, from good examples alone",
     "embed": "write images' features for other tools",
     "export": "save a classifier, or write it as ONNX",
+    "serve": "answer HTTP requests with a saved classifier or inspector",
     "train": "train a method, and test it on unseen classes",
     "evaluate": "measure a model's accuracy",
     "table": "make a paper's table of runs and evaluations",
@@ -91,7 +92,7 @@ def _dispatch(arguments: list[str]) -> None:
     else:
         parser = command.make_parser()
         options = parser.parse_intermixed_args(arguments[1:])
-    if not (name == "predict" and command.exported(options)):  # which needs no JAX
+    if not (hasattr(command, "exported") and command.exported(options)):  # ONNX needs no JAX
         runtime.configure(training=name == "train")
     with as_command(parser.flags):
         command.run(options)

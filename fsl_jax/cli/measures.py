@@ -3,7 +3,6 @@
 import argparse
 import json
 import warnings
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,14 @@ from fsl_jax.cli.reading_flags import reader_of, watching
 from fsl_jax.data.images.opening import ImageFile, is_image
 from fsl_jax.data.images.reader import Reader
 from fsl_jax.data.sources.folders import find_images
-from fsl_jax.data.sources.inspection_sets import read_inspection_set
+from fsl_jax.data.sources.inspection_sets import (
+    InspectionSet,
+    SeveralProductsError,
+    read_inspection_set,
+)
 from fsl_jax.data.sources.pair_lists import read_pairs
 from fsl_jax.data.sources.support import find_support, saved_classifier
+from fsl_jax.data.sources.trees import is_tree
 from fsl_jax.episodes import EpisodeShape
 from fsl_jax.evaluation import evaluate_dataset
 from fsl_jax.evaluation.draws import require_drawable
@@ -69,18 +73,37 @@ def on_defects(options: argparse.Namespace, good: list[ImageFile], tested: int) 
 
 def inspection_in(options: argparse.Namespace) -> tuple[list[ImageFile], int] | None:
     """The good examples and the number of tests, if this is an inspection: `--data` has a
-    folder `good`, and the examples lie in one folder.
+    folder of good images, and the examples lie in one folder.
     """
-    with warnings.catch_warnings(action="ignore"), suppress(InputError):  # they are read again
-        if not (found := read_inspection_set(Path(options.data), reader_of(options))):
+    with warnings.catch_warnings(action="ignore"):  # they are read again
+        try:
+            found = read_inspection_set(Path(options.data), reader_of(options))
+            saved = saved_classifier(options.support or [])
+            good = [] if saved or not found else _examples_for(found, options.support)
+        except SeveralProductsError:
+            raise
+        except InputError:  # another measure will say why
             return None
-        tested = sum(map(len, found.kinds.values()))
-        if saved := saved_classifier(options.support or []):
-            return ([], tested) if is_ours(saved, INSPECTOR) else None
-        good = find_images(options.support, Reader(True)) if options.support else found.examples
-        one_folder = len({Path(file.name).parent for file in good}) == 1
-        return (good, tested) if one_folder and all(map(is_image, good)) else None
-    return None
+    if not found:
+        return None
+    tested = sum(map(len, found.kinds.values()))
+    if saved:
+        return ([], tested) if is_ours(saved, INSPECTOR) else None
+    if found.masks and not good:
+        raise InputError(f"{options.data} has no folder of good examples; name them with --support")
+    one_folder = len({Path(file.name).parent for file in good}) == 1
+    return (good, tested) if one_folder and all(map(is_image, good)) else None
+
+
+def _examples_for(tested: InspectionSet, support: list[str] | None) -> list[ImageFile]:
+    """A folder of classes stays one, even if a class is named `good`."""
+    if not support:
+        return tested.examples
+    if len(support) == 1 and is_tree(place := Path(support[0])):
+        whole = read_inspection_set(place, Reader(True))
+        if whole and whole.examples:
+            return whole.examples
+    return find_images(support, Reader(True))
 
 
 def _given(options: argparse.Namespace, *names: str) -> dict[str, Any]:

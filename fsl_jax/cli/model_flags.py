@@ -15,10 +15,11 @@ from fsl_jax import (
     load_model,
 )
 from fsl_jax.cli.options import USUAL
-from fsl_jax.cli.own_classes import import_class
+from fsl_jax.cli.own_classes import own_classes
 from fsl_jax.cli.reading_flags import files_of, reader_of, watching
-from fsl_jax.cut import Cut
-from fsl_jax.data.images.opening import ImageFile, Images
+from fsl_jax.cut import USUAL_RATE
+from fsl_jax.data.images.opening import Images, ImageSource
+from fsl_jax.data.sources.inspection_sets import good_images
 from fsl_jax.data.sources.support import find_support, saved_classifier
 from fsl_jax.models.ensemble import members_of
 from fsl_jax.models.head_choice import AUTO
@@ -40,7 +41,7 @@ def model_of(options: argparse.Namespace, images: Images | Mapping[str, Images])
         reason = REASONS.get(options.model, "it suits these pictures best")
         say(f"model: {options.model}, since {reason} (--model chooses another)")
     model = load_model(
-        options.model, method=_own_classes(options), framing=options.framing, fast=options.fast
+        options.model, method=own_classes(options), framing=options.framing, fast=options.fast
     )
     for member in members_of(model):
         if isinstance(member, OnnxEncoder):  # a wrong scaling shows in no other way
@@ -66,21 +67,30 @@ def model_and_support(
     return classifier.model if classifier else model_of(options, images), classifier
 
 
-def inspector_of(options: argparse.Namespace, good: Sequence[ImageFile] = ()) -> Inspector:
+def inspector_of(options: argparse.Namespace, good: Sequence[ImageSource] = ()) -> Inspector:
     """`good` stands in for `--support`."""
-    rate = {} if options.false_alarms is None else {"false_alarms": options.false_alarms}
+    rate = options.false_alarms
     if saved := saved_classifier(options.support or []):
-        if options.model != AUTO or len(options.support) > 1:
-            raise InputError(f"{saved} holds its own model and examples, so it stands alone")
-        inspector = Inspector.load(saved, cache=options.cache)
-        inspector = inspector.with_false_alarms(options.false_alarms) if rate else inspector
-    else:
-        good = good or files_of(options, options.support)
-        with watching(options, len(good), "example") as reading:
-            inspector = Inspector.from_examples(
-                good, options.model, cache=options.cache, **rate, **reading
+        if options.model != AUTO or options.fast or options.keep_suspects or options.support[1:]:
+            raise InputError(
+                f"{saved} holds its own model and examples; leave out --model, --fast, "
+                "--keep-suspects and any other --support"
             )
-    say(text.threshold_line(Cut(inspector.held_out), inspector.false_alarms))
+        inspector = Inspector.load(saved, cache=options.cache)
+    else:
+        good = good or good_images(options.support, reader_of(options))
+        given = {name: getattr(options, name) for name in ("fast", "keep_suspects", "cache")}
+        given["false_alarms"] = USUAL_RATE if rate is None else rate
+        with watching(options, len(good), "example") as reading:
+            inspector = Inspector.from_examples(good, options.model, **given, **reading)
+    if options.bad:
+        with watching(options, len(bad := files_of(options, options.bad)), "bad part") as reading:
+            inspector = inspector.with_bad(bad, **reading)
+    if rate is not None:
+        inspector = inspector.with_false_alarms(rate)
+    if options.threshold is not None:
+        inspector = inspector.with_threshold(options.threshold)
+    say(text.threshold_line(inspector.alarm))
     return inspector
 
 
@@ -112,7 +122,7 @@ def _from_examples(options: argparse.Namespace) -> Classifier:
 def _loaded(options: argparse.Namespace, saved: Path) -> Classifier:
     if options.model != AUTO or options.framing or options.fast:
         raise InputError(f"{saved} holds its own model; leave out --model, --framing and --fast")
-    classifier = Classifier.load(saved, method=_own_classes(options), cache=options.cache)
+    classifier = Classifier.load(saved, method=own_classes(options), cache=options.cache)
     options.model = str(saved)
     head, use_names = getattr(options, "head", None), getattr(options, "use_names", False)
     if head or use_names:
@@ -121,7 +131,3 @@ def _loaded(options: argparse.Namespace, saved: Path) -> Classifier:
         more = find_support(others, reader_of(options), use_names, options.leaf_classes)
         return classifier.with_examples(more, skip_unreadable=options.skip_unreadable)
     return classifier
-
-
-def _own_classes(options: argparse.Namespace) -> list[type]:
-    return [import_class(typed) for typed in (options.method, options.backbone) if typed]

@@ -1,9 +1,13 @@
 """Flags that several commands share. Nothing heavy is imported, so `--help` answers at once."""
 
 import argparse
+import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from fsl_jax.cli.parser import Parser
 from fsl_jax.errors import InputError
+from fsl_jax.naming import flag
 
 DATA_HELP = "omniglot, omniglot-background, cifar-fs, glyphs, tfds:NAME, or a folder, zip or file"
 SPLITS_HELP = "a JSON, a CSV or a folder of text files that lists each split's classes"
@@ -14,6 +18,7 @@ HEADS = (
     *("soft-kmeans", "tim", "graph", "parts"),
 )
 FRAMINGS = ("auto", "crop", "pad", "stretch")
+OF_THE_ALARM = ("false_alarms", "threshold", "bad", "keep_suspects")
 USUAL = "usual"  # a bare --reject-unknown
 FRAMING_HELP = "how a photo becomes square; auto crops it, unless it is very long (stretch)"
 LEAVES_HELP = "of nested folders, each innermost one is a class, and not each outermost"
@@ -39,8 +44,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         "dinov2-base, siglip-base and resnet18 are for photos; or a model file, a run's folder, "
         "OWNER/NAME on the Hugging Face hub, or FILE.onnx; A+B uses two at once",
     )
-    add("--method", metavar=OWN_CLASS, help="your own method, if the model was made with it")
-    add("--backbone", metavar=OWN_CLASS, help="your own encoder, likewise")
+    add_own_classes(add)
     add("--framing", choices=FRAMINGS, help=FRAMING_HELP)
     add("--leaf-classes", action="store_true", help=LEAVES_HELP)
     add(
@@ -49,6 +53,11 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         help="faster, and less accurate: int8, and with no --model, dinov2-small alone",
     )
     add_reading(parser)
+
+
+def add_own_classes(add: Callable[..., object]) -> None:
+    add("--method", metavar=OWN_CLASS, help="your own method, if the model was made with it")
+    add("--backbone", metavar=OWN_CLASS, help="your own encoder, likewise")
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
@@ -89,12 +98,26 @@ def add_rejection(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_false_alarms(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+def add_alarm(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the threshold of inspection")
+    add = group.add_mutually_exclusive_group().add_argument
+    add(
         "--false-alarms",
         type=float,
         metavar="RATE",
-        help="the share of good images that inspection may flag; 0.05 takes 19 examples (0.05)",
+        help="the share of good images that may be flagged; 0.05 takes 19 examples (0.05)",
+    )
+    add("--threshold", type=float, metavar="X", help="flag an anomaly over this")
+    group.add_argument(
+        "--bad",
+        action="append",
+        help="a few defective parts. They set the threshold, unless one of the flags above does, "
+        "and show how many defects it will miss. Repeat it for several",
+    )
+    group.add_argument(
+        "--keep-suspects",
+        action="store_true",
+        help="trust every good example, even one that is much odder than the others",
     )
 
 
@@ -137,6 +160,23 @@ def add_task(parser: argparse.ArgumentParser, seed_help: str) -> None:
     task.add_argument("--min-shot", type=int, help="vary each class's support images, down to this")
     task.add_argument("--episodes", type=int, default=1000, help="test episodes (1000)")
     task.add_argument("--seed", type=int, default=0, help=seed_help)
+
+
+def names_onnx(places: Iterable[str | Path]) -> bool:
+    return any(Path(place).suffix.lower() == ".onnx" for place in places)
+
+
+def refuse_flags(parser: Parser, options: argparse.Namespace, cause: str, *names: str) -> None:
+    """`cause` says why the flags of these `names` cannot be used."""
+    for name in names:
+        if getattr(options, name) != parser.get_default(name):
+            raise InputError(f"{cause}; leave out {flag(name)}")
+
+
+def require_outside(flag: str, output: Path | None, places: Iterable[str], harm: str) -> None:
+    for place in places if output else ():
+        if Path(os.path.realpath(str(output))).is_relative_to(os.path.realpath(place)):
+            raise InputError(f"{flag} lies in {place}, where {harm}; choose a folder outside it")
 
 
 def require_suffix(flag: str, path: Path | None, *suffixes: str) -> None:

@@ -1,5 +1,6 @@
 """A class that the user names on the command line. No file's content ever gets here."""
 
+import argparse
 import pkgutil
 import sys
 from pathlib import Path
@@ -18,3 +19,8 @@ def import_class(typed: str) -> type:
     if not isinstance(found, type):
         raise InputError(f"{typed} is not a class")
     return found
+
+
+def own_classes(options: argparse.Namespace) -> list[type]:
+    """Those of `--method` and `--backbone`."""
+    return [import_class(typed) for typed in (options.method, options.backbone) if typed]

@@ -1,7 +1,6 @@
 """Label images from a few examples of each class. No training is needed."""
 
 import argparse
-import os
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -12,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.parser import Parser
 from fsl_jax.errors import FewShotWarning, InputError
-from fsl_jax.naming import flag
 from fsl_jax.reports import text
 from fsl_jax.settings import require_range
 from fsl_jax.system.outputs import REPORT, require_free, write_output
@@ -47,7 +45,7 @@ def make_parser() -> Parser:
 
 
 def exported(options: argparse.Namespace) -> bool:
-    return any(Path(place).suffix.lower() == ".onnx" for place in options.support)
+    return shared.names_onnx(options.support)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -58,7 +56,8 @@ def run(options: argparse.Namespace) -> None:
         make_parser().error("--link goes with --sort-into")
     shared.require_suffix("--report", options.report, ".html", ".htm")
     require_free(options.report, REPORT)
-    _require_apart(options.sort_into, options.support)
+    harm = "the model's guesses would become examples"
+    shared.require_outside("--sort-into", options.sort_into, options.support, harm)
     require_range("top_k", options.top_k, 1)
     require_range("reject_below", options.reject_below, 0, 1)
     _predict(options)
@@ -122,21 +121,10 @@ def _from_onnx(options: argparse.Namespace) -> tuple[tuple[str, ...], Callable[.
     path, *others = options.support
     if others:
         raise InputError("an ONNX file cannot gain examples, so it must be the only --support")
-    parser = make_parser()
-    for name in FIXED_BY_EXPORT:
-        if getattr(options, name) != parser.get_default(name):
-            raise InputError(f"{path} was fixed when it was exported; leave out {flag(name)}")
+    cause = f"{path} was fixed when it was exported"
+    shared.refuse_flags(make_parser(), options, cause, *FIXED_BY_EXPORT)
     classifier, options.model = OnnxClassifier(path), path
     return classifier.classes, classifier.stream
-
-
-def _require_apart(sorted_into: Path | None, support: list[str]) -> None:
-    for place in support if sorted_into else ():
-        if Path(os.path.realpath(str(sorted_into))).is_relative_to(os.path.realpath(place)):
-            raise InputError(
-                f"--sort-into lies in {place}, where the model's guesses would become examples; "
-                "choose a folder outside it"
-            )
 
 
 def _unsorted(files: "list[ImageFile]", sorter: "Sorter") -> "list[ImageFile]":

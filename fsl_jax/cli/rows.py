@@ -1,17 +1,30 @@
-"""Predictions on stdout as they come. What was written is a whole table, CSV or JSON list."""
+"""Answers as rows. Predictions go to stdout as they come, as a whole table, CSV or JSON list."""
 
 import json
 import sys
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 from tqdm import tqdm
 
-from fsl_jax import Prediction
+from fsl_jax import Inspection, Prediction
 from fsl_jax.reports import text
 from fsl_jax.system.spreadsheets import as_csv
 
 FIGURES = ("score", "confidence")
+
+
+def prediction_row(path: str, answer: Prediction, top_k: int) -> dict[str, Any]:
+    """As `predict --format json` and `serve` give it."""
+    top = [{"label": label, "score": score} for label, score in answer.top[:top_k]]
+    row = {"path": path, "label": answer.label, "score": answer.score}
+    return row | {"confidence": answer.confidence, "top": top}
+
+
+def inspection_row(found: Inspection) -> dict[str, Any]:
+    """As `inspect --format json` and `serve` give it."""
+    row = {"path": found.path, "anomaly": found.anomaly, "anomalous": found.anomalous}
+    return row | {"regions": [region._asdict() for region in found.regions]}
 
 
 class RowWriter:
@@ -31,7 +44,7 @@ class RowWriter:
 
     def write(self, path: str, answer: Prediction) -> None:
         if self._style == "json":
-            entry = json.dumps([self._entry(path, answer)], indent=2)
+            entry = json.dumps([prediction_row(path, answer, self._top_k)], indent=2)
             content = ("," if self._started else "[") + entry[1:].removesuffix("\n]")
         else:
             content = self._lines(
@@ -54,11 +67,6 @@ class RowWriter:
             names = [n for n, h in enumerate(self._header) if not h.startswith(FIGURES)]
             return as_csv((map(text.printable, row) for row in rows), names)
         return "".join(text.table_line(row, self._widths) + "\n" for row in rows)
-
-    def _entry(self, path: str, answer: Prediction) -> dict[str, object]:
-        top = [{"label": label, "score": score} for label, score in answer.top[: self._top_k]]
-        entry = {"path": path, "label": answer.label, "score": answer.score}
-        return entry | {"confidence": answer.confidence, "top": top}
 
     def _cells(self, path: str, answer: Prediction) -> list[str]:
         ranked = [(answer.label or "", answer.score), *answer.top[1 : self._top_k]]

@@ -32,7 +32,7 @@ def sketches_of(pixels: Any) -> Any:
         images = (Image.fromarray(each if each.shape[2] == 3 else each[:, :, 0]) for each in pixels)
         return np.array([each.resize(SKETCH_SHAPE[:2], FILTER).convert("RGB") for each in images])
     xp, planes = pixels.__array_namespace__(), pixels.astype(np.float32).transpose(0, 3, 1, 2)
-    rows, columns = map(_reduction, pixels.shape[1:3])
+    rows, columns = map(resizing, pixels.shape[1:3], SKETCH_SHAPE[:2])
     small = ((planes @ columns).swapaxes(2, 3) @ rows).transpose(0, 3, 2, 1)
     return xp.broadcast_to(xp.floor(small + 0.5), (len(pixels), *SKETCH_SHAPE))
 
@@ -105,10 +105,10 @@ def held_out_together(pictures: np.ndarray) -> np.ndarray:
     return np.where(sizes[places] <= MOST_COPIES, firsts[places], np.arange(len(pictures)))
 
 
-def _reduction(side: int) -> np.ndarray:
-    """The matrix that resizes rows of `side` pixels to a sketch's."""
+def resizing(side: int, new_side: int) -> np.ndarray:
+    """The matrix that resizes rows of `side` pixels, as Pillow does."""
     identity = Image.fromarray(np.eye(side, dtype=np.float32))
-    return np.asarray(identity.resize((SKETCH_SHAPE[0], side), FILTER))
+    return np.asarray(identity.resize((new_side, side), FILTER))
 
 
 @cache

@@ -1,6 +1,7 @@
 """From images to features, a chunk at a time, so that memory does not grow with their number."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Collection, Generator, Iterable, Sequence
 from contextlib import closing
@@ -110,7 +111,8 @@ class Embedder:
         with closing(records.store), closing(groups):
             for pictures in groups:
                 first_few += [each.source for each in pictures[: SAMPLED - len(first_few)]]
-                yield records.embedded(pictures, uncached)
+                for _, of_one_shape in itertools.groupby(pictures, records.shape_of):
+                    yield records.embedded(list(of_one_shape), uncached)
         if model.preprocessing.colour == "ink":
             warn_unless_drawings(readable(first_few))
 
@@ -172,11 +174,18 @@ class _Records:
             self._keys[position] = key
         return None
 
+    def shape_of(self, picture: Picture) -> tuple[int, ...]:
+        if picture.pixels is not None:
+            return picture.pixels.shape
+        return tuple(
+            np.frombuffer(self._contents[picture.position], HEADER, 1)["shape"][0].tolist()
+        )
+
     def embedded(self, pictures: list[Picture], uncached: Collection[str]) -> Embedded:
         new = [picture for picture in pictures if picture.pixels is not None]
         computed = self._compute(new, uncached) if new else Features()
+        layout, structure = self._layout(*self.shape_of(pictures[0]))
         content = b"".join(self._contents.pop(picture.position) for picture in pictures)
-        layout, structure = self._layout(*np.frombuffer(content, HEADER, 1)["shape"][0].tolist())
         records = np.frombuffer(content, layout)
         arrays = [records[str(number)].copy() for number in range(structure.num_leaves)]
         features = computed if len(new) == len(pictures) else structure.unflatten(arrays)

@@ -1,7 +1,6 @@
 """A classifier as one ONNX file: from prepared images to their labels, confidences and scores."""
 
 import dataclasses
-import json
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -27,7 +26,7 @@ from fsl_jax.heads.scenes import borders_of
 from fsl_jax.jobs import copies
 from fsl_jax.jobs.decision import decide
 from fsl_jax.jobs.examples import Examples
-from fsl_jax.jobs.onnx_classifier import BLANK_CHECKSUM, FORMAT_VERSION
+from fsl_jax.jobs.onnx_file import write_exported
 from fsl_jax.jobs.prediction import NONE
 from fsl_jax.jobs.rejection import Rejection
 from fsl_jax.models import onnx_graphs
@@ -35,8 +34,8 @@ from fsl_jax.models.encoder import Encoder, VectorEncoder, feature_shapes
 from fsl_jax.models.ensemble import members_of
 from fsl_jax.naming import argument
 from fsl_jax.networks.vit import VisionTransformer
-from fsl_jax.system.files import PathLike, digest_of
-from fsl_jax.system.outputs import ONNX, write_output
+from fsl_jax.system.files import PathLike
+from fsl_jax.system.outputs import ONNX
 
 OUTPUTS = ("label", "confidence", "score")
 MOST_LOST = 0.005  # of the accuracy, to int8
@@ -88,16 +87,10 @@ def write_onnx(
     graph = onnx_graphs.for_batches(graph, OUTPUTS)
     classes: list[str | None] = [name for name in examples.outcomes if name != NONE]
     facts = {
-        "format_version": FORMAT_VERSION,
         "classes": classes + [None] * (bool(rejection) or NONE in examples.outcomes),
         "preprocessing": dataclasses.asdict(model.preprocessing),
-        "sha256": BLANK_CHECKSUM,
     }
-    for key, value in facts.items():
-        graph.metadata_props.add(key=key, value=json.dumps(value))
-    content = graph.SerializeToString()
-    before, _, after = content.rpartition(BLANK_CHECKSUM.encode())
-    write_output(path, ONNX, before + digest_of([content]).encode() + after)
+    write_exported(graph, facts, path, ONNX)
     return lost
 
 

@@ -17,8 +17,10 @@ LEAST_CONTRAST = 0.1  # of the other examples'; a plain surface may look blank i
 class GoodExample(NamedTuple):
     """Its share of the bank's `patches`, and its whole `maps` if the others are to judge it."""
 
+    path: str
     digest: int
     sketch: np.ndarray
+    grid: tuple[int, ...]
     patches: list[np.ndarray]
     maps: tuple[np.ndarray, ...] = ()
 
@@ -36,7 +38,9 @@ def good_examples(images: Iterable[Embedded], count: int, most_judged: int) -> l
         rng, share = np.random.default_rng(digest), MOST_PATCHES // count + 1
         layers = (each.reshape(-1, each.shape[-1]) for each in maps)
         patches = [layer[rng.permutation(len(layer))[:share]] for layer in layers]
-        examples[digest], judged[digest] = GoodExample(digest, image.sketches, patches), maps
+        facts = str(image.paths), digest, image.sketches, maps[0].shape[:2]
+        # Copies, since a row of a chunk would keep all of the chunk in memory.
+        examples[digest], judged[digest] = GoodExample(*facts, patches), tuple(map(np.copy, maps))
         if len(judged) > most_judged:
             del judged[max(judged)]
     if not examples:

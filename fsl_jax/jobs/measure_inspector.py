@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from fsl_jax.calibration import roc_auc
-from fsl_jax.data.images.opening import ImageFile, open_image
+from fsl_jax.data.images.opening import open_image
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
-from fsl_jax.data.sources.inspection_sets import GOOD, read_inspection_set
+from fsl_jax.data.sources.inspection_sets import GOOD, marked_pixels, read_inspection_set
 from fsl_jax.errors import FewShotWarning, InputError, some_of
 from fsl_jax.evaluation.results import about_model
-from fsl_jax.jobs.inspector import Inspection, Inspector, inspections
+from fsl_jax.jobs.inspection import Inspection
+from fsl_jax.jobs.inspector import Inspector, inspections
 from fsl_jax.system.files import PathLike
 
 LEVELS, HIGHEST = 4096, 2.0  # pixels are counted by their oddness, so that memory stays small
@@ -33,7 +33,8 @@ def measure_inspector(
     Args:
         inspector: The inspector to measure.
         labelled: A folder with `good` and one for each kind of defect, or one that holds those in
-            `test`. Masks, if any, lie in `masks` or `ground_truth` beside either.
+            `test`. Masks, if any, lie in `masks` or `ground_truth` beside either. One product
+            of MVTec AD, MVTec LOCO, VisA or BTAD is read as it is distributed.
         skip_unreadable: Skip and count the files that cannot be read.
         progress: Called with the number of images that are done.
     """
@@ -42,16 +43,17 @@ def measure_inspector(
     kind_of = {file.name: (kind, file) for kind, files in found.kinds.items() for file in files}
     files, answers, copied = [file for _, file in kind_of.values()], [], []
     counts, unmasked = np.zeros((2, LEVELS)), []
+    seen = {*inspector.digests, *inspector.other_digests}
     for image, each in inspections(inspector, files, Reader(skip_unreadable, progress)):
         kind, file = kind_of[each.path]
-        if image.digests in inspector.digests or (
-            not len(inspector.digests) and each.anomaly < OWN_ANOMALY
-        ):
+        if int(image.digests) in seen or (not inspector.digests and each.anomaly < OWN_ANOMALY):
             copied.append(each.path)
             continue
         answers.append((kind, each.anomaly, each.anomalous))
         if kind == GOOD or file.name in found.masks:
-            counts += _pixel_counts(each, file, found.masks.get(file.name))
+            counts += pixel_counts(
+                each, marked_pixels(found.masks.get(file.name, []), open_image(file).size)
+            )
         else:
             unmasked.append(file.name)
     for names, message in [
@@ -61,7 +63,7 @@ def measure_inspector(
         if names:
             warnings.warn(f"{len(names)} {message}: {some_of(names, 3)}", FewShotWarning, 2)
     figures = _figures(answers, inspector) | {
-        "pixel_roc_auc": _auc_of(counts),
+        "pixel_roc_auc": pixel_roc_auc(counts),
         "left_out": len(copied),
     }
     return about_model(inspector.model) | figures
@@ -71,7 +73,7 @@ def _figures(answers: Sequence[tuple[str, float, Any]], inspector: Inspector) ->
     kinds, anomalies, flagged = (np.array([each[n] for each in answers]) for n in range(3))
     if (good := kinds == GOOD).all() or not good.any():
         raise InputError("measuring takes good images and defective ones, besides the examples")
-    has_cut = inspector.threshold is not None
+    has_cut, defects = inspector.threshold is not None, sorted(set(kinds[~good].tolist()))
 
     def against_good(kind: str) -> float:
         chosen = good | (kinds == kind)
@@ -81,26 +83,25 @@ def _figures(answers: Sequence[tuple[str, float, Any]], inspector: Inspector) ->
         "good": int(good.sum()),
         "defective": int(np.sum(~good)),
         "roc_auc": roc_auc(anomalies, ~good),
-        "per_defect": {kind: against_good(kind) for kind in sorted(set(kinds[~good].tolist()))},
-        "false_alarms": inspector.false_alarms,
+        "per_defect": {kind: against_good(kind) for kind in defects},
+        "false_alarms": inspector.alarm.expected_false_alarms,
         "threshold": inspector.threshold,
         "good_flagged": float(flagged[good].mean()) if has_cut else None,
         "defects_found": float(flagged[~good].mean()) if has_cut else None,
+        "found_per_defect": {
+            kind: float(flagged[kinds == kind].mean()) if has_cut else None for kind in defects
+        },
     }
 
 
-def _pixel_counts(found: Inspection, file: ImageFile, mask: ImageFile | None) -> np.ndarray:
-    """(2, levels): the sound pixels, and then the defective ones."""
-    size = open_image(file).size
-    marked = np.zeros(size[::-1], int)
-    if mask:
-        shades = np.asarray(open_image(mask).convert("L").resize(size, Image.Resampling.NEAREST))
-        marked = (shades > shades.max() // 2).astype(int)
-    levels = np.clip(found.heat_at(size) / HIGHEST * LEVELS, 0, LEVELS - 1).astype(int)
+def pixel_counts(found: Inspection, marked: np.ndarray) -> np.ndarray:
+    """(2, levels): the sound pixels, and then those that are `marked` as defective."""
+    heat = found.heat_at((marked.shape[1], marked.shape[0]))
+    levels = np.clip(heat / HIGHEST * LEVELS, 0, LEVELS - 1).astype(int)
     return np.bincount((marked * LEVELS + levels).ravel(), minlength=2 * LEVELS).reshape(2, LEVELS)
 
 
-def _auc_of(counts: np.ndarray) -> float | None:
+def pixel_roc_auc(counts: np.ndarray) -> float | None:
     sound, defective = counts
     if not defective.any():
         return None

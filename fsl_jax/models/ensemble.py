@@ -117,7 +117,11 @@ def shares_of(model: Ensemble) -> tuple[tuple[int, int], ...]:
 
 def sized_for(member: Encoder, images: Any) -> Any:
     """Prepared images, at this member's size."""
-    if images.shape[1:] == (shape := member.preprocessing.shape):
+    return resized_to(member.preprocessing.shape, images)
+
+
+def resized_to(shape: tuple[int, ...], images: Any) -> Any:
+    if images.shape[1:] == shape:
         return images
     if isinstance(images, jax.core.Tracer):
         return _resized(images, shape)

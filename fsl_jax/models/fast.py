@@ -36,8 +36,8 @@ def as_member(model: Encoder) -> Encoder:
     return _in_int8_at(model, record.member_size) if record else model
 
 
-def made_fast(model: Encoder) -> Encoder:
-    """In int8, and with smaller pictures where those are known to cost little."""
+def made_fast(model: Encoder, smaller: bool = True) -> Encoder:
+    """In int8, and with `smaller` pictures where those are known to cost a label little."""
     if not any(map(can_run_in_int8, members_of(model))):
         raise InputError(
             f"{argument('fast', True)} is only for pretrained transformers, such as dinov2-small, "
@@ -49,7 +49,7 @@ def made_fast(model: Encoder) -> Encoder:
             return member
         if not (record := record_of(member)):
             return _with_fast(member, member.origin.get(FAST) or UNCHECKED)
-        return _in_int8_at(member, record.fast_size)
+        return _in_int8_at(member, record.fast_size) if smaller else _with_fast(member, True)
 
     return _with_each_member(model, fast)
 

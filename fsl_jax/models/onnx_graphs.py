@@ -2,7 +2,7 @@
 
 import itertools
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from fsl_jax.system.outputs import MARK
 OPSET, IR_VERSION = 21, 10
 INPUT = "image"
 TOLERANCE = 1e-3
-FLOAT = 1  # as ONNX numbers its types
+FLOAT, BYTE = 1, 2  # as ONNX numbers its types
 
 Graph = Any  # onnx.ModelProto
 
@@ -145,6 +145,48 @@ def for_batches(graph: Graph, outputs: Sequence[str]) -> Graph:
     for values, name in zip(stacked, outputs, strict=True):
         built.add("Slice", built.add("Squeeze", values, axis), zero, count, outputs=[name])
     return built.graph([batched(body.input[0], INPUT)], list(map(batched, body.output, outputs)))
+
+
+def by_shape(graphs: Iterable[Graph]) -> Graph:
+    """One graph that runs whichever of these takes the image's shape. They share their weights."""
+    import onnx
+    from onnx import helper, numpy_helper
+
+    built, weights, branches = Builder(), {}, []
+    for number, graph in enumerate(graphs):
+        branch, aliases = onnx.compose.add_prefix(graph, f"shape{number}/", inplace=True).graph, []
+        for tensor in branch.initializer:
+            name = "weights/" + digest_of([array := numpy_helper.to_array(tensor)])[:16]
+            weights[name] = array
+            aliases.append(helper.make_node("Identity", [name], [tensor.name]))
+        aliases.append(helper.make_node("Identity", [INPUT], [branch.input[0].name]))
+        shape = np.array([size.dim_value for size in branch.input[0].type.tensor_type.shape.dim])
+        ends = [helper.make_tensor_value_info(each.name, FLOAT, None) for each in branch.output]
+        branches.append((shape, helper.make_graph([*aliases, *branch.node], "one shape", [], ends)))
+
+    ranks = {
+        each.name.partition("/")[2]: len(each.type.tensor_type.shape.dim) for each in branch.output
+    }
+    *others, (shape, chosen) = branches
+    for number, (other_shape, other) in enumerate(others):
+        test, names = Builder(f"test{number}/"), [f"test{number}/{name}" for name in ranks]
+        gap = test.add("ReduceMax", test.add("Abs", test.add("Sub", "shape", other_shape)))
+        fits = test.add("Equal", gap, np.array([0]))
+        test.add("If", fits, outputs=names, then_branch=other, else_branch=chosen)
+        ends = [helper.make_tensor_value_info(name, FLOAT, None) for name in names]
+        chosen = helper.make_graph(test.nodes, "several shapes", [], ends)
+        built.constants += test.constants
+    built.add("Shape", INPUT, outputs=["shape"])
+    built.nodes += chosen.node
+    for inner, name in zip(chosen.output, ranks, strict=True):
+        built.add("Identity", inner.name, outputs=[name])
+    built.constants += [numpy_helper.from_array(array, name) for name, array in weights.items()]
+    sides = ["height", "width"] if others else shape[1:3].tolist()
+    image = helper.make_tensor_value_info(INPUT, BYTE, [1, *sides, int(shape[3])])
+    ends = [helper.make_tensor_value_info(name, FLOAT, [None] * n) for name, n in ranks.items()]
+    whole = built.graph([image], ends)
+    whole.graph.name = "inspector"  # `MARK` is a classifier's
+    return whole
 
 
 def session_of(source: bytes | Path, options: Any = None) -> Any:

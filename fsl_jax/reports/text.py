@@ -8,7 +8,7 @@ from fsl_jax.naming import data_name, task_name
 from fsl_jax.system.spreadsheets import as_csv
 
 if TYPE_CHECKING:
-    from fsl_jax.cut import Cut
+    from fsl_jax.jobs.alarm import Alarm
 
 WORST_CLASSES = 5
 NONE_OF_THESE = "(none of these)"
@@ -126,14 +126,22 @@ def rejection_line(rejection: Mapping[str, Any]) -> str:
     return f'{line}; {admitted:.0%} of your examples of "none of these" get through'
 
 
-def threshold_line(cut: "Cut", rate: float) -> str:
-    """What an inspector with these held-out anomalies does at this rate of false alarms."""
-    if (threshold := cut.above(rate)) is None:
+def threshold_line(alarm: "Alarm") -> str:
+    """What an inspector flags, and the mistakes that it expects."""
+    if (threshold := alarm.threshold) is None:
         what = "good examples that the others can judge"
-        return f"note: there is no verdict, since {cut.too_few('false_alarms', rate, what)}"
+        cause = alarm.cut.too_few("false_alarms", alarm.false_alarms, what)
+        return f"note: there is no verdict, since {cause}"
+    line = f"flagging an anomaly over {threshold:.4f}"
+    bound = "at most" if alarm.fixed is None else "up to about"  # it was chosen on these very parts
+    if (rate := alarm.expected_false_alarms) is not None:
+        line += f", which on average flags {bound} {100 * rate:.3g}% of good images"
+    if (rate := alarm.expected_misses) is None:
+        return line
+    found = sum(alarm.bad > threshold)
     return (
-        f"flagging an anomaly over {threshold:.4f}, which on average flags at most "
-        f"{100 * rate:.3g}% of good images"
+        f"{line}. It flags {found} of your {len(alarm.bad)} bad part(s), so on average it misses "
+        f"{bound} {100 * rate:.3g}% of defects like them"
     )
 
 
@@ -142,11 +150,13 @@ def inspection_report(result: Mapping[str, Any]) -> str:
     lines = [f"{counts}: ROC AUC {result['roc_auc']:.4f}"]
     if result["pixel_roc_auc"] is not None:
         lines[0] += f", and {result['pixel_roc_auc']:.4f} by pixel"
+    rows = [["defect", "ROC AUC"], *([k, f"{v:.4f}"] for k, v in result["per_defect"].items())]
     if result["threshold"] is not None:
         good, defective = result["good_flagged"], result["defects_found"]
-        lines.append(f"flagged: {good:.1%} of good images, and {defective:.1%} of defective ones")
-    kinds = [(kind, f"{value:.4f}") for kind, value in result["per_defect"].items()]
-    return "\n".join([*lines, "", table([("defect", "ROC AUC"), *kinds])])
+        lines.append(f"defects found: {defective:.1%}; false alarms: {good:.1%} of good images")
+        found = ["found", *(f"{share:.1%}" for share in result["found_per_defect"].values())]
+        rows = [[*row, cell] for row, cell in zip(rows, found, strict=True)]
+    return "\n".join([*lines, "", table(rows)])
 
 
 def default_head_line(figures: Mapping[str, Any]) -> str:

@@ -12,6 +12,7 @@ from fsl_jax.errors import InputError
 from fsl_jax.system.files import PathLike, draft_for, is_there, write_atomically, writing
 
 MARK = "fsl-jax"  # in the metadata of our plots, pages, features and ONNX files
+ALARM = "fsl_jax_alarm"  # a key of an exported inspector's metadata
 ENDS = 2**20  # bytes at either end of a file, where its metadata lies
 
 
@@ -71,12 +72,14 @@ def _is_marked(*marks: str) -> Callable[[Path], bool]:
 
 
 MODEL, CLASSIFIER, INSPECTOR = "a model", "a saved classifier", "a saved inspector"
-ONNX, FEATURES, REPORT, PLOT = "an ONNX file", "a file of features", "a report", "a plot"
+ONNX, FEATURES, REPORT, PLOT = "an exported classifier", "a file of features", "a report", "a plot"
+ONNX_INSPECTOR = "an exported inspector"
 KINDS: dict[str, Callable[[Path], bool]] = {
     MODEL: lambda path: not _stored_beside_model(path),
     CLASSIFIER: lambda path: "classes" in _stored_beside_model(path),
     INSPECTOR: lambda path: "bank" in _stored_beside_model(path),
     ONNX: _is_marked(f"\x12\x07{MARK}"),  # the graph's name, after its field's number and length
+    ONNX_INSPECTOR: _is_marked(ALARM),
     FEATURES: _holds_features,
     REPORT: _is_marked(*(f"<title>{MARK} {t}<" for t in ("predictions", "inspection", "search"))),
     PLOT: _is_marked(f"Software\0{MARK}", f"/Creator ({MARK})"),

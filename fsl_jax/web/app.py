@@ -5,9 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from flask import Blueprint, Flask, Response, abort, request
-from werkzeug.exceptions import HTTPException
 
-from fsl_jax.errors import InputError
 from fsl_jax.labelling import OutOfDateError, Pile
 from fsl_jax.reports.text import printable
 from fsl_jax.web import guard
@@ -29,12 +27,8 @@ DOWNLOAD = {"Content-Disposition": "attachment"}
 
 
 def make_app(work: Work) -> Flask:
-    app = Flask(__name__, static_folder=None)
-    app.config["MAX_CONTENT_LENGTH"] = MOST_BYTES
+    app = guard.guarded_app(MOST_BYTES)
     app.before_request(partial(guard.refuse_others, work.secret))
-    app.after_request(guard.with_headers)
-    app.register_error_handler(InputError, lambda error: ({"error": printable(str(error))}, 400))
-    app.register_error_handler(HTTPException, lambda e: ({"error": e.description}, e.code))
     app.register_blueprint(_routes(work), url_prefix=f"/{work.secret}")
     return app
 

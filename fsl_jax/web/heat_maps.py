@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, PngImagePlugin
 
-from fsl_jax import Inspection, Inspector
-from fsl_jax.data.images.opening import ImageFile, open_image
+from fsl_jax import Alarm, Inspection
+from fsl_jax.data.images.opening import ImageFile, own_size
 from fsl_jax.system.outputs import MARK
-from fsl_jax.web.pages import html_page, image_card, inline
+from fsl_jax.web.pages import boxed, html_page, image_card, inline
 
 PIXELS = 224
 STYLE = """
@@ -24,26 +24,27 @@ main.grid { grid-template-columns: repeat(auto-fill, minmax(10.5rem, 1fr)) }
 
 def as_png(file: ImageFile, found: Inspection) -> bytes:
     """At the image's own size. White is an oddness of 1, in every file."""
-    shades = np.rint(255 * found.heat_at(open_image(file).size).clip(0, 1)).astype(np.uint8)
+    shades = np.rint(255 * found.heat_at(own_size(file)).clip(0, 1)).astype(np.uint8)
     notes, content = PngImagePlugin.PngInfo(), io.BytesIO()
     notes.add_text("Software", MARK)
     Image.fromarray(shades).save(content, "PNG", pnginfo=notes)
     return content.getvalue()
 
 
-def inspection_page(rows: Sequence[tuple[ImageFile, Inspection]], inspector: Inspector) -> str:
+def inspection_page(rows: Sequence[tuple[ImageFile, Inspection]], alarm: Alarm) -> str:
     """One scale serves all, and starts where good examples end, so a good image stays clear."""
-    rows, held_out = sorted(rows, key=lambda row: -row[1].anomaly), inspector.held_out
+    rows, held_out = sorted(rows, key=lambda row: -row[1].anomaly), alarm.held_out
     clear = 0.8 * float(np.median(held_out) if len(held_out) else rows[-1][1].anomaly)
     full = max(float(np.quantile([found.anomaly for _, found in rows], 0.9)), 2 * clear, 1e-3)
     verdict = "The examples are too few for a verdict."
-    if (cut := inspector.threshold) is not None:
+    if (cut := alarm.threshold) is not None:
         flagged = sum(bool(found.anomalous) for _, found in rows)
-        verdict = f"{flagged:,} are flagged, being over {cut:.3f}."
+        verdict = f"Flagged: {flagged:,}, whose anomaly is over {cut:.3f}. A box marks where it is."
     cards = "".join(_card(file, found, clear, full) for file, found in rows)
     summary = (
-        f"{len(rows):,} images, the oddest first. {verdict} The colour starts at {clear:.3f} and "
-        f"is full at {full:.3f}. Point at an image to see it bare."
+        f"Images: {len(rows):,}, the oddest first. The number under each is its anomaly, which is "
+        f"higher the less it is like the good examples. {verdict} The tint runs from yellow at "
+        f"{clear:.3f} to red at {full:.3f}. Point at an image, or touch it, to see it bare."
     )
     return html_page("inspection", STYLE, summary, f'<main class="grid">{cards}</main>')
 
@@ -51,10 +52,17 @@ def inspection_page(rows: Sequence[tuple[ImageFile, Inspection]], inspector: Ins
 def _card(file: ImageFile, found: Inspection, clear: float, full: float) -> str:
     strength = (found.heat - clear) / (full - clear)
     flag = ' <b class="doubt">flagged</b>' if found.anomalous else ""
-    overlay = inline(file, PIXELS, lambda image: _tinted(image, strength))
+    overlay = inline(
+        file, PIXELS, lambda image: boxed(_tinted(image, strength), _boxes(file, found))
+    )
     name, kind = "/".join(Path(found.path).parts[-2:]), "card flagged" if flag else "card"
     details = f"<span>{found.anomaly:.3f}{flag}</span>"
     return image_card(found.path, name, inline(file, PIXELS), details, overlay=overlay, kind=kind)
+
+
+def _boxes(file: ImageFile, found: Inspection) -> list[list[float]]:
+    sides = own_size(file) * 2 if found.regions else ()
+    return [np.divide(region.box, sides).tolist() for region in found.regions]
 
 
 def _tinted(image: Image.Image, strength: np.ndarray) -> Image.Image:

@@ -3,10 +3,10 @@
 import base64
 import html
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from fsl_jax.data.images.opening import ImageFile, UnreadableImageError, open_image
 from fsl_jax.reports.text import printable
@@ -23,7 +23,7 @@ def html_page(title: str, style: str, summary: str, main: str) -> str:
     return (
         '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width">\n'
-        f"<title>{MARK} {title}</title>\n<style>{style}{LOOK.read_text()}</style>\n"
+        f"<title>{MARK} {title}</title>\n<style>{LOOK.read_text()}{style}</style>\n"
         f'<h1>{title.capitalize()}</h1>\n<p class="faint">{summary}\n{main}</html>\n'
     )
 
@@ -49,6 +49,16 @@ def inline(file: ImageFile, pixels: int, mark: Marker = None) -> str:
         return "data:image/jpeg;base64," + base64.b64encode(thumbnail(file, pixels, mark)).decode()
     except UnreadableImageError:  # it has gone since it was embedded
         return "data:,"
+
+
+def boxed(image: Image.Image, boxes: Iterable[Sequence[float]]) -> Image.Image:
+    """Each box is its left, top, right and bottom, as shares of the image's width and height."""
+    image = image.convert("RGB")
+    for shares in boxes:
+        box = [share * side for share, side in zip(shares, image.size * 2, strict=True)]
+        for colour, width in [("black", 4), ("#ffe000", 2)]:
+            ImageDraw.Draw(image).rectangle(box, outline=colour, width=width)
+    return image
 
 
 def thumbnail(file: ImageFile, pixels: int, mark: Marker = None) -> bytes:

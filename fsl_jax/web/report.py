@@ -5,13 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from PIL import Image, ImageDraw
-
 from fsl_jax import Prediction
 from fsl_jax.data.images.opening import ImageFile
 from fsl_jax.data.sources.locating import find_file
 from fsl_jax.reports.text import NONE_OF_THESE, chance
-from fsl_jax.web.pages import CARD_PIXELS, as_html, html_page, image_card, inline
+from fsl_jax.web.pages import CARD_PIXELS, as_html, boxed, html_page, image_card, inline
 
 EXAMPLE_PIXELS = 48
 DOUBTFUL = 0.8
@@ -58,14 +56,6 @@ def predictions_page(rows: Sequence[ReportRow], model: str, unfinished: int = 0)
     return html_page("predictions", STYLE + "".join(styles), summary, main)
 
 
-def _boxed(image: Image.Image, region: Sequence[float]) -> Image.Image:
-    image = image.convert("RGB")
-    box = [share * side for share, side in zip(region, image.size * 2, strict=True)]
-    for colour, width in [("black", 4), ("#ffe000", 2)]:
-        ImageDraw.Draw(image).rectangle(box, outline=colour, width=width)
-    return image
-
-
 def _card(row: ReportRow, numbers: dict[str, int]) -> str:
     answer, path = row.prediction, row.query.name
     confidence = answer.confidence or 0
@@ -82,7 +72,7 @@ def _card(row: ReportRow, numbers: dict[str, int]) -> str:
         f'title="{as_html(name)}: {as_html(file)}"></span>'
         for name, file in answer.nearest
     )
-    mark = partial(_boxed, region=answer.region) if answer.region else None
+    mark = partial(boxed, boxes=[answer.region]) if answer.region else None
     style = "doubt" if confidence < DOUBTFUL else ""
     if answer.label is not None and answer.confidence is not None:
         details = f'<b class="{style}">confidence {chance(confidence, 2)}</b>{details}'

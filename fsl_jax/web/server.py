@@ -1,4 +1,4 @@
-"""Serving the page on loopback, from a thread."""
+"""Serving the page on loopback, and opening it in a browser."""
 
 import os
 import secrets
@@ -9,50 +9,23 @@ import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from werkzeug import Request, Response
-from werkzeug.serving import WSGIRequestHandler, make_server
 from werkzeug.utils import redirect
 
-from fsl_jax.errors import InputError
-from fsl_jax.naming import argument
-from fsl_jax.settings import require_range
 from fsl_jax.web.app import make_app
+from fsl_jax.web.guard import LOOPBACK
+from fsl_jax.web.listener import bound, listening
 from fsl_jax.web.work import Work
 
-LOOPBACK = "127.0.0.1"
 CONNECTIONS, ESTABLISHED = Path("/proc/net/tcp"), "01"
-
-
-class _Quiet(WSGIRequestHandler):
-    def log(self, *arguments: object) -> None:  # type: ignore[override]
-        """A line for each thumbnail would bury the warnings."""
 
 
 @contextmanager
 def serving(work: Work, port: int = 0) -> Iterator[str]:
     """Gives the page's address. Port 0 is any free one."""
-    require_range("port", port, 0, 65535)
-    with _listening(make_app(work), port) as site:
+    with bound(LOOPBACK, port) as listener, listening(make_app(work), listener) as site:
         yield f"{site}/{work.secret}/"
-
-
-@contextmanager
-def _listening(app: Any, port: int) -> Iterator[str]:
-    try:
-        listener = socket.create_server((LOOPBACK, port))
-    except OSError as error:
-        cause = f"cannot listen on port {port}: {error.strerror}"
-        raise InputError(f"{cause}; choose another {argument('port')}") from error
-    with listener:
-        port = listener.getsockname()[1]
-        server = make_server(LOOPBACK, port, app, True, 1, _Quiet, fd=listener.fileno())
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://{LOOPBACK}:{port}"
-        finally:
-            server.shutdown()
 
 
 @contextmanager
@@ -73,7 +46,7 @@ def shown_in_browser(address: str) -> Iterator[None]:
     has_screen = sys.platform in ("win32", "darwin") or {"DISPLAY", "WAYLAND_DISPLAY"} & {
         *os.environ
     }
-    with _listening(door, 0) as site:
+    with bound(LOOPBACK, 0) as listener, listening(door, listener) as site:
         if has_screen:  # otherwise Python would start a text browser, which cannot run the page
             threading.Thread(target=webbrowser.open, args=[site + ticket], daemon=True).start()
         yield

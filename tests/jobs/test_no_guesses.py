@@ -37,7 +37,7 @@ def inspector(model):
 
 
 def test_every_part_under_a_fixed_camera_counts_and_the_rate_holds(inspector):
-    assert len(inspector.held_out) == 20
+    assert len(inspector.alarm.held_out) == 20
     assert np.mean([each.anomalous for each in inspector.inspect(map(shot, range(20, 40)))]) < 0.3
 
 
@@ -76,7 +76,10 @@ def test_a_picture_that_was_saved_twice_does_not_vouch_for_itself(model):
     once, twice = (
         Inspector.from_examples(each, model) for each in (good, [*good, *map(saved_again, good)])
     )
-    assert len(twice.held_out) == 8 and twice.held_out.min() > 0.8 * once.held_out.min()
+    assert (
+        len(twice.alarm.held_out) == 8
+        and twice.alarm.held_out.min() > 0.8 * once.alarm.held_out.min()
+    )
 
 
 def test_a_blank_among_the_good_examples_is_refused(model, tmp_path):
@@ -84,7 +87,7 @@ def test_a_blank_among_the_good_examples_is_refused(model, tmp_path):
     write(tmp_path / "good", [shot(0), Image.fromarray(capped[0]), shot(1)])
     with pytest.raises(InputError, match=r"blank.*1\.png"):
         Inspector.from_examples(tmp_path / "good", model)
-    assert len(Inspector.from_examples(capped, model).held_out) == 3  # a plain surface
+    assert len(Inspector.from_examples(capped, model).alarm.held_out) == 3  # a plain surface
 
 
 @pytest.mark.parametrize("size", [(160, 90), (90, 160), (120, 90)])

@@ -93,7 +93,7 @@ def test_trained_models_join_too_and_their_classes_stay_out_of_a_measure(tiny_ru
 
 def test_an_inspector_takes_the_first_member(photos):
     found = [
-        Inspector.from_examples(photos / "examples" / "a", model).held_out
+        Inspector.from_examples(photos / "examples" / "a", model).alarm.held_out
         for model in (BOTH, PARTS[0])
     ]
     assert_identical(*found)

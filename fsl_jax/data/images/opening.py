@@ -30,6 +30,7 @@ UPRIGHTING = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+SIDEWAYS = [UPRIGHTING[orientation] for orientation in (5, 6, 7, 8)]
 
 
 class UnreadableImageError(InputError):
@@ -43,15 +44,16 @@ class ImageFile:
     name: str
     open: Callable[[], IO[bytes]]
     path: Path | None = None
+    is_shared: bool = True  # as an archive is, so that only one thread may read it
 
     @classmethod
     def on_disk(cls, path: PathLike) -> "ImageFile":
         place = path if isinstance(path, Path) else Path(path)
-        return cls(str(path), partial(_open_regular, place), place)
+        return cls(str(path), partial(_open_regular, place), place, is_shared=False)
 
     @classmethod
     def in_memory(cls, name: str, content: bytes) -> "ImageFile":
-        return cls(name, lambda: io.BytesIO(content))
+        return cls(name, lambda: io.BytesIO(content), is_shared=False)
 
 
 ImageSource = PathLike | ImageFile | Image.Image | np.ndarray | bytes | IO[bytes]
@@ -107,6 +109,26 @@ def open_image(source: ImageSource, levels: Levels | None = None) -> Image.Image
         image = _standardise(decoded, levels)
         image.info.update(unread)
         return image
+
+
+def stored_size(file: ImageFile) -> tuple[int, int]:
+    """The width and the height in its header. No pixel is decoded."""
+    with opened(file) as stream:
+        return (
+            tiff.tiff_size(stream) if decoding.is_tiff(stream) else decoding.identify(stream).size
+        )
+
+
+def own_size(source: ImageSource) -> tuple[int, int]:
+    """The width and the height of the upright image. `open_image` reduces a large JPEG."""
+    if isinstance(source := settled(source), ImageFile):
+        with opened(source) as stream:
+            if (
+                not decoding.is_tiff(stream)
+                and (image := decoding.identify(stream)).format == "JPEG"
+            ):
+                return image.size[::-1] if _turn_of(image) in SIDEWAYS else image.size
+    return open_image(source).size
 
 
 def extremes_of(source: ImageSource) -> Levels | None:

@@ -146,7 +146,7 @@ def _started(
             decoded += (faults := grouping.cached(position, source)) is None
             if faults:
                 reading.set_result(Picture(position, source, faults, None))
-            elif in_threads and isinstance(source, ImageFile) and source.path:
+            elif in_threads and isinstance(source, ImageFile) and not source.is_shared:
                 reading = threads.submit(_decoded, position, source, preprocessing)
             else:  # an archive or a caller's array may be shared
                 reading.set_result(_decoded(position, source, preprocessing))

@@ -29,6 +29,13 @@ def is_deep_tiff(stream: IO[bytes]) -> bool:
         return bool(file.pages.first.dtype.itemsize > 1)
 
 
+def tiff_size(stream: IO[bytes]) -> tuple[int, int]:
+    """By the header only. The slices of a volume count as rows."""
+    with _opened(stream) as file:
+        page = file.pages.first
+        return page.imagewidth, page.imagelength * page.imagedepth
+
+
 def decode_tiff(stream: IO[bytes]) -> Image.Image | Deep:
     with _opened(stream) as file:
         page, more_pages = file.pages.first, len(file.pages) > 1

@@ -8,7 +8,13 @@ from pathlib import Path
 from fsl_jax.data.images.opening import ImageFile, Images, ImageSource, settled, several
 from fsl_jax.data.images.reader import STRICT, Reader
 from fsl_jax.data.sources.labels import ALL, USER, Labelled
-from fsl_jax.data.sources.trees import Folder, is_unsupported, read_tree, warn_of_passed_over
+from fsl_jax.data.sources.trees import (
+    Folder,
+    is_tree,
+    is_unsupported,
+    read_tree,
+    warn_of_passed_over,
+)
 from fsl_jax.errors import FewShotWarning, InputError, some_of
 from fsl_jax.naming import argument
 from fsl_jax.system.files import PathLike, reading
@@ -44,8 +50,7 @@ def find_images(paths: Iterable[PathLike], reader: Reader = STRICT) -> list[Imag
     """Named files as they come, and all the images of named folders and zips."""
     found, passed_over = [], []
     for path in map(Path, paths):
-        with reading(path):
-            single = path.exists() and not path.is_dir() and path.suffix.lower() != ".zip"
+        single = not is_tree(path)
         if single and is_unsupported(path.name):
             passed_over.append(str(path))
         elif single:

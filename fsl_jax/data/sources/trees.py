@@ -101,6 +101,12 @@ def is_unsupported(name: str) -> bool:
     return suffix_of(name) in UNSUPPORTED
 
 
+def is_tree(path: Path) -> bool:
+    """Whether it is for `read_tree`, and is not one file. What does not exist may lie in a zip."""
+    with reading(path):
+        return not path.exists() or path.is_dir() or path.suffix.lower() == ".zip"
+
+
 def read_tree(path: PathLike, reader: Reader = STRICT) -> Folder:
     """`path` is a folder, a zip, or a folder inside a zip such as `data.zip/train`."""
     with reading(path), Complaints(reader) as complaints:

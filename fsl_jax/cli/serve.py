@@ -1,0 +1,94 @@
+"""Answer HTTP requests with a saved or exported classifier or inspector. SIGTERM or Ctrl-C ends it.
+
+On any address but loopback, set FSL_JAX_TOKEN, and clients send `Authorization: Bearer TOKEN`.
+"""
+
+import argparse
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fsl_jax.cli import options as shared
+from fsl_jax.cli.parser import Parser
+from fsl_jax.errors import InputError, require_extra
+from fsl_jax.system.outputs import INSPECTOR, ONNX_INSPECTOR, is_ours
+
+if TYPE_CHECKING:
+    from fsl_jax.data.images.opening import ImageFile
+    from fsl_jax.web.service import Served
+
+
+def make_parser() -> Parser:
+    parser = Parser("fsl-jax serve", __doc__)
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE", help="from `export --out` or `inspect --save`")
+    add("--host", default="127.0.0.1", help="the address to listen on (127.0.0.1)")
+    add("--port", type=int, default=8000, metavar="N", help="0 takes any free one (8000)")
+    shared.add_own_classes(add)
+    return parser
+
+
+def exported(options: argparse.Namespace) -> bool:
+    return shared.names_onnx([options.file])
+
+
+def run(options: argparse.Namespace) -> None:
+    require_extra("flask", "web", "serve")
+    from fsl_jax.reports.progress import say
+    from fsl_jax.web.service import answering
+
+    shared.require_suffix("FILE", options.file, ".safetensors", ".onnx")
+    is_inspector = is_ours(options.file, ONNX_INSPECTOR if exported(options) else INSPECTOR)
+    load = _inspector if is_inspector else _classifier
+    token = os.environ.get("FSL_JAX_TOKEN", "")
+    with answering(lambda: load(options), options.host, options.port, token) as address:
+        print(address, flush=True)
+        say("ready; POST an image's bytes to /predict. Ctrl-C ends it")
+        with suppress(KeyboardInterrupt):
+            while True:
+                time.sleep(1)
+
+
+def _classifier(options: argparse.Namespace) -> "Served":
+    import fsl_jax
+    from fsl_jax.cli.own_classes import own_classes
+    from fsl_jax.cli.rows import prediction_row
+    from fsl_jax.web.service import Served
+
+    classifier: Any
+    if exported(options):
+        classifier = fsl_jax.OnnxClassifier(options.file)
+    else:
+        classifier = fsl_jax.Classifier.load(options.file, method=own_classes(options), cache=False)
+        if classifier.head.transductive:
+            raise InputError(
+                f"{options.file} has a transductive head, so one client's answer would depend on "
+                "the others' images; export it with another --head"
+            )
+
+    def rows(images: "Sequence[ImageFile]") -> Iterator[dict[str, Any]]:
+        return (prediction_row(path, answer, 1) for path, answer in classifier.stream(images))
+
+    return Served("Prediction", rows)
+
+
+def _inspector(options: argparse.Namespace) -> "Served":
+    import fsl_jax
+    from fsl_jax.cli.own_classes import own_classes
+    from fsl_jax.cli.rows import inspection_row
+    from fsl_jax.reports.progress import say
+    from fsl_jax.reports.text import threshold_line
+    from fsl_jax.web.service import Served
+
+    inspector: Any
+    if exported(options):
+        inspector = fsl_jax.OnnxInspector(options.file)
+    else:
+        inspector = fsl_jax.Inspector.load(options.file, method=own_classes(options), cache=False)
+    say(threshold_line(inspector.alarm))
+    return Served(
+        "Inspection", lambda images: map(inspection_row, inspector.stream(images)), inspector.shapes
+    )
