@@ -49,6 +49,8 @@ def run_training(options: argparse.Namespace) -> None:
         plan_of, devices=fewest * jax.process_count(), dataset=cache(partial(_open, options))
     )
     if options.dry_run:
+        for run in runs[1:]:
+            splits_of(planned(run), run.test)  # it refuses what this seed's run would
         return _print_plan(name, planned(runs[0]), runs[0], options)
     for run in runs:
         _train(name, planned(run), run)

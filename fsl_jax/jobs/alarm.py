@@ -95,4 +95,5 @@ def alarm_as_json(alarm: Alarm) -> dict[str, Any]:
 
 
 def alarm_from_json(stored: dict[str, Any]) -> Alarm:
-    return Alarm(**stored | {name: np.array(stored[name]) for name in ("held_out", "bad")})
+    arrays: dict[str, Any] = {name: np.array(stored[name]) for name in ("held_out", "bad")}
+    return Alarm(**stored | arrays)

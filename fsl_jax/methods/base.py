@@ -136,7 +136,7 @@ class Method(nn.Module):
         embedded = self._embed_for_training(episode)
         if not self.role_swaps:
             return self.objective(embedded)
-        mask = self.get_variable(EPISODE_FACTS, "mask")
+        mask: ShotMask | None = self.get_variable(EPISODE_FACTS, "mask")
         shares = [swap / (self.role_swaps + 1) for swap in range(1, self.role_swaps + 1)]
         episodes = [embedded, *(swap_roles(embedded, share, mask) for share in shares)]
         return jax.tree.map(lambda *each: sum(each) / len(each), *map(self.objective, episodes))

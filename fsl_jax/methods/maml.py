@@ -72,6 +72,10 @@ class MAML(FittedMethod):
             raise InputError(
                 f"MAML adapts to one orientation, so has no {argument('turned_views')}"
             )
+        if self.adapts_encoder and self.role_swaps:
+            raise InputError(
+                f"MAML's embeddings depend on its support set, so it has no {argument('role_swaps')}"
+            )
 
     @property
     def adapts_encoder(self) -> bool:

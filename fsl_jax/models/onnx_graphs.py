@@ -156,7 +156,8 @@ def by_shape(graphs: Iterable[Graph]) -> Graph:
     for number, graph in enumerate(graphs):
         branch, aliases = onnx.compose.add_prefix(graph, f"shape{number}/", inplace=True).graph, []
         for tensor in branch.initializer:
-            name = "weights/" + digest_of([array := numpy_helper.to_array(tensor)])[:16]
+            array = numpy_helper.to_array(tensor)
+            name = "weights/" + digest_of([f"{array.dtype}{array.shape}".encode(), array])[:16]
             weights[name] = array
             aliases.append(helper.make_node("Identity", [name], [tensor.name]))
         aliases.append(helper.make_node("Identity", [INPUT], [branch.input[0].name]))

@@ -1,9 +1,9 @@
 """The end of a run: the test on unseen classes, its warnings and its plots."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -43,15 +43,15 @@ class Outcome:
     metrics: list[dict[str, float]]
     test_images: ImageSet
     evaluation: Evaluation
-    _trials: Callable[[], Trials] = field(repr=False)
+    _claimed_of: tuple[ImageSet, Mapping[str, str]] = field(repr=False)  # with the impostors
 
-    @property
+    @cached_property
     def trials(self) -> Trials:
         """Raw scores of pairs of them: `genuine`, and with `skilled` and `random` impostors.
 
         They are computed when they are first asked for.
         """
-        return self._trials()
+        return pair_trials(score_claims(self.model, *self._claimed_of, self.result["seed"]))
 
     @property
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -72,7 +72,7 @@ def outcome_of(
     dataset, task = plan.dataset, plan.task
     images = without_impostors(by_split[split], dataset.impostors)
     evaluation = evaluate(model, images, task, episodes=episodes, seed=seed, head=OWN)
-    claims = cache(partial(score_claims, model, by_split[split], dataset.impostors or {}, seed))
+    claimed_of = by_split[split], dataset.impostors or {}
     result = result_fields(
         model, dataset, evaluation, task, episodes=episodes, seed=seed, split=split
     ) | {
@@ -81,7 +81,7 @@ def outcome_of(
         "training_seconds": round(history.seconds, 1),
     }
     if dataset.impostors or plan.recipe.chosen_on == "pairs":
-        result["verification"] = verification_figures(model, claims())
+        result["verification"] = verification_figures(model, score_claims(model, *claimed_of, seed))
     if model.default_head != OWN:  # it is what `predict` will answer with
         usual = evaluate(model, images, task, episodes=episodes, seed=seed)
         result["default_head"] = {
@@ -90,7 +90,7 @@ def outcome_of(
             "ci95": usual.ci95,
         }
     _warn_of_failure(model, images, evaluation, task)
-    return Outcome(model, result, history.rows, images, evaluation, lambda: pair_trials(claims()))
+    return Outcome(model, result, history.rows, images, evaluation, claimed_of)
 
 
 def draw(outcome: Outcome, plan: Plan, folder: Path) -> None:

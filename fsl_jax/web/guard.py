@@ -60,9 +60,9 @@ def _is_same(given: str, secret: str) -> bool:
     return secrets.compare_digest(given.encode(errors="replace"), secret.encode(errors="replace"))
 
 
-def _as_json(error: HTTPException) -> tuple[dict[str, str | None], int | None, dict[str, str]]:
+def _as_json(error: HTTPException) -> tuple[dict[str, str | None], int, dict[str, str]]:
     headers = {name: value for name, value in error.get_headers() if name != "Content-Type"}
-    return {"error": error.description}, error.code, headers
+    return {"error": error.description}, error.code or 500, headers
 
 
 def _with_headers(response: Response) -> Response:

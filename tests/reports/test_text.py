@@ -20,5 +20,8 @@ def test_an_inspectors_line_gives_its_threshold_or_what_one_takes():
         Alarm(np.arange(9.0), 0.1)
     )
     fixed = threshold_line(Alarm(np.arange(9.0), bad=np.array([6.0, 9.0, 12.0]), fixed=7.5))
-    assert "up to about 20% of good images. It flags 2 of your 3" in fixed and "up to about 50% of" in fixed
+    assert (
+        "up to about 20% of good images. It flags 2 of your 3" in fixed
+        and "up to about 50% of" in fixed
+    )
     assert "5% takes 19 good examples" in threshold_line(Alarm(np.arange(9.0)))

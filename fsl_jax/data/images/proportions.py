@@ -36,5 +36,5 @@ class InProportion(Preprocessing):
     def _at(self, octaves: int) -> Preprocessing:
         stretch = 2 ** (octaves / 2)
         patches = (round(self.side / self.patch * factor) for factor in (1 / stretch, stretch))
-        height, width = (self.patch * max(1, count) for count in patches)
+        height, width = (self.patch * max(math.ceil(8 / self.patch), count) for count in patches)
         return Preprocessing(min(height, 1024), self.colour, "stretch", min(width, 2048))

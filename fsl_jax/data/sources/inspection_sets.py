@@ -75,7 +75,8 @@ def marked_pixels(masks: Collection[ImageFile], size: tuple[int, int]) -> np.nda
     """Which pixels of an image of this width and height any of its masks marks."""
     marked = np.zeros(size[::-1], bool)
     for mask in masks:
-        shades = np.atleast_3d(open_image(mask).resize(size, Image.Resampling.NEAREST)).max(axis=2)
+        image = open_image(mask).resize(size, Image.Resampling.NEAREST)
+        shades = np.atleast_3d(np.asarray(image)).max(axis=2)
         has_class_numbers = len(np.unique(shades)) <= MOST_CLASS_NUMBERS
         marked |= shades > (0 if has_class_numbers else shades.max() // 2)
     return marked
