@@ -68,7 +68,7 @@ def test_the_guide_to_encoders_labels_by_a_function_and_by_vectors():
 
 def test_no_python_example_goes_untested():
     tested = {"README.md", "extending.md", "own-images.md", "api.md", "encoders.md"}
-    tested |= {"deploying.md", "parts.md", "verification.md"}  # beside the code that they show
+    tested |= {"deploying.md", "inspection.md", "verification.md"}  # beside the code that they show
     assert {name for name, found in blocks("python").items() if found} == tested
 
 

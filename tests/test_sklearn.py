@@ -63,7 +63,7 @@ def test_the_model_is_fixed_at_fit_and_mistakes_are_named(data):
 
 def test_the_guides_example_labels_the_sketches(monkeypatch):
     monkeypatch.chdir(ROOT)
-    exec(python_blocks("deploying.md")[1], names := {})
+    exec(python_blocks("deploying.md")[2], names := {})
     assert names["scores"].mean() == 1
 
 

@@ -39,5 +39,9 @@ def write_onnx_inspector(
         return onnx_graphs.in_int8(graph, model.variables) if model.arithmetic == "int8" else graph
 
     preprocessing = dataclasses.asdict(model.preprocessing) | {"shapes": shapes}
-    facts = {"preprocessing": preprocessing, ALARM: alarm_as_json(alarm)}
+    facts = {
+        "preprocessing": preprocessing,
+        "threshold": alarm.threshold,
+        ALARM: alarm_as_json(alarm),
+    }
     write_exported(onnx_graphs.by_shape(map(graph_for, shapes)), facts, path, ONNX_INSPECTOR)

@@ -74,7 +74,7 @@ class MAML(FittedMethod):
             )
         if self.adapts_encoder and self.role_swaps:
             raise InputError(
-                f"MAML's embeddings depend on its support set, so it has no {argument('role_swaps')}"
+                f"MAML embeds anew for each support set, so has no {argument('role_swaps')}"
             )
 
     @property

@@ -237,5 +237,5 @@ def test_the_guides_example_finds_the_defect(pretrained, tmp_path, monkeypatch):
     for name, image in images.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         image.save(f"{name}.png")
-    exec(python_blocks("parts.md")[0], names := {})
+    exec(python_blocks("inspection.md")[0], names := {})
     assert names["found"][0].path == "today/1.png"
