@@ -60,7 +60,7 @@ class Matches:
         sketches, digests = np.array([i.sketches for i in images]), [i.digests for i in images]
         return cls(
             len(good),
-            Mixing(encoder.shares, spreads=len(encoder.scales) > 1),
+            Mixing.of(encoder),
             [jax.device_get(distances_by_block(each.features.maps, bank)) for each in images],
             [each.features.maps[-1] for each in images],
             [marked_pixels(found.masks.get(f.name, []), open_image(f).size) for f in files],

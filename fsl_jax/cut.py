@@ -47,11 +47,11 @@ class Cut:
         return float(np.sort(self.scores)[rank - 1]) if rank else None
 
     def rate_above(self, threshold: float) -> float:
-        """The most that lie above `threshold` of new scores, on average."""
+        """An upper bound on the mean share of new scores that lie above `threshold`."""
         return float(np.sum(self.scores > threshold) + 1) / (len(self.scores) + 1)
 
     def rate_below(self, threshold: float) -> float:
-        """The most that do not."""
+        """An upper bound on the mean share of new scores that lie at or below `threshold`."""
         return float(np.sum(self.scores <= threshold) + 1) / (len(self.scores) + 1)
 
     @property

@@ -20,6 +20,7 @@ def setting(
     choices: Sequence[Any] | None = None,
     least: float = -math.inf,
     most: float = math.inf,
+    keyword_only: bool = False,
 ) -> T:
     """A dataclass field of a method, which is checked and becomes a flag of `fsl-jax train`.
 
@@ -29,9 +30,11 @@ def setting(
         choices: The only values that it may take.
         least: The smallest number that it may be.
         most: The largest.
+        keyword_only: It takes no place among the positional arguments.
     """
     metadata = {"about": about, "choices": choices, "least": least, "most": most}
-    return dataclasses.field(default=default, metadata=metadata)
+    placing: dict[str, Any] = {"kw_only": True} if keyword_only else {}
+    return dataclasses.field(default=default, metadata=metadata, **placing)
 
 
 def settings_of(owner: Any) -> list[dataclasses.Field[Any]]:

@@ -17,7 +17,7 @@ LAYERS = [
 ]
 # Each of these is one idea, in a form for every command, backbone or kind of kernel.
 ONE_IDEA = {"make_parser", "run", "from_torch", "convolve", "pointwise", "max_pool", "block"}
-ONE_IDEA |= {"batch_norm", "pair_block", "recomputed"}
+ONE_IDEA |= {"batch_norm", "pair_block", "recomputed", "exported"}
 # An operation and the routine that stands in for it on a CPU.
 ONE_IDEA |= {"convolution", "projection", "powers", "activation", "pooling"}
 ONE_IDEA |= {"pooled_convolution", "pooled_sums"}

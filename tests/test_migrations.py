@@ -10,7 +10,7 @@ import safetensors.numpy
 from PIL import Image
 
 from experiments.scenes import in_scene, on_white, painted
-from fsl_jax import Classifier, Inspector, compare, load_model
+from fsl_jax import Classifier, Inspector, OnnxInspector, compare, load_model
 from fsl_jax.labelling import Pile
 from tests.helpers import ROOT, SKETCHES, assert_close, metrics_of, texture
 
@@ -102,6 +102,20 @@ def test_fitted_heads_and_an_inspector_answer_as_they_did(samples, expected):
     assert [list(each[1:3]) for each in found] == [
         pytest.approx(row, abs=2e-3) for row in expected["inspector"]
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "opener"), [("line.safetensors", Inspector.load), ("line.onnx", OnnxInspector)]
+)
+def test_an_inspector_of_two_scales_answers_as_it_did(name, opener):
+    folder = ROOT / "tests" / "samples" / "version-4" / "inspector"
+    inspector, expected = opener(folder / name), json.loads((folder / "expected.json").read_text())
+    assert inspector.threshold == expected["threshold"]
+    assert inspector.alarm.expected_misses == expected["expected_misses"]
+    found = inspector.inspect([texture(0, 9), texture(1, 9)])
+    assert [each.anomalous for each in found] == [False, True]
+    for each, (anomaly, heat) in zip(found, expected["answers"], strict=True):
+        assert_close([each.anomaly, each.heat], [anomaly, np.array(heat)], 0.01)
 
 
 HEADS = ROOT / "tests" / "samples" / "version-2" / "heads"

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.parser import Parser
-from fsl_jax.naming import flag
 from fsl_jax.reports import PLOT_SUFFIXES
 from fsl_jax.system.outputs import PLOT, require_free
 
@@ -48,7 +47,7 @@ def run(options: argparse.Namespace) -> None:
     if inspection := measures.inspection_in(options):
         _refuse(options, "inspection", "plot", "framing", *OF_A_DATA_SET, *OF_LABELLING)
         return measures.on_defects(options, *inspection)
-    cause = "inspection needs good examples, and --data with a folder `good`"
+    cause = "inspection needs good examples, and --data with a folder `good`; leave out"
     shared.refuse_flags(make_parser(), options, cause, *shared.OF_THE_ALARM)
     if options.support:
         _refuse(options, "--support", *OF_A_DATA_SET)
@@ -59,7 +58,4 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _refuse(options: argparse.Namespace, measure: str, *names: str) -> None:
-    parser = make_parser()
-    for name in names:
-        if getattr(options, name) != parser.get_default(name):
-            parser.error(f"{measure} does not go with {flag(name)}")
+    shared.refuse_flags(make_parser(), options, f"{measure} does not go with", *names)

@@ -51,6 +51,7 @@ def exported(options: argparse.Namespace) -> bool:
 def run(options: argparse.Namespace) -> None:
     from fsl_jax.cli.reading_flags import files_of, watching
     from fsl_jax.cli.rows import inspection_row
+    from fsl_jax.reports.progress import say
     from fsl_jax.web import heat_maps
 
     _require_sound(options)
@@ -59,6 +60,7 @@ def run(options: argparse.Namespace) -> None:
     inspector, rows, shown = _inspector_of(options), [], []
     if options.save:
         inspector.save(options.save)
+        say(text.printable(f"the inspector is in {options.save}"))
     with watching(options, len(files)) as reading:
         try:
             for each in inspector.stream(files.values(), **reading):
@@ -102,14 +104,8 @@ def _inspector_of(options: argparse.Namespace) -> Any:
         return inspector_of(options)
     from fsl_jax import OnnxInspector
 
-    path, *others = options.support
-    if others:
-        raise InputError("an ONNX file cannot gain examples, so it must be the only --support")
-    cause = f"{path} was fixed when it was exported"
-    shared.refuse_flags(
-        make_parser(), options, cause, "model", "fast", "save", *shared.OF_THE_ALARM
-    )
-    inspector = OnnxInspector(path)
+    fixed = "model", "fast", "save", *shared.OF_THE_ALARM
+    inspector = OnnxInspector(shared.exported_support(make_parser(), options, *fixed))
     say(text.threshold_line(inspector.alarm))
     return inspector
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from fsl_jax import InputError, measure, measure_inspector, open_dataset, verify
 from fsl_jax.cli.model_flags import classifier_of, inspector_of, model_and_support, model_of
-from fsl_jax.cli.options import settle_rate
+from fsl_jax.cli.options import OF_THE_ALARM, settle_rate
 from fsl_jax.cli.reading_flags import reader_of, watching
 from fsl_jax.data.images.opening import ImageFile, is_image
 from fsl_jax.data.images.reader import Reader
@@ -89,8 +89,14 @@ def inspection_in(options: argparse.Namespace) -> tuple[list[ImageFile], int] | 
     tested = sum(map(len, found.kinds.values()))
     if saved:
         return ([], tested) if is_ours(saved, INSPECTOR) else None
+    asked_for = any(getattr(options, name) not in (None, False) for name in OF_THE_ALARM)
+    if found.may_be_classes and options.support and not asked_for:
+        return None
     if found.masks and not good:
-        raise InputError(f"{options.data} has no folder of good examples; name them with --support")
+        raise InputError(
+            f"{options.data} does not say which images are the good examples. Name them with "
+            "--support, or for VisA put its folder split_csv beside the product's"
+        )
     one_folder = len({Path(file.name).parent for file in good}) == 1
     return (good, tested) if one_folder and all(map(is_image, good)) else None
 

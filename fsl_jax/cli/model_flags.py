@@ -21,6 +21,7 @@ from fsl_jax.cut import USUAL_RATE
 from fsl_jax.data.images.opening import Images, ImageSource
 from fsl_jax.data.sources.inspection_sets import good_images
 from fsl_jax.data.sources.support import find_support, saved_classifier
+from fsl_jax.data.sources.trees import is_tree
 from fsl_jax.models.ensemble import members_of
 from fsl_jax.models.head_choice import AUTO
 from fsl_jax.models.onnx_encoder import OnnxEncoder
@@ -78,18 +79,19 @@ def inspector_of(options: argparse.Namespace, good: Sequence[ImageSource] = ()) 
             )
         inspector = Inspector.load(saved, cache=options.cache)
     else:
-        good = good or good_images(options.support, reader_of(options))
+        good = good or [each for place in options.support for each in _good_at(options, place)]
         given = {name: getattr(options, name) for name in ("fast", "keep_suspects", "cache")}
         given["false_alarms"] = USUAL_RATE if rate is None else rate
         with watching(options, len(good), "example") as reading:
             inspector = Inspector.from_examples(good, options.model, **given, **reading)
-    if options.bad:
-        with watching(options, len(bad := files_of(options, options.bad)), "bad part") as reading:
-            inspector = inspector.with_bad(bad, **reading)
     if rate is not None:
         inspector = inspector.with_false_alarms(rate)
     if options.threshold is not None:
         inspector = inspector.with_threshold(options.threshold)
+    if options.bad:
+        keep = rate is not None or options.threshold is not None
+        with watching(options, len(bad := files_of(options, options.bad)), "bad part") as reading:
+            inspector = inspector.with_bad(bad, keep_threshold=keep, **reading)
     say(text.threshold_line(inspector.alarm))
     return inspector
 
@@ -106,6 +108,15 @@ def warn_of_examples(classifier: Classifier) -> None:
         warnings.warn(f"{worst} (`fsl-jax check` says more)", FewShotWarning, 1)
     if limit := check.limit():
         say(f"note: {text.printable(limit)}")
+
+
+def _good_at(options: argparse.Namespace, place: str) -> Sequence[ImageSource]:
+    """A path that is typed must exist, even with `--skip-unreadable`."""
+    return (
+        good_images(place, reader_of(options))
+        if is_tree(Path(place))
+        else files_of(options, [place])
+    )
 
 
 def _from_examples(options: argparse.Namespace) -> Classifier:

@@ -166,11 +166,20 @@ def names_onnx(places: Iterable[str | Path]) -> bool:
     return any(Path(place).suffix.lower() == ".onnx" for place in places)
 
 
-def refuse_flags(parser: Parser, options: argparse.Namespace, cause: str, *names: str) -> None:
-    """`cause` says why the flags of these `names` cannot be used."""
+def refuse_flags(parser: Parser, options: argparse.Namespace, refusal: str, *names: str) -> None:
+    """The message is `refusal`, and then the first of these flags that was given."""
     for name in names:
         if getattr(options, name) != parser.get_default(name):
-            raise InputError(f"{cause}; leave out {flag(name)}")
+            parser.error(f"{refusal} {flag(name)}")
+
+
+def exported_support(parser: Parser, options: argparse.Namespace, *fixed: str) -> str:
+    """The path of the ONNX file that `--support` names. The `fixed` flags cannot change it."""
+    path, *others = options.support
+    if others:
+        raise InputError("an ONNX file cannot gain examples, so it must be the only --support")
+    refuse_flags(parser, options, f"{path} was fixed when it was exported; leave out", *fixed)
+    return path
 
 
 def require_outside(flag: str, output: Path | None, places: Iterable[str], harm: str) -> None:

@@ -118,11 +118,7 @@ def _from_support(options: argparse.Namespace) -> tuple[tuple[str, ...], Callabl
 def _from_onnx(options: argparse.Namespace) -> tuple[tuple[str, ...], Callable[..., Any]]:
     from fsl_jax import OnnxClassifier
 
-    path, *others = options.support
-    if others:
-        raise InputError("an ONNX file cannot gain examples, so it must be the only --support")
-    cause = f"{path} was fixed when it was exported"
-    shared.refuse_flags(make_parser(), options, cause, *FIXED_BY_EXPORT)
+    path = shared.exported_support(make_parser(), options, *FIXED_BY_EXPORT)
     classifier, options.model = OnnxClassifier(path), path
     return classifier.classes, classifier.stream
 

@@ -20,8 +20,8 @@ from fsl_jax.naming import data_name
 from fsl_jax.system.files import digest_of
 
 MATRIX_CLASSES = 20
-# Of a recipe. They count only when they are on, so runs from before they existed share a row.
-OPTIONAL = ("min_train_way", "min_train_shot", "average_weights")
+# Settings that count only when they are on, so runs from before they existed share a row.
+OPTIONAL = ("min_train_way", "min_train_shot", "average_weights", "role_swaps")
 OWN_CODE = ("own_optimiser", "own_augmentation")
 
 
@@ -71,7 +71,8 @@ def training_of(
     init = origin.get("init_settings") or origin.get("init_weights")
     if recipe := origin.get("recipe"):
         recipe = {name: value for name, value in recipe.items() if value or name not in OPTIONAL}
-    facts = [method, chosen, data, recipe, init]
+    own = {name: v for name, v in method["settings"].items() if v or name not in OPTIONAL}
+    facts = [{**method, "settings": own}, chosen, data, recipe, init]
     facts += [origin.get("folder"), origin.get("fast")]
     facts += [[name, origin[name]] for name in OWN_CODE if origin.get(name)]
     digest = digest_of([json.dumps(facts, sort_keys=True).encode()])

@@ -17,7 +17,8 @@ class Alarm:
     """When an inspector flags an image, and the mistakes that it expects.
 
     Attributes:
-        held_out: The anomaly of each good example, judged by the others alone.
+        held_out: The anomaly of each good example, judged by the others alone. A suspect counts as
+            the highest of the rest. If there is none, the highest has a small margin added.
         false_alarms: The share of good images that may be flagged, on average.
         bad: The anomaly of each bad part that the inspector was shown.
         fixed: A threshold that stands in place of the one for `false_alarms`.
@@ -48,7 +49,7 @@ class Alarm:
 
     @property
     def expected_false_alarms(self) -> float | None:
-        """The most that it flags of good images, on average, or None if that cannot be known.
+        """An upper bound on the mean share of good images that it flags, or None if unknown.
 
         Where bad parts overlap the good ones and chose the threshold, it can be a little more.
         """
@@ -58,7 +59,7 @@ class Alarm:
 
     @property
     def expected_misses(self) -> float | None:
-        """The most that it misses of defects like the bad parts, likewise."""
+        """An upper bound on the mean share of defects like the bad parts that it misses."""
         if (threshold := self.threshold) is None or not len(self.bad):
             return None
         return Cut(self.bad).rate_below(threshold)

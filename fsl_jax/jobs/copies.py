@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from fsl_jax.data.images.preprocessing import bilinear_matrix
+
 SKETCH_SHAPE, CHECKSUMS, PRIME = (24, 24, 3), 4, 32749
 FILTER = Image.Resampling.BILINEAR
 NO_DIGEST = 0  # of a blank, which is a copy of nothing
@@ -32,7 +34,7 @@ def sketches_of(pixels: Any) -> Any:
         images = (Image.fromarray(each if each.shape[2] == 3 else each[:, :, 0]) for each in pixels)
         return np.array([each.resize(SKETCH_SHAPE[:2], FILTER).convert("RGB") for each in images])
     xp, planes = pixels.__array_namespace__(), pixels.astype(np.float32).transpose(0, 3, 1, 2)
-    rows, columns = map(resizing, pixels.shape[1:3], SKETCH_SHAPE[:2])
+    rows, columns = map(bilinear_matrix, pixels.shape[1:3], SKETCH_SHAPE[:2])
     small = ((planes @ columns).swapaxes(2, 3) @ rows).transpose(0, 3, 2, 1)
     return xp.broadcast_to(xp.floor(small + 0.5), (len(pixels), *SKETCH_SHAPE))
 
@@ -103,12 +105,6 @@ def held_out_together(pictures: np.ndarray) -> np.ndarray:
     """
     _, firsts, places, sizes = np.unique(pictures, True, True, True)
     return np.where(sizes[places] <= MOST_COPIES, firsts[places], np.arange(len(pictures)))
-
-
-def resizing(side: int, new_side: int) -> np.ndarray:
-    """The matrix that resizes rows of `side` pixels, as Pillow does."""
-    identity = Image.fromarray(np.eye(side, dtype=np.float32))
-    return np.asarray(identity.resize((new_side, side), FILTER))
 
 
 @cache

@@ -1,12 +1,13 @@
 """What an inspector keeps of its good examples, in memory that does not grow with their number."""
 
+import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from fsl_jax.data.images.preprocessing import is_blank
-from fsl_jax.errors import InputError, some_of
+from fsl_jax.errors import FewShotWarning, InputError, some_of
 from fsl_jax.jobs import copies
 from fsl_jax.jobs.embedder import Embedded
 
@@ -25,6 +26,11 @@ class GoodExample(NamedTuple):
     maps: tuple[np.ndarray, ...] = ()
 
 
+def digest_of_part(image: Embedded) -> int:
+    """A blank has no digest of its own, but a plain surface is a part like any other."""
+    return int(image.digests) or copies.digest(image.features.maps[0])
+
+
 def good_examples(images: Iterable[Embedded], count: int, most_judged: int) -> list[GoodExample]:
     """Each of `count` images once. Digests order and sample them, so the listing does not."""
     examples, judged = dict[int, GoodExample](), dict[int, tuple[np.ndarray, ...]]()
@@ -34,7 +40,7 @@ def good_examples(images: Iterable[Embedded], count: int, most_judged: int) -> l
         contrasts.append(float(image.sketches.std(axis=(0, 1)).max()))
         if is_blank(image.sketches):  # in which a camera's noise is averaged away
             blanks[str(image.paths)] = contrasts[-1]
-        digest = int(image.digests) or copies.digest(maps[0])  # a blank has none
+        digest = digest_of_part(image)
         rng, share = np.random.default_rng(digest), MOST_PATCHES // count + 1
         layers = (each.reshape(-1, each.shape[-1]) for each in maps)
         patches = [layer[rng.permutation(len(layer))[:share]] for layer in layers]
@@ -45,6 +51,9 @@ def good_examples(images: Iterable[Embedded], count: int, most_judged: int) -> l
             del judged[max(judged)]
     if not examples:
         raise InputError("there is no good example to read")
+    if repeats := len(contrasts) - len(examples):
+        message = f"{repeats} good example(s) equal another as the model sees them, so count once"
+        warnings.warn(message, FewShotWarning, 3)
     least = LEAST_CONTRAST * np.quantile(contrasts, 0.75)
     if odd := [path for path, contrast in blanks.items() if contrast < least]:
         raise InputError(

@@ -13,8 +13,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from fsl_jax.batches import compiled_exactly
+from fsl_jax.data.images.preprocessing import bilinear_matrix
 from fsl_jax.distances import unit_length
-from fsl_jax.jobs.copies import resizing
+from fsl_jax.models.scales import AtScales
 from fsl_jax.patches import distance_to_bank
 
 ODDEST = 3  # patches, whose mean is an image's anomaly
@@ -36,6 +37,11 @@ class Mixing(NamedTuple):
 
     shares: tuple[float, ...]
     spreads: bool
+
+    @classmethod
+    def of(cls, model: AtScales) -> "Mixing":
+        """Spreading takes a coarse scale, whose patches are few enough to compare in pairs."""
+        return cls(model.shares, spreads=len(model.scales) > 1)
 
 
 def blocks_of(parts: Sequence[np.ndarray]) -> Blocks:
@@ -75,7 +81,10 @@ def anomaly_of(mixing: Mixing, distances: Sequence[Float[Array, "h w"]]) -> Floa
 def heat_of(
     mixing: Mixing, distances: Sequence[Float[Array, "h w"]], deepest: Float[Array, "h w d"]
 ) -> Float[Array, "h w"]:
-    """Likewise. The `deepest` maps say which patches look alike."""
+    """Each patch's oddness, or `GAIN` times the mean of like patches near it, if that is more.
+
+    The `deepest` maps say which patches are alike.
+    """
     oddness = _mixed(mixing, distances)
     if not mixing.spreads:
         return oddness
@@ -104,5 +113,5 @@ def _mixed(mixing: Mixing, distances: Sequence[Array]) -> Array:
 def _resized(values: Array, shape: Sequence[int]) -> Array:
     if values.shape == tuple(shape):
         return values
-    rows, columns = map(resizing, values.shape, shape)
+    rows, columns = map(bilinear_matrix, values.shape, shape)
     return rows.T @ values @ columns

@@ -13,7 +13,7 @@ class Region(NamedTuple):
 
     Attributes:
         box: Left, top, right and bottom, in the pixels of the upright image.
-        anomaly: The oddness of its oddest patch.
+        anomaly: The heat map's highest value in it.
     """
 
     box: tuple[int, int, int, int]
@@ -27,7 +27,7 @@ class Inspection(NamedTuple):
         path: The image's.
         anomaly: Higher is odder. It is 0 for an image whose every patch is among the examples'.
         anomalous: Whether that passes the threshold, or None if the examples are too few for one.
-        heat: The oddness of each patch, as a small array that spans the whole image.
+        heat: How odd each patch and its surroundings are, as a small array that spans the image.
         regions: Where a flagged image is odd, the oddest first. Any other image has none.
     """
 

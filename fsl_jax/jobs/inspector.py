@@ -21,7 +21,7 @@ from fsl_jax.jobs import copies
 from fsl_jax.jobs.alarm import Alarm, alarm_as_json, alarm_from_json, fitted_to
 from fsl_jax.jobs.embedder import Embedded, Embedder
 from fsl_jax.jobs.export_inspector import write_onnx_inspector
-from fsl_jax.jobs.good_examples import GoodExample, good_examples
+from fsl_jax.jobs.good_examples import GoodExample, digest_of_part, good_examples
 from fsl_jax.jobs.heat import (
     Blocks,
     Mixing,
@@ -45,7 +45,7 @@ from fsl_jax.naming import argument
 from fsl_jax.system.files import PathLike
 from fsl_jax.system.outputs import INSPECTOR
 
-# A small defect needs more pixels than a label does. With fewer, `fast` would miss it.
+# Small defects need the enlarged image, so `fast` drops layers there, and not pixels.
 SCALES, FAST_SCALES = (Scale(2.0), Scale(1.0)), (Scale(2.0, depth=0.75), Scale(1.0))
 MOST_HELD_OUT = 200  # examples, unless the rate takes more
 
@@ -119,7 +119,7 @@ class Inspector:
             suspects=tuple(each.path for each in suspects),
             digests=tuple(each.digest for each in trusted),
             other_digests=tuple(each.digest for each in suspects),
-            grids=tuple(sorted({each.grid for each in examples})),
+            grids=tuple(sorted({each.grid for each in trusted})),
         )
 
     @classmethod
@@ -145,6 +145,11 @@ class Inspector:
         A name that ends in `.onnx` gives a file that `OnnxInspector` runs with no JAX.
         """
         if Path(path).suffix.lower() == ".onnx":
+            if not self.grids and isinstance(self.model, Backbone):
+                raise InputError(
+                    "an earlier release saved this inspector without its examples' proportions, "
+                    "which an ONNX file needs; make it again from the images"
+                )
             parts = self._at_scales, self._mixing, self._blocks, self.shapes, self.alarm
             return write_onnx_inspector(*parts, path)
         bank = {f"bank/{number}": layer for number, layer in enumerate(self.bank)}
@@ -161,16 +166,22 @@ class Inspector:
         return self._with_alarm(dataclasses.replace(self.alarm, fixed=float(threshold)))
 
     def with_bad(
-        self, bad: Images, *, skip_unreadable: bool = False, progress: Progress = unwatched
+        self,
+        bad: Images,
+        *,
+        keep_threshold: bool = False,
+        skip_unreadable: bool = False,
+        progress: Progress = unwatched,
     ) -> "Inspector":
         """The same examples, with the threshold that best tells these defective parts from them.
 
-        They replace any earlier bad parts. `alarm` then says what it expects to miss.
+        `alarm` then says what it expects to miss, from these parts and no earlier ones. With
+        `keep_threshold`, that is all that changes.
         """
         reader, anomalies, twice = Reader(skip_unreadable, progress), dict[int, float](), []
         for image, found in inspections(self, listed(bad, reader), reader):
-            anomalies[int(image.digests)] = found.anomaly
-            twice += [found.path] * (int(image.digests) in self.digests)
+            anomalies[digest := digest_of_part(image)] = found.anomaly
+            twice += [found.path] * (digest in self.digests)
         if twice:
             raise InputError(
                 f"{len(twice)} bad part(s) are good examples too; keep each on one side only: "
@@ -178,9 +189,10 @@ class Inspector:
             )
         if not anomalies:
             raise InputError("there is no bad part to read")
-        changed = self._with_alarm(fitted_to(self.alarm, np.sort([*anomalies.values()])))
-        seen = {*self.other_digests, *anomalies} - {copies.NO_DIGEST}
-        return dataclasses.replace(changed, other_digests=tuple(sorted(seen)))
+        alarm = dataclasses.replace(self.alarm, bad=np.sort([*anomalies.values()]))
+        changed = self._with_alarm(alarm if keep_threshold else fitted_to(alarm, alarm.bad))
+        seen = tuple(sorted({*self.other_digests, *anomalies}))
+        return dataclasses.replace(changed, other_digests=seen)
 
     @property
     def model(self) -> Encoder:
@@ -209,9 +221,10 @@ class Inspector:
     def stream(
         self, images: Images, *, skip_unreadable: bool = False, progress: Progress = unwatched
     ) -> Iterator[Inspection]:
-        """As `inspect`, but each as soon as it is ready."""
+        """As `inspect`, but each as soon as it is ready. An iterator's images go one at a time."""
         reader = Reader(skip_unreadable, progress)
-        return (found for _, found in inspections(self, listed(images, reader), reader))
+        most = 1 if isinstance(images, Iterator) else None  # a camera's next frame may be far off
+        return (found for _, found in inspections(self, listed(images, reader), reader, most))
 
     @cached_property
     def _at_scales(self) -> AtScales:
@@ -219,14 +232,17 @@ class Inspector:
 
     @cached_property
     def _mixing(self) -> Mixing:
-        return Mixing(self._at_scales.shares, spreads=len(self.scales) > 1)
+        return Mixing.of(self._at_scales)
 
     @cached_property
     def _blocks(self) -> list[Blocks]:
         return list(map(even_blocks, self.bank))
 
-    def _embedded(self, sources: Iterable[ImageSource], reader: Reader) -> Iterator[Embedded]:
-        for chunk in Embedder(self._at_scales, self.embedder.cache, reader).chunks(sources, [MAPS]):
+    def _embedded(
+        self, sources: Iterable[ImageSource], reader: Reader, most: int | None = None
+    ) -> Iterator[Embedded]:
+        embedder = Embedder(self._at_scales, self.embedder.cache, reader)
+        for chunk in embedder.chunks(sources, [MAPS], most=most):
             yield from map(chunk.__getitem__, range(len(chunk)))
 
     def _with_alarm(self, alarm: Alarm) -> "Inspector":
@@ -234,10 +250,10 @@ class Inspector:
 
 
 def inspections(
-    inspector: Inspector, sources: Iterable[ImageSource], reader: Reader
+    inspector: Inspector, sources: Iterable[ImageSource], reader: Reader, most: int | None = None
 ) -> Iterator[tuple[Embedded, Inspection]]:
     """Each image that can be read, and what the inspector says of it."""
-    for image in inspector._embedded(sources, reader):
+    for image in inspector._embedded(sources, reader, most):
         anomaly, heat = anomaly_and_heat(inspector._mixing, image.features.maps, inspector._blocks)
         found = float(anomaly), np.asarray(heat), inspector.threshold
         yield image, inspection_of(str(image.paths), image.sources, *found)

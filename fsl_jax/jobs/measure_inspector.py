@@ -13,6 +13,7 @@ from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.sources.inspection_sets import GOOD, marked_pixels, read_inspection_set
 from fsl_jax.errors import FewShotWarning, InputError, some_of
 from fsl_jax.evaluation.results import about_model
+from fsl_jax.jobs.good_examples import digest_of_part
 from fsl_jax.jobs.inspection import Inspection
 from fsl_jax.jobs.inspector import Inspector, inspections
 from fsl_jax.system.files import PathLike
@@ -46,7 +47,7 @@ def measure_inspector(
     seen = {*inspector.digests, *inspector.other_digests}
     for image, each in inspections(inspector, files, Reader(skip_unreadable, progress)):
         kind, file = kind_of[each.path]
-        if int(image.digests) in seen or (not inspector.digests and each.anomaly < OWN_ANOMALY):
+        if digest_of_part(image) in seen or (not inspector.digests and each.anomaly < OWN_ANOMALY):
             copied.append(each.path)
             continue
         answers.append((kind, each.anomaly, each.anomalous))

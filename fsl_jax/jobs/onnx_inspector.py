@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fsl_jax.data.images.opening import Images, UnreadableImageError
 from fsl_jax.data.images.preprocessing import Preprocessing
-from fsl_jax.data.images.proportions import InProportion
+from fsl_jax.data.images.proportions import OCTAVES, InProportion
 from fsl_jax.data.images.reader import Complaints, Progress, Reader, unwatched
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.jobs.alarm import alarm_from_json
@@ -50,8 +50,10 @@ class OnnxInspector:
                 yield inspection_of(picture.name, picture.source, *found)
 
     def _refusal(self, name: str) -> UnreadableImageError:
-        known = " or ".join(f"{width / height:.2g}" for height, width in self.shapes)
+        shapes = self._preprocessing.shapes  # type: ignore[attr-defined]
+        octaves = [n for n, shape in zip(OCTAVES, shapes, strict=True) if shape[:2] in self.shapes]
+        known = " or ".join(f"{2 ** (n - 0.5):.2f} to {2 ** (n + 0.5):.2f}" for n in octaves)
         return UnreadableImageError(
-            f"cannot inspect {name}: an exported inspector takes images with the proportions of "
-            f"its examples, whose width is about {known} times their height"
+            f"cannot inspect {name}: an exported inspector takes only the proportions of its "
+            f"examples, which is a width of {known} times the height"
         )

@@ -67,7 +67,11 @@ class Method(nn.Module):
         False, "outside training, average each image with its mirror image"
     )
     role_swaps: int = setting(
-        0, "score a training episode again, with other images as support", least=0, most=63
+        0,
+        "score a training episode again, with other images as support",
+        least=0,
+        most=63,
+        keyword_only=True,
     )
 
     def __post_init__(self) -> None:

@@ -37,7 +37,7 @@ def as_member(model: Encoder) -> Encoder:
 
 
 def made_fast(model: Encoder, smaller: bool = True) -> Encoder:
-    """In int8, and with `smaller` pictures where those are known to cost a label little."""
+    """In int8, and with `smaller` pictures where labelling is known to lose little by it."""
     if not any(map(can_run_in_int8, members_of(model))):
         raise InputError(
             f"{argument('fast', True)} is only for pretrained transformers, such as dinov2-small, "

@@ -129,7 +129,7 @@ def rejection_line(rejection: Mapping[str, Any]) -> str:
 def threshold_line(alarm: "Alarm") -> str:
     """What an inspector flags, and the mistakes that it expects."""
     if (threshold := alarm.threshold) is None:
-        what = "good examples that the others can judge"
+        what = "good examples that differ from one another"
         cause = alarm.cut.too_few("false_alarms", alarm.false_alarms, what)
         return f"note: there is no verdict, since {cause}"
     line = f"flagging an anomaly over {threshold:.4f}"

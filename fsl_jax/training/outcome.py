@@ -43,7 +43,12 @@ class Outcome:
     metrics: list[dict[str, float]]
     test_images: ImageSet
     evaluation: Evaluation
-    _claimed_of: tuple[ImageSet, Mapping[str, str]] = field(repr=False)  # with the impostors
+    _with_impostors: ImageSet = field(repr=False)
+    _impostors: Mapping[str, str] = field(repr=False)
+
+    @cached_property
+    def _claims(self) -> Any:
+        return score_claims(self.model, self._with_impostors, self._impostors, self.result["seed"])
 
     @cached_property
     def trials(self) -> Trials:
@@ -51,7 +56,7 @@ class Outcome:
 
         They are computed when they are first asked for.
         """
-        return pair_trials(score_claims(self.model, *self._claimed_of, self.result["seed"]))
+        return pair_trials(self._claims)
 
     @property
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -72,7 +77,6 @@ def outcome_of(
     dataset, task = plan.dataset, plan.task
     images = without_impostors(by_split[split], dataset.impostors)
     evaluation = evaluate(model, images, task, episodes=episodes, seed=seed, head=OWN)
-    claimed_of = by_split[split], dataset.impostors or {}
     result = result_fields(
         model, dataset, evaluation, task, episodes=episodes, seed=seed, split=split
     ) | {
@@ -80,8 +84,10 @@ def outcome_of(
         "validation_accuracy": history.best_accuracy,
         "training_seconds": round(history.seconds, 1),
     }
-    if dataset.impostors or plan.recipe.chosen_on == "pairs":
-        result["verification"] = verification_figures(model, score_claims(model, *claimed_of, seed))
+    impostors = dataset.impostors or {}
+    outcome = Outcome(model, result, history.rows, images, evaluation, by_split[split], impostors)
+    if impostors or plan.recipe.chosen_on == "pairs":
+        result["verification"] = verification_figures(model, outcome._claims)
     if model.default_head != OWN:  # it is what `predict` will answer with
         usual = evaluate(model, images, task, episodes=episodes, seed=seed)
         result["default_head"] = {
@@ -90,7 +96,7 @@ def outcome_of(
             "ci95": usual.ci95,
         }
     _warn_of_failure(model, images, evaluation, task)
-    return Outcome(model, result, history.rows, images, evaluation, claimed_of)
+    return outcome
 
 
 def draw(outcome: Outcome, plan: Plan, folder: Path) -> None:

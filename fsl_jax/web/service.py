@@ -16,7 +16,7 @@ from PIL import Image
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from fsl_jax import __version__
-from fsl_jax.data.images.opening import ImageFile, stored_size
+from fsl_jax.data.images.opening import ImageFile, pixels_in
 from fsl_jax.errors import InputError
 from fsl_jax.web import guard
 from fsl_jax.web.batcher import Batcher, Rows
@@ -26,6 +26,7 @@ MOST_BYTES, MOST_PIXELS = 32 * 2**20, 64_000_000  # of one image
 MOST_IN_HAND = 64  # requests, from their first byte to their answer
 FEWEST_LETTERS = 16  # of a token
 IMAGE_NAME = "<bytes>"
+ICON_SIGNATURE = b"\0\0\1\0"
 OPENAPI = Path(__file__).with_name("openapi.json")
 
 
@@ -99,9 +100,10 @@ def _sent_image() -> ImageFile:
         abort(413, too_large)
     if not content:
         abort(400, "the request has no body; send the bytes of one image")
-    width, height = stored_size(image := ImageFile.in_memory(IMAGE_NAME, content))
-    if width * height > MOST_PIXELS:
-        abort(413, f"{too_large}, and this one has {width}×{height}")
+    if content.startswith(ICON_SIGNATURE):
+        abort(400, "an icon's size is unknown until it is decoded; send it as a PNG")
+    if (pixels := pixels_in(image := ImageFile.in_memory(IMAGE_NAME, content))) > MOST_PIXELS:
+        abort(413, f"{too_large}, and this one has {pixels:,}")
     return image
 
 

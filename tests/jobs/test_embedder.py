@@ -124,4 +124,4 @@ def test_a_classifier_with_no_cache_keeps_none_in_the_jobs_that_it_is_given_to(f
 def test_auto_is_the_photo_model_for_an_inspector(files, backbone, monkeypatch):
     monkeypatch.setattr("fsl_jax.jobs.inspector.FOR_INSPECTION", str(backbone))
     found, expected = (Inspector.from_examples(files, name) for name in ("auto", backbone))
-    assert found.held_out.tolist() == expected.held_out.tolist()
+    assert found.alarm.held_out.tolist() == expected.alarm.held_out.tolist()

@@ -151,6 +151,25 @@ def test_bad_parts_or_a_number_set_the_threshold_and_it_is_saved(
     assert "at least 0" in refusal(*job, "--threshold", "nan")
 
 
+def test_a_stream_of_frames_is_answered_frame_by_frame(inspector):
+    frames = iter([spotted(0), spotted(1)])
+    assert next(inspector.stream(frames)).anomalous and len(list(frames)) == 1
+
+
+def test_a_class_named_normal_is_labelled_unless_a_threshold_is_asked_for(
+    cli, line, backbone, tmp_path
+):
+    for source, name in [
+        ("good", "own/normal"),
+        ("test/good", "new/normal"),
+        ("test/spot", "new/b"),
+    ]:
+        shutil.copytree(line / source, tmp_path / name)
+    job = ["evaluate", "--support", tmp_path / "own", "--data", tmp_path / "new"]
+    assert "ROC AUC" in cli(*job, "--model", backbone, "--threshold", 0.1)[1]
+    assert "ROC AUC" not in cli(*job, "--model", backbone)[1]
+
+
 def test_a_sets_root_gives_only_its_examples(cli, inspector, line, backbone):
     with pytest.warns(FewShotWarning, match="the good examples are the 9 in"):
         shutil.copytree(line, root := line.with_name("root"))

@@ -7,8 +7,10 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import requests
+import tifffile
 from PIL import Image
 
 from fsl_jax import Classifier, InputError, Inspector
@@ -77,7 +79,14 @@ def test_too_many_pixels_are_refused_by_the_header(address, monkeypatch, kind):
     monkeypatch.setattr(service, "MOST_PIXELS", 9999)
     Image.effect_noise((100, 100), 50).save(content := io.BytesIO(), kind)
     reply = post(address, content.getvalue()[:1000])  # decoding this would fail, with 400
-    assert reply.status_code == 413 and "100×100" in reply.json()["error"]
+    assert reply.status_code == 413 and "10,000" in reply.json()["error"]
+
+
+def test_a_tiffs_many_bands_count_and_an_icon_is_not_opened(address, monkeypatch):
+    monkeypatch.setattr(service, "MOST_PIXELS", 9999)
+    tifffile.imwrite(bands := io.BytesIO(), np.zeros((50, 50, 20), np.uint8), planarconfig="contig")
+    Image.new("RGB", (16, 16)).save(icon := io.BytesIO(), "ICO")
+    assert [post(address, each.getvalue()).status_code for each in (bands, icon)] == [413, 400]
 
 
 def test_too_many_bytes_are_refused_with_or_without_a_stated_length(address):

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
@@ -111,12 +112,12 @@ def open_image(source: ImageSource, levels: Levels | None = None) -> Image.Image
         return image
 
 
-def stored_size(file: ImageFile) -> tuple[int, int]:
-    """The width and the height in its header. No pixel is decoded."""
+def pixels_in(file: ImageFile) -> int:
+    """By its header. Pillow decodes an icon to learn that, and no other format."""
     with opened(file) as stream:
-        return (
-            tiff.tiff_size(stream) if decoding.is_tiff(stream) else decoding.identify(stream).size
-        )
+        if decoding.is_tiff(stream):
+            return tiff.pixels_in_tiff(stream)
+        return math.prod(decoding.identify(stream).size)
 
 
 def own_size(source: ImageSource) -> tuple[int, int]:

@@ -127,6 +127,12 @@ def _is_long(image: Image.Image, preprocessing: Preprocessing) -> bool:
     return max(sides) > LONGEST_SHAPE * min(sides)
 
 
+def bilinear_matrix(side: int, new_side: int) -> np.ndarray:
+    """(side, new_side): Pillow's resizing of a row of pixels, as a product that can be traced."""
+    identity = Image.fromarray(np.eye(side, dtype=np.float32))
+    return np.asarray(identity.resize((new_side, side), Image.Resampling.BILINEAR))
+
+
 def is_blank(pixels: np.ndarray) -> bool:
     """Of a prepared image."""
     channels = (pixels[:, :, number] for number in range(pixels.shape[2]))

@@ -29,11 +29,11 @@ def is_deep_tiff(stream: IO[bytes]) -> bool:
         return bool(file.pages.first.dtype.itemsize > 1)
 
 
-def tiff_size(stream: IO[bytes]) -> tuple[int, int]:
-    """By the header only. The slices of a volume count as rows."""
+def pixels_in_tiff(stream: IO[bytes]) -> int:
+    """By the header only. A pixel of more than four bytes counts as several."""
     with _opened(stream) as file:
         page = file.pages.first
-        return page.imagewidth, page.imagelength * page.imagedepth
+        return max(page.imagewidth * page.imagelength * page.imagedepth, page.nbytes // 4)
 
 
 def decode_tiff(stream: IO[bytes]) -> Image.Image | Deep:

@@ -42,15 +42,15 @@ def listed(images: Images, reader: Reader = STRICT) -> Iterator[ImageSource]:
 
 
 def _holds_others(path: Path) -> bool:
-    with reading(path):
-        return path.is_dir() or path.suffix.lower() == ".zip" or is_unsupported(path.name)
+    return is_tree(path) or is_unsupported(path.name)
 
 
 def find_images(paths: Iterable[PathLike], reader: Reader = STRICT) -> list[ImageFile]:
     """Named files as they come, and all the images of named folders and zips."""
     found, passed_over = [], []
     for path in map(Path, paths):
-        single = not is_tree(path)
+        with reading(path):
+            single = path.exists() and not is_tree(path)
         if single and is_unsupported(path.name):
             passed_over.append(str(path))
         elif single:

@@ -20,7 +20,7 @@ GOOD = "good"
 # The names of folders, in any letter case.
 GOODS, EXAMPLES = (GOOD, "ok", "normal"), ("examples", "train")
 MASKS = ("masks", "ground_truth")
-DEFECTS = ("bad", "ko", "ng", "nok", "anomaly", "anomalies", "defect", "defects", "defective")
+NO_EXAMPLES = ("test", *MASKS)
 VISA_SPLIT = ("split_csv", "1cls.csv")  # beside the products' folders
 MOST_CLASS_NUMBERS = 16  # a mask with more shades has soft edges, or a JPEG's noise
 
@@ -30,11 +30,15 @@ class SeveralProductsError(InputError):
 
 
 class InspectionSet(NamedTuple):
-    """`kinds` has `GOOD` and each defect. `masks` go by the name of their image."""
+    """`kinds` has `GOOD` and each defect. `masks` go by the name of their image.
+
+    It `may_be_classes` if it has no masks, and its good images are named `normal` or `ok`.
+    """
 
     kinds: dict[str, list[ImageFile]]
     masks: dict[str, list[ImageFile]]
     examples: list[ImageFile]
+    may_be_classes: bool = False
 
 
 def read_inspection_set(place: Path, reader: Reader = STRICT) -> InspectionSet | None:
@@ -53,11 +57,12 @@ def read_inspection_set(place: Path, reader: Reader = STRICT) -> InspectionSet |
             kinds.setdefault(GOOD if name.lower() in GOODS else name, []).extend(images)
             if marks := masks and _inside(masks, [name.lower()]):
                 by_image |= _masks_of(images, marks)
-    if examples := _inside(root, EXAMPLES):
-        return InspectionSet(kinds, by_image, examples.all_images())
-    training = _for_training_in_visa(place, kinds[GOOD]) if _is_visa(root) else set()
-    tested = kinds | {GOOD: [file for file in kinds[GOOD] if file.name not in training]}
-    return InspectionSet(tested, by_image, [file for file in kinds[GOOD] if file.name in training])
+    examples = taught.all_images() if (taught := _inside(root, EXAMPLES)) else []
+    if _is_visa(root):
+        training = _for_training_in_visa(place, kinds[GOOD])
+        examples = [file for file in kinds[GOOD] if file.name in training]
+        kinds[GOOD] = [file for file in kinds[GOOD] if file.name not in training]
+    return InspectionSet(kinds, by_image, examples, not (masks or _inside(test, [GOOD])))
 
 
 def good_images(images: Images, reader: Reader = STRICT) -> list[ImageSource]:
@@ -89,14 +94,15 @@ def _good_in(place: Path, reader: Reader) -> list[ImageSource]:
     root = _unwrapped(root)
     _refuse_several(root)
     chosen = _inside(root, EXAMPLES) or (_is_visa(root) and _test_of(root)) or root
-    inner = [(parts[-1].lower(), folder) for parts, folder in chosen.walk() if parts]
-    if goods := [folder for name, folder in inner if name in GOODS]:
+    inner = [([part.lower() for part in parts], folder) for parts, folder in chosen.walk() if parts]
+    goods = [f for parts, f in inner if parts[-1] in GOODS and not {*parts} & {*NO_EXAMPLES}]
+    if goods := [chosen] if Path(chosen.name).name.lower() in GOODS else goods:
         by_name = {file.name: file for folder in goods for file in folder.all_images()}
         images = list(by_name.values())
-    elif others := [folder.name for name, folder in inner if name in (*DEFECTS, *MASKS)]:
+    elif len(filled := [folder.name for _, folder in chosen.walk() if folder.images]) > 1:
         raise InputError(
-            f"the good examples in {place} would include {some_of(others)}; name a folder that "
-            "holds only good parts"
+            f"{place} has images in several folders, which may not all be of good parts: "
+            f"{some_of(filled, 5)}. Name each good folder, or put those in one named {GOOD}"
         )
     else:
         images = chosen.all_images()
@@ -113,7 +119,7 @@ def _good_in(place: Path, reader: Reader) -> list[ImageSource]:
 
 def _unwrapped(root: Folder) -> Folder:
     """Without folders that only wrap another. VisA's `Data` is one."""
-    while len(root.folders) == 1 and not root.images and not _inside(root, (*GOODS, *DEFECTS)):
+    while len(root.folders) == 1 and not root.images and not _inside(root, GOODS):
         (root,) = root.folders.values()
     return root
 
@@ -130,10 +136,10 @@ def _is_visa(root: Folder) -> bool:
 def _refuse_several(root: Folder) -> None:
     inner = map(_unwrapped, root.folders.values())
     products = [each.name for each in inner if _test_of(each) and _inside(each, MASKS)]
-    if len(products) > 1:
+    if products:
         raise SeveralProductsError(
-            f"{root.name} holds {len(products)} products, and each needs an inspector of its own; "
-            f"name one, such as {min(products).removesuffix('/Data')}"
+            f"{root.name} holds {len(products)} product(s), and an inspector is for one; "
+            f"name its folder, such as {min(products).removesuffix('/Data')}"
         )
 
 

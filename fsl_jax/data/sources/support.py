@@ -55,7 +55,9 @@ def warn_of_empty(names: Sequence[str]) -> None:
 
 def saved_classifier(support: Support) -> Path | None:
     if exported := [place for place in _places(support) if place.suffix.lower() == ".onnx"]:
-        raise InputError(f"{exported[0]} holds no examples, so it can only predict")
+        raise InputError(
+            f"{exported[0]} holds no examples, so it can only predict, inspect or serve"
+        )
     saved = [place for place in _places(support) if place.suffix.lower() == ".safetensors"]
     if len(saved) > 1:
         raise InputError(f"{saved[0]} and {saved[1]} are both saved classifiers; give one")

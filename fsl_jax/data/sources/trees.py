@@ -102,9 +102,10 @@ def is_unsupported(name: str) -> bool:
 
 
 def is_tree(path: Path) -> bool:
-    """Whether it is for `read_tree`, and is not one file. What does not exist may lie in a zip."""
+    """Whether it is a folder, a zip or a folder inside one."""
     with reading(path):
-        return not path.exists() or path.is_dir() or path.suffix.lower() == ".zip"
+        in_a_zip = any(p.suffix.lower() == ".zip" and p.is_file() for p in path.parents)
+        return path.is_dir() or path.suffix.lower() == ".zip" or in_a_zip
 
 
 def read_tree(path: PathLike, reader: Reader = STRICT) -> Folder:

@@ -57,7 +57,7 @@ def test_a_product_gives_its_examples_tests_and_masks(tmp_path, layout):
 
     write(tmp_path / "pcb", *LAYOUTS[layout])
     for read in (read_inspection_set, good_images):
-        with pytest.raises(InputError, match=r"2 products.*such as \S*candle$"):
+        with pytest.raises(InputError, match=r"2 product.*such as \S*candle$"):
             read(tmp_path)
 
 
@@ -69,7 +69,12 @@ def test_defects_beside_the_good_examples_are_never_taken_as_good(tmp_path):
         assert names(good_images(tmp_path / "a"), tmp_path) == ["a/OK/0.png"]
     with pytest.raises(InputError, match="NG"):
         good_images(tmp_path / "b")
-    assert len(good_images(tmp_path / "c")) == 2
+    with pytest.raises(InputError, match="several folders"):
+        good_images(tmp_path / "c")
+    assert len(good_images((tmp_path / "c").rename(tmp_path / "good"))) == 2
+    with pytest.warns(FewShotWarning):
+        write(tmp_path / "d", "good/0.png", "test/good/0.png", "test/crack/0.png")
+        assert names(good_images(tmp_path / "d"), tmp_path) == ["d/good/0.png"]
 
 
 @pytest.mark.parametrize("values", [(1, 2, 3), (255, 240, 234), (1, 1, 255)])
