@@ -21,7 +21,6 @@ from fsl_jax.jobs.embedder import Embedder
 from fsl_jax.jobs.heat import Mixing, anomaly_of, blocks_of, distances_by_block, heat_of
 from fsl_jax.jobs.measure_inspector import pixel_counts, pixel_roc_auc
 from fsl_jax.jobs.suspects import judgement_of
-from fsl_jax.models.scales import AtScales
 
 FEW, MOST_EXAMPLES = 4, 31  # an inspector keeps only a sample of the patches of more
 INTRUDERS, AMONG, DRAWS = 12, 20, 100
@@ -51,8 +50,7 @@ class Matches:
         intruding = [bad[n * len(bad) // intruders] for n in range(min(intruders, len(bad)))]
         others = [file for file in bad if file not in intruding]
         files = [*good, *intruding, *others, *found.kinds[GOOD]]
-        inspector = Inspector.from_examples(good[0], model, fast=fast)
-        encoder = AtScales(inspector.model, inspector.scales)
+        encoder = Inspector.from_examples(good[0], model, fast=fast).at_scales
         chunks = Embedder(encoder).chunks(files, [MAPS])
         images = [chunk[row] for chunk in chunks for row in range(len(chunk))]
         layers = zip(*(i.features.maps for i in images[: len(good) + len(intruding)]), strict=True)

@@ -65,8 +65,8 @@ class Inspector:
         grids: The rows and columns of patches that the examples have.
     """
 
-    embedder: Embedder = field(repr=False)
-    scales: tuple[Scale, ...] = field(repr=False)
+    at_scales: AtScales = field(repr=False)
+    cache: bool = field(repr=False)
     bank: tuple[np.ndarray, ...] = field(repr=False)
     alarm: Alarm
     suspects: tuple[str, ...] = ()
@@ -103,8 +103,8 @@ class Inspector:
         """
         reader, alarm = Reader(skip_unreadable, progress), Alarm(np.empty(0), false_alarms)
         sources = good_images(good, reader)
-        embedder = embedder_for(_encoder_of(model, fast), sources, cache)
-        empty = cls(embedder, _scales_for(embedder.model, fast), (), alarm)
+        encoder = embedder_for(_encoder_of(model, fast), sources, cache).model
+        empty = cls(AtScales(encoder, _scales_for(encoder, fast)), cache, (), alarm)
         most_judged = max(MOST_HELD_OUT, trials_for(false_alarms))
         examples = good_examples(empty._embedded(sources, reader), len(sources), most_judged)
         held_out, rows = _judged(examples, empty._mixing, screen=not keep_suspects)
@@ -130,8 +130,8 @@ class Inspector:
             raise InputError(f"{path} is not a saved inspector")
         stored = extra if "alarm" in extra else migrations.inspector_3(extra, arrays)
         return cls(
-            Embedder(model, cache),
-            tuple(Scale(*each) for each in stored["scales"]),
+            AtScales(model, tuple(Scale(*each) for each in stored["scales"])),
+            cache,
             tuple(arrays[name] for name in stored["bank"]),
             alarm_from_json(stored["alarm"]),
             digests=tuple(stored["digests"]),
@@ -150,11 +150,15 @@ class Inspector:
                     "an earlier release saved this inspector without its examples' proportions, "
                     "which an ONNX file needs; make it again from the images"
                 )
-            parts = self._at_scales, self._mixing, self._blocks, self.shapes, self.alarm
+            parts = self.at_scales, self._mixing, self._blocks, self.shapes, self.alarm
             return write_onnx_inspector(*parts, path)
         bank = {f"bank/{number}": layer for number, layer in enumerate(self.bank)}
-        extra = {name: vars(self)[name] for name in ("scales", "digests", "other_digests", "grids")}
-        extra |= {"bank": list(bank), "alarm": alarm_as_json(self.alarm)}
+        extra = {name: vars(self)[name] for name in ("digests", "other_digests", "grids")}
+        extra |= {
+            "scales": self.at_scales.scales,
+            "bank": list(bank),
+            "alarm": alarm_as_json(self.alarm),
+        }
         return write_model(self.model, path, INSPECTOR, bank, extra)
 
     def with_false_alarms(self, rate: float) -> "Inspector":
@@ -197,7 +201,7 @@ class Inspector:
     @property
     def model(self) -> Encoder:
         """The encoder."""
-        return self.embedder.model
+        return self.at_scales.model
 
     @property
     def threshold(self) -> float | None:
@@ -207,7 +211,7 @@ class Inspector:
     @property
     def shapes(self) -> list[tuple[int, ...]]:
         """The heights and widths at which it sees its examples."""
-        model = self._at_scales
+        model = self.at_scales
         grid_of = {s[:2]: feature_shapes(model, [MAPS], s).maps[0].shape[1:3] for s in model.shapes}
         known: list[tuple[int, ...]] = [
             shape for shape, grid in grid_of.items() if grid in self.grids
@@ -227,12 +231,8 @@ class Inspector:
         return (found for _, found in inspections(self, listed(images, reader), reader, most))
 
     @cached_property
-    def _at_scales(self) -> AtScales:
-        return AtScales(self.model, self.scales)
-
-    @cached_property
     def _mixing(self) -> Mixing:
-        return Mixing.of(self._at_scales)
+        return Mixing.of(self.at_scales)
 
     @cached_property
     def _blocks(self) -> list[Blocks]:
@@ -241,7 +241,7 @@ class Inspector:
     def _embedded(
         self, sources: Iterable[ImageSource], reader: Reader, most: int | None = None
     ) -> Iterator[Embedded]:
-        embedder = Embedder(self._at_scales, self.embedder.cache, reader)
+        embedder = Embedder(self.at_scales, self.cache, reader)
         for chunk in embedder.chunks(sources, [MAPS], most=most):
             yield from map(chunk.__getitem__, range(len(chunk)))
 
