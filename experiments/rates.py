@@ -7,6 +7,7 @@ sets. A rate that the examples are too few for is refused, and has no figure.
 import dataclasses
 import itertools
 import json
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -88,7 +89,8 @@ def false_alarms(photos: PhotoSet, settings: Head) -> Trial:
         files = photos.images.sources[photos.draw(rng, len(photos.labels), [good])].tolist()
         odd = photos.images.sources[photos.draw(rng, 2, [other])].tolist()
         try:
-            inspector = Inspector.from_examples(files[:shot], model)
+            with warnings.catch_warnings(action="ignore"):  # of suspects, in one draw after another
+                inspector = Inspector.from_examples(files[:shot], model)
         except InputError:  # a picture of open sea is refused as blank
             return
         limits = {rate: inspector.with_false_alarms(rate).threshold for rate in RATES}
