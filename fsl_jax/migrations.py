@@ -114,7 +114,7 @@ def run_settings(run: Mapping[str, Any]) -> dict[str, Any]:
     settings["preprocessing"] = implied_preprocessing | settings.get("preprocessing", {})
     for name in ("split_seed", "evaluation_seed"):
         settings.setdefault(name, settings.get("seed"))
-    if method := settings.get("method"):
+    if "settings" in (method := settings.get("method", {})):
         implied: dict[str, Any] = {"role_swaps": 0}
         if method["name"] == "maml":
             implied |= {"encoder_share": 1.0, "freeze_statistics": False}

@@ -71,7 +71,7 @@ def training_of(
     init = origin.get("init_settings") or origin.get("init_weights")
     if recipe := origin.get("recipe"):
         recipe = {name: value for name, value in recipe.items() if value or name not in OPTIONAL}
-    own = {name: v for name, v in method["settings"].items() if v or name not in OPTIONAL}
+    own = {name: v for name, v in method.get("settings", {}).items() if v or name not in OPTIONAL}
     facts = [{**method, "settings": own}, chosen, data, recipe, init]
     facts += [origin.get("folder"), origin.get("fast")]
     facts += [[name, origin[name]] for name in OWN_CODE if origin.get(name)]
