@@ -89,7 +89,8 @@ def inspection_in(options: argparse.Namespace) -> tuple[list[ImageFile], int] | 
     tested = sum(map(len, found.kinds.values()))
     if saved:
         return ([], tested) if is_ours(saved, INSPECTOR) else None
-    asked_for = any(getattr(options, name) not in (None, False) for name in OF_THE_ALARM)
+    given = _given(options, *OF_THE_ALARM).values()
+    asked_for = any(value is not None and value is not False for value in given)  # 0 == False
     if found.may_be_classes and options.support and not asked_for:
         return None
     if found.masks and not good:

@@ -167,6 +167,7 @@ def test_a_class_named_normal_is_labelled_unless_a_threshold_is_asked_for(
         shutil.copytree(line / source, tmp_path / name)
     job = ["evaluate", "--support", tmp_path / "own", "--data", tmp_path / "new"]
     assert "ROC AUC" in cli(*job, "--model", backbone, "--threshold", 0.1)[1]
+    assert "ROC AUC" in cli(*job, "--model", backbone, "--threshold", 0)[1]
     assert "ROC AUC" not in cli(*job, "--model", backbone)[1]
 
 
