@@ -65,11 +65,13 @@ def answer_times(folder: Path, model: str, fast: bool) -> list[list[float]]:
         order, found = np.random.default_rng(0).permutation(len(truth)).tolist(), []
         for count in (count for count in ANSWERS if count < len(order)):
             pile.answer({number: truth[number] for number in order[: count - TIMED]})
-            client.get(f"/{work.secret}/state")
+            tab = {"tab": str(count), "watched": []}
+            client.post(f"/{work.secret}/state", json=tab)
             times = []
             for number in order[count - TIMED : count]:
                 answer = {"number": number, "label": truth[number], "seen": None}
-                request = {"id": str(number), "answers": [answer], "create": True}
+                act = {"kind": "answer", "answers": [answer], "create": True}
+                request = tab | {"id": len(times) + 1, "act": act}
                 started = time.perf_counter()
                 if (
                     reply := client.post(f"/{work.secret}/change", json=request)

@@ -32,6 +32,14 @@ def some_of(names: list[str], most: int = 10) -> str:
     return ", ".join(names[:most]) + more
 
 
+def counted(number: int, one: str, several: str = "") -> str:
+    """
+    >>> counted(1, "row"), counted(2000, "row"), counted(1, "image is", "images are")
+    ('1 row', '2,000 rows', '1 image is')
+    """
+    return f"{number:,} {one if number == 1 else several or one + 's'}"
+
+
 def first_line(error: Exception) -> str:
     """Of another library's message, which may run to a page."""
     return str(error).strip().partition("\n")[0]

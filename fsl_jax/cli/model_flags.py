@@ -96,18 +96,21 @@ def inspector_of(options: argparse.Namespace, good: Sequence[ImageSource] = ()) 
     return inspector
 
 
-def warn_of_examples(classifier: Classifier) -> None:
+def warn_of_examples(classifier: Classifier) -> list[str]:
+    """It gives the cautions that it has printed."""
     if len(classifier.classes) == 1:
         message = (
             "with one class there is nothing to choose, and so no confidence; "
             "`fsl-jax inspect` finds the images that are unlike the examples"
         )
-        return warnings.warn(message, FewShotWarning, 1)
+        warnings.warn(message, FewShotWarning, 1)
+        return [message]
     check = classifier.check(thorough=False)
     if worst := check.worst():
         warnings.warn(f"{worst} (`fsl-jax check` says more)", FewShotWarning, 1)
     if limit := check.limit():
         say(f"note: {text.printable(limit)}")
+    return [caution for caution in (worst, limit) if caution]
 
 
 def _good_at(options: argparse.Namespace, place: str) -> Sequence[ImageSource]:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.parser import Parser
-from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.errors import FewShotWarning, InputError, counted
 from fsl_jax.reports import text
 from fsl_jax.settings import require_range
 from fsl_jax.system.outputs import REPORT, require_free, write_output
@@ -25,6 +25,14 @@ FIXED_BY_EXPORT = (
     *("top_k", "transductive", "reject_unknown", "head", "use_names"),
     *("model", "method", "backbone", "framing", "fast"),
 )
+
+
+class Answerer(NamedTuple):
+    """A classifier of either kind, and what its user is told to beware of."""
+
+    classes: tuple[str, ...]
+    stream: Callable[..., Any]
+    cautions: list[str]
 
 
 def make_parser() -> Parser:
@@ -72,7 +80,7 @@ def _predict(options: argparse.Namespace) -> None:
     from fsl_jax.web.report import ReportRow
 
     files = files_of(options, options.queries)
-    classes, stream = (_from_onnx if exported(options) else _from_support)(options)
+    classes, stream, cautions = (_from_onnx if exported(options) else _from_support)(options)
 
     sorter, rows, done = None, list[ReportRow](), 0
     with ExitStack() as ending:
@@ -81,7 +89,7 @@ def _predict(options: argparse.Namespace) -> None:
             files = _unsorted(files, sorter)
             ending.callback(lambda: say(_counts(sorter)))
         if options.report:
-            ending.callback(_write_report, options, rows, len(files))
+            ending.callback(_write_report, options, rows, len(files), cautions)
         by_path = {file.name: file for file in files}
         writer = RowWriter(options.format, list(by_path), classes, options.top_k)
         ending.enter_context(writer)
@@ -98,29 +106,31 @@ def _predict(options: argparse.Namespace) -> None:
         raise InputError("none of the queries could be read")
 
 
-def _from_support(options: argparse.Namespace) -> tuple[tuple[str, ...], Callable[..., Any]]:
+def _from_support(options: argparse.Namespace) -> Answerer:
     from fsl_jax.cli.model_flags import classifier_of, warn_of_examples
     from fsl_jax.reports.progress import say
 
     classifier = classifier_of(options)
     classifier.predict([], transductive=options.transductive)  # refuses before anything is written
-    warn_of_examples(classifier)
+    cautions = warn_of_examples(classifier)
     if options.transductive or classifier.head.transductive:
-        say("note: transductive, so each answer depends on the other queries")
-    return classifier.classes, partial(
+        cautions.append("each answer depends on the other queries, since the head is transductive")
+        say(f"note: {cautions[-1]}")
+    stream = partial(
         classifier.stream,
         top_k=max(options.top_k, 2),  # the report shows the runner-up
         transductive=options.transductive,
         nearest=NEAREST_SHOWN if options.report else 0,
     )
+    return Answerer(classifier.classes, stream, cautions)
 
 
-def _from_onnx(options: argparse.Namespace) -> tuple[tuple[str, ...], Callable[..., Any]]:
+def _from_onnx(options: argparse.Namespace) -> Answerer:
     from fsl_jax import OnnxClassifier
 
     path = shared.exported_support(make_parser(), options, *FIXED_BY_EXPORT)
     classifier, options.model = OnnxClassifier(path), path
-    return classifier.classes, classifier.stream
+    return Answerer(classifier.classes, classifier.stream, [])
 
 
 def _unsorted(files: "list[ImageFile]", sorter: "Sorter") -> "list[ImageFile]":
@@ -130,16 +140,20 @@ def _unsorted(files: "list[ImageFile]", sorter: "Sorter") -> "list[ImageFile]":
     if not kept:
         raise InputError("all the queries lie in the labels' folders; choose another --sort-into")
     if len(kept) < len(files):
-        message = f"{len(files) - len(kept)} queries are left out, being sorted already"
+        message = f"left out {counted(len(files) - len(kept), 'image')} in the sorted folders"
         warnings.warn(message, FewShotWarning, 1)
     return kept
 
 
-def _write_report(options: argparse.Namespace, rows: "list[ReportRow]", total: int) -> None:
+def _write_report(
+    options: argparse.Namespace, rows: "list[ReportRow]", total: int, cautions: list[str]
+) -> None:
     from fsl_jax.web.report import predictions_page
 
+    if missing := total - len(rows):
+        cautions = [f"{counted(missing, 'more image has', 'more images have')} no label", *cautions]
     if rows:
-        page = predictions_page(rows, options.model, total - len(rows))
+        page = predictions_page(rows, options.model, cautions)
         write_output(options.report, REPORT, page.encode())
 
 

@@ -125,17 +125,22 @@ class Parts(Head):
         return PatchLayer(centre, projection, np.empty(shape, np.float16))
 
 
+def example_scores(head: Parts, state: Patches, maps: tuple[np.ndarray, ...]) -> np.ndarray:
+    """How well each example is found in one query. A class scores as its best example does."""
+    return np.asarray(_by_example(head, state, maps))
+
+
 def matched_places(
-    state: Patches, maps: tuple[np.ndarray, ...], label: int, best: int
-) -> np.ndarray:
-    """(height, width): the places of one query where the best matches of a class lie."""
-    middle, examples = len(maps) // 2, np.flatnonzero(state.members[:, label])
+    state: Patches, maps: tuple[np.ndarray, ...], example: int, best: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The column and row of an example's best matches: in the example, and in one query."""
+    middle = len(maps) // 2
     layer, (height, width, _) = state.layers[middle], maps[middle].shape
     query = unit((maps[middle].reshape(height * width, -1) - layer.centre) @ layer.projection)
-    cosines = [layer.patches[n].astype(np.float32) @ query.T for n in examples]
-    closest = max(cosines, key=lambda each: np.sort(each.max(axis=1))[-best:].sum())
-    matched = closest.argmax(axis=1)[np.argsort(closest.max(axis=1))[-best:]]
-    return np.isin(np.arange(height * width), matched).reshape(height, width)
+    cosines = layer.patches[example].astype(np.float32) @ query.T
+    own = np.argsort(cosines.max(axis=1))[-best:]
+    places = np.indices((height, width))[::-1].reshape(2, -1).T
+    return places[own], places[cosines[own].argmax(axis=1)]
 
 
 def _maps_of(features: Features, number: int) -> tuple[Any, ...]:
@@ -145,6 +150,11 @@ def _maps_of(features: Features, number: int) -> tuple[Any, ...]:
 
 @compiled_exactly(0)
 def _scores(head: Parts, state: Patches, maps: tuple[Array, ...]) -> Array:
+    by_example = _example_scores(head, state, maps)
+    return jnp.where(state.members, by_example[:, None], -jnp.inf).max(axis=0)
+
+
+def _example_scores(head: Parts, state: Patches, maps: tuple[Array, ...]) -> Array:
     def projected(layer: PatchLayer, of_layer: Array) -> Array:
         patches = of_layer.reshape(-1, of_layer.shape[-1]).astype(jnp.float32)
         return unit_length((patches - layer.centre[None]) @ layer.projection)
@@ -163,5 +173,7 @@ def _scores(head: Parts, state: Patches, maps: tuple[Array, ...]) -> Array:
     by_layer = [matches(layer.patches[rows], query, head.best) for layer, query in pairs]
     full = jnp.stack(by_layer).mean(axis=0)
     # The others keep their order, below all of the shortlist.
-    by_example = (glimpsed - rough[-1] + jnp.min(full)).at[rows].set(full)
-    return jnp.where(state.members, by_example[:, None], -jnp.inf).max(axis=0)
+    return (glimpsed - rough[-1] + jnp.min(full)).at[rows].set(full)
+
+
+_by_example = compiled_exactly(0)(_example_scores)

@@ -242,7 +242,8 @@ class Classifier:
             with closing(chunks):
                 for queries, decision in decided:
                     predictions = predictions_of(decision, outcomes, top_k, reject_below)
-                    yield from zip(queries.paths, explain(queries, predictions), strict=True)
+                    predictions = explain(queries, predictions, decision.ranking)
+                    yield from zip(queries.paths, predictions, strict=True)
 
         return answers()  # a bad request is refused at once, and not at the first answer
 

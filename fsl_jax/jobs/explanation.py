@@ -1,4 +1,4 @@
-"""What stands beside an answer: the nearest examples, and the region where parts matched."""
+"""What stands beside an answer: the examples that gave it, and the region where parts matched."""
 
 import dataclasses
 from collections.abc import Callable
@@ -10,60 +10,88 @@ from fsl_jax.data.images.opening import open_image
 from fsl_jax.errors import InputError
 from fsl_jax.features import with_maps
 from fsl_jax.heads.fitted import Fitted
-from fsl_jax.heads.parts import Parts, matched_places
+from fsl_jax.heads.parts import Parts, Patches, example_scores, matched_places
 from fsl_jax.heads.scenes import Scenes
 from fsl_jax.jobs.embedder import Embedded, Embedder
 from fsl_jax.jobs.examples import Examples
 from fsl_jax.jobs.prediction import Prediction
 from fsl_jax.models.similarity import Similarity
 
-OUTLYING = 1.5  # times the usual distance from the middle of the matches
+SIZES = np.geomspace(0.2, 1.4, 9)  # of a product in a scene, against that in its example
+SLACK = 1.5  # patches, by which a match may miss its place
 
 Region = tuple[float, float, float, float]
+Explain = Callable[[Embedded, list[Prediction], np.ndarray], list[Prediction]]
 
 
-def explainer(
-    embedder: Embedder, fitted: Fitted, examples: Examples, count: int
-) -> Callable[[Embedded, list[Prediction]], list[Prediction]]:
-    """A function that gives each prediction its `count` nearest examples, and its region.
+def explainer(embedder: Embedder, fitted: Fitted, examples: Examples, count: int) -> Explain:
+    """A function that adds `count` examples and a region to predictions, given their ranking.
 
-    They are the nearest by the similarity of `search`, with the examples as its support set.
+    The examples are the best outcome's nearest, and last the runner-up's. Where parts gave the
+    answer, their matches say what is near. Otherwise the similarity of `search` does.
     """
     if not (count and len(examples)):
-        return lambda queries, predictions: predictions
+        return lambda queries, predictions, ranking: predictions
     similarity = Similarity.of(embedder.model)
     if not similarity.learned:  # a learned one would gain only a threshold
         with suppress(InputError):  # too few examples to teach anything
             similarity = Similarity.fitted_to(embedder.model, *examples.for_pairs())
-    points, paths = similarity.points(examples.features), examples.images.paths
+    fitted_rows = examples.distinct  # in the order in which the head has them
+    points = similarity.points(examples.features[fitted_rows])
+    labels, paths = examples.labels[fitted_rows], examples.images.paths[fitted_rows]
 
-    def explained(query: Embedded, answer: Prediction, raw: np.ndarray) -> Prediction:
-        label = examples.outcomes.index(answer.top[0][0])
-        region = _region_of(embedder, fitted, query, label)
-        # Where parts have answered, whole pictures mislead, so the class's own come first.
-        rows = np.lexsort((-raw, (examples.labels != label) & bool(region)))[:count]
-        nearest = tuple((examples.outcomes[examples.labels[n]], paths[n]) for n in rows)
+    def explained(
+        query: Embedded, answer: Prediction, ranking: np.ndarray, likeness: np.ndarray
+    ) -> Prediction:
+        if parts := _answering_parts(fitted, query):
+            maps = with_maps(embedder.with_pending_maps(query))[0].maps
+            likeness = example_scores(*parts, maps)
+        order, ranked = np.argsort(-likeness, kind="stable"), np.argsort(-ranking, kind="stable")
+        others = order[np.isin(labels[order], ranked[1:2])][: count > 1]
+        rows = [*order[labels[order] == ranked[0]][: count - len(others)], *others]
+        nearest = tuple((examples.outcomes[labels[row]], paths[row]) for row in rows)
+        region = None
+        if parts and answer.label is not None:
+            found = together(*matched_places(parts[1], maps, rows[0], parts[0].best))
+            region = _region(embedder, query, found, maps[len(maps) // 2].shape[1::-1])
         return dataclasses.replace(answer, nearest=nearest, region=region)
 
-    def explain(queries: Embedded, predictions: list[Prediction]) -> list[Prediction]:
+    def explain(
+        queries: Embedded, answers: list[Prediction], ranking: np.ndarray
+    ) -> list[Prediction]:
         raw = similarity.of_all(similarity.points(queries.features), points)
-        return [explained(queries[n : n + 1], each, raw[n]) for n, each in enumerate(predictions)]
+        return [explained(queries[n : n + 1], a, ranking[n], raw[n]) for n, a in enumerate(answers)]
 
     return explain
 
 
-def _region_of(embedder: Embedder, fitted: Fitted, query: Embedded, label: int) -> Region | None:
-    """Where in one query the class was found, if its parts gave the answer."""
+def together(own: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """The largest set of matches that one copy of the example explains, at some size and place.
+
+    A shelf often holds several copies, and each may take some of the matches.
+
+    >>> own = np.array([[0, 0], [4, 0], [0, 4], [4, 4]])
+    >>> together(own, np.array([[1, 1], [3, 1], [1, 3], [12, 3]])).tolist()
+    [[1, 1], [3, 1], [1, 3]]
+    """
+    corners = found[None] - SIZES[:, None, None] * own[None]  # where each match puts that copy
+    agree = np.linalg.norm(corners[:, :, None] - corners[:, None], axis=-1) <= SLACK
+    groups = agree.reshape(-1, len(found))
+    return found[groups[groups.sum(axis=1).argmax()]]
+
+
+def _answering_parts(fitted: Fitted, query: Embedded) -> tuple[Parts, Patches] | None:
+    """The head and its state, if parts gave this query's answer."""
     if isinstance(fitted.head, Scenes) and fitted.head.are_scenes(fitted.state, query.features)[0]:
         fitted = fitted.state.parts
-    if not isinstance(fitted.head, Parts):
-        return None
-    maps = with_maps(embedder.with_pending_maps(query))[0].maps
-    places = matched_places(fitted.state, maps, label, fitted.head.best)
-    found = np.argwhere(places.T)
-    apart = np.linalg.norm(found - np.median(found, axis=0), axis=1)
-    together = found[apart <= OUTLYING * np.median(apart)]
-    seen = (np.array([together.min(axis=0), together.max(axis=0) + 1]) / places.T.shape).T
+    return (fitted.head, fitted.state) if isinstance(fitted.head, Parts) else None
+
+
+def _region(
+    embedder: Embedder, query: Embedded, places: np.ndarray, grid: tuple[int, ...]
+) -> Region:
+    """Around these columns and rows of the `grid`, which may not span the whole image."""
+    seen = (np.array([places.min(axis=0), places.max(axis=0) + 1]) / grid).T
     share = np.array(embedder.model.preprocessing.share_seen(open_image(query.sources[0])))[:, None]
     (left, right), (top, bottom) = np.clip(0.5 + (seen - 0.5) * share, 0, 1).tolist()
     return left, top, right, bottom

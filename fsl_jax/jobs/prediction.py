@@ -20,9 +20,10 @@ class Prediction:
         top: The best classes and their scores, best first.
         confidence: The chance that the answer is right, given that the image is of a kind that has
             examples. It is None if there is only one class, and so nothing to choose.
-        nearest: If they were asked for, the class and the path of the examples most like it.
-        region: Likewise, where its parts matched, if they gave the answer: the left, top, right and
-            bottom, as shares of the image's width and height.
+        nearest: If `Classifier.stream` was asked for them, examples as their class and path: the
+            best class's nearest ones, and last the runner-up's nearest.
+        region: With `nearest`, the box where the class's parts were found, if they gave the answer:
+            its left, top, right and bottom, as shares of the image's width and height.
     """
 
     label: str | None

@@ -2,13 +2,14 @@
 
 import json
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from fsl_jax.data.dataset import canonical
 from fsl_jax.data.sources.labels import loosely
 from fsl_jax.errors import InputError
+from fsl_jax.jobs.prediction import NONE
 from fsl_jax.system.files import write_atomically
 
 LONGEST_LABEL = 200
@@ -19,6 +20,17 @@ def as_label(typed: str) -> str:
     if len(typed) > LONGEST_LABEL or any(unicodedata.category(c) in ("Cc", "Cs") for c in typed):
         raise InputError(f"a label is one line of at most {LONGEST_LABEL} characters")
     return canonical(typed).strip()
+
+
+def as_read(typed: str, classes: Collection[str]) -> str:
+    """What a new name in a spreadsheet means, given that the page would refuse some as classes.
+
+    >>> [as_read(name, ["hat"]) for name in ("Hat", "None of these", "cap")]
+    ['hat', '', 'cap']
+    """
+    if loosely(name := as_label(typed)) in RESERVED:
+        return NONE
+    return next((each for each in classes if loosely(each) == loosely(name)), name)
 
 
 def require_new_names(before: Collection[str], after: Collection[str]) -> None:
@@ -57,9 +69,13 @@ class Memory:
                 places.append(name)
         if places != self.places:
             self.places = places
-            self.save()
+            self._save()
 
-    def save(self) -> None:
+    def skip(self, skipped: Mapping[str, bool]) -> None:
+        self.skipped = {path for path in {*self.skipped, *skipped} if skipped.get(path, True)}
+        self._save()
+
+    def _save(self) -> None:
         with suppress(InputError):  # the answer itself is saved, and must not seem to have failed
             stored = {"places": self.places, "skipped": sorted(self.skipped)}
             write_atomically(self._path, json.dumps(stored).encode())

@@ -4,6 +4,8 @@ import codecs
 import csv
 import io
 import os
+import secrets
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,9 +14,10 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from fsl_jax.data.dataset import canonical
+from fsl_jax.data.images.opening import ImageFile
 from fsl_jax.data.sources import tables
 from fsl_jax.data.sources.labels import MODEL, USER, Labelled, counts_as_example
-from fsl_jax.data.sources.tables import FINGERPRINT, GUESS, LABELLED_BY, Row, Sheet
+from fsl_jax.data.sources.tables import FINGERPRINT, GUESS, LABELLED_BY, PAGE_SAVED, Row, Sheet
 from fsl_jax.errors import InputError
 from fsl_jax.naming import argument
 from fsl_jax.system.files import PathLike, is_there, reading, write_atomically, writing
@@ -22,6 +25,7 @@ from fsl_jax.system.spreadsheets import as_text
 
 CONFIDENCE = "confidence"
 NEW_FILE = "path,label\n"
+SETTLING_SECONDS = 0.05  # another program may be in the middle of its save
 
 
 class Change(NamedTuple):
@@ -63,30 +67,50 @@ class LabelsFile:
             place = os.path.relpath(place, self.path.parent)
         return place.replace(os.path.sep, "/").encode(errors="backslashreplace").decode().strip()
 
+    def whole_path(self, path: str) -> str:
+        """The reverse of `path_to`."""
+        return os.path.normpath(self.path.parent / path).replace(os.path.sep, "/")
+
+    @property
+    def stamp(self) -> str:
+        """It names the version that we last wrote, or that an edit started from."""
+        return tables.stamp_of(self._sheet)
+
+    @property
+    def is_new(self) -> bool:
+        return not (self._content or b"").strip()
+
     def take_in(self) -> bool:
         """Read the file if it has changed, and say whether it had."""
+        if (content := self._bytes()) == self._content:
+            return False
+        earlier = self._content
+        while earlier is not None and earlier != content:
+            time.sleep(SETTLING_SECONDS)
+            earlier, content = content, self._bytes()
+        file, is_new = ImageFile.in_memory(str(self.path), content), not content.strip()
+        self._adopt(content, NEW_FILE if is_new and self.is_new else tables.read_text(file))
+        return True
+
+    def record(self, changes: Iterable[Change]) -> None:
+        """Write a new version. If that fails, nothing has changed."""
+        text = self._with(changes, (LABELLED_BY, FINGERPRINT), new_stamp())
+        # Without the byte-order mark, Excel would garble accents and save them so.
+        is_marked = (self._content or b"").startswith(codecs.BOM_UTF8) or not text.isascii()
+        write_atomically(self.path, content := text.encode("utf-8-sig" if is_marked else "utf-8"))
+        self._adopt(content, text)
+
+    def as_changed(self, changes: Iterable[Change], stamp: str) -> str:
+        """The text of a copy, which has columns for the model's guesses too."""
+        return self._with(changes, (LABELLED_BY, FINGERPRINT, CONFIDENCE, GUESS), stamp)
+
+    def _bytes(self) -> bytes:
         if not self.path.parent.is_dir() or (self._content and not self.path.exists()):
             raise InputError(
                 f"{self.path} has been moved or deleted; put it back, or start the command again"
             )
         with reading(self.path):
-            content = self.path.read_bytes() if is_there(self.path) else b""
-        if content == self._content:
-            return False
-        is_new = not (self._content or content.strip())
-        self._adopt(content, NEW_FILE if is_new else tables.read_text(self.path))
-        return True
-
-    def record(self, changes: Iterable[Change]) -> None:
-        """If the write fails, nothing has changed."""
-        text, known = self._with(changes, (LABELLED_BY, FINGERPRINT)), self._content or b""
-        content = text.encode("utf-8-sig" if known.startswith(codecs.BOM_UTF8) else "utf-8")
-        write_atomically(self.path, content)
-        self._adopt(content, text)
-
-    def with_guesses(self, guesses: Iterable[Change]) -> str:
-        """The whole table, with the model's labels too."""
-        return self._with(guesses, (LABELLED_BY, CONFIDENCE, GUESS))
+            return self.path.read_bytes() if is_there(self.path) else b""
 
     def _adopt(self, content: bytes, text: str) -> None:
         sheet = tables.parse_sheet(str(self.path), text)
@@ -94,18 +118,22 @@ class LabelsFile:
             raise InputError(f"{self.path} needs a column named label")
         self.rows, self._sheet, self._content = list(tables.rows_of(sheet)), sheet, content
 
-    def _with(self, changes: Iterable[Change], needed: Iterable[str]) -> str:
+    def _with(self, changes: Iterable[Change], needed: Iterable[str], stamp: str) -> str:
         sheet = self._sheet
         path, label = tables.columns_of(sheet, tables.PATHS, tables.LABELS)
-        above, headings = _header_with(sheet, needed)
+        above, headings = _header_with(sheet, [*needed, PAGE_SAVED])
+        labelled, saved = headings.index(str(label)), headings.index(PAGE_SAVED)
+        above[-1][saved] = f"page_saved_{stamp}"
         records = {line: list(cells) for line, cells in sheet.records[sheet.first :]}
-        ours = {path, label, LABELLED_BY, FINGERPRINT, CONFIDENCE, GUESS}
+        for cells in (records[row.line] for row in self.rows):
+            cells += [""] * (len(headings) - len(cells))
+            cells[saved] = cells[labelled].strip() or cells[saved]
+        ours = {path, label, LABELLED_BY, FINGERPRINT, CONFIDENCE, GUESS, PAGE_SAVED}
         for number, change in enumerate(changes, 1):
-            values = {path: as_text(change.path), str(label): as_text(change.label or "")}
-            values |= _marks(change)
+            values = {path: as_text(change.path), **_marks(change)}
+            values |= dict.fromkeys([str(label), PAGE_SAVED], as_text(change.label or ""))
             for line in change.lines or [-number]:
-                cells = records.setdefault(line, [])
-                cells += [""] * (len(headings) - len(cells))
+                cells = records.setdefault(line, [""] * len(headings))
                 cells[: len(headings)] = map(values.get, headings, cells)  # type: ignore[assignment]
                 notes = (
                     cell for name, cell in zip(headings, cells, strict=False) if name not in ours
@@ -114,9 +142,12 @@ class LabelsFile:
                     del records[line]
         text, ending = io.StringIO(), "\r\n" if b"\r\n" in (self._content or b"") else "\n"
         writer = csv.writer(text, delimiter=sheet.separator, lineterminator=ending)
-        writer.writerows(above)
-        writer.writerows(c + [""] * (len(headings) - len(c)) if c else c for c in records.values())
+        writer.writerows([*above, *records.values()])
         return text.getvalue()
+
+
+def new_stamp() -> str:
+    return secrets.token_hex(4)
 
 
 def answer_in(row: Row) -> str | None:

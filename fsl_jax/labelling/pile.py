@@ -1,9 +1,10 @@
 """The labelling loop: a pool, the user's answers, and the model's guesses for the rest."""
 
 import warnings
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from contextlib import ExitStack
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from fsl_jax.data.images.opening import ImageFile, Images
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.labels import MODEL, USER
-from fsl_jax.errors import FewShotWarning, InputError, some_of
+from fsl_jax.errors import FewShotWarning, InputError, counted, some_of
 from fsl_jax.jobs.classifier import Classifier, caching_only_if
 from fsl_jax.jobs.embedder import USUAL
 from fsl_jax.jobs.model_choice import embedder_for
@@ -21,12 +22,12 @@ from fsl_jax.jobs.prediction import NONE
 from fsl_jax.labelling.answers import Answers
 from fsl_jax.labelling.classes import Memory, as_label, require_new_names
 from fsl_jax.labelling.guessing import Guesser, Guesses
+from fsl_jax.labelling.history import Act, History, Labels, Marks
 from fsl_jax.labelling.labels_file import LabelsFile
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.head_choice import AUTO, choose_head
+from fsl_jax.reports.text import NONE_OF_THESE
 from fsl_jax.system.files import PathLike
-
-Labels = Mapping[int, str | None]
 
 
 class OutOfDateError(InputError):
@@ -60,6 +61,8 @@ class Pile:
         files: The pool's images. Their places here are the numbers that the methods use.
         model: The encoder.
         version: It grows whenever the answers change.
+        history: What `undo` and `redo` go by. The page gives each of its tabs one.
+        notices: What was done with each edit of the labels file that could not be taken as it was.
     """
 
     def __init__(
@@ -91,11 +94,13 @@ class Pile:
             self._guesser = Guesser(embedder, classifier, found)
             opened.callback(self._guesser.close)
             self._given, self._fixed = self._examples_of(classifier)
-            self.version, self._undone_by = 0, list[Labels]()
+            self._equal = _equal_images(found.digests)
+            self.version, self.history, self.notices = 0, History(), list[str]()
             self.refresh()
             self._guesser.finish()
             if self.lost:
-                message = f"{len(self.lost)} answer(s) name no image here: {some_of(self.lost)}"
+                message = f"{labels} labels {counted(len(self.lost), 'image')} that cannot be found"
+                message += f": {some_of(self.lost)}"
                 warnings.warn(message, FewShotWarning, 2)
             self._opened = opened.pop_all()
 
@@ -107,16 +112,24 @@ class Pile:
             seen: The user's label for each image, or None, as the user saw it. If one has changed
                 since, `OutOfDateError` is raised.
         """
-        before = self._change(labels, seen)
-        self._undone_by.append(before)
-        return before
+        self._checked(labels)
+        names = set(labels.values())
+        what = self._named(list(labels))
+        if names == {None}:
+            return self._act(f"took back the label of {what}", Marks(labels), seen)
+        how = f" as {names.pop() or NONE_OF_THESE}" if len(names) == 1 else ""
+        return self._act(f"labelled {what}{how}", Marks(labels), seen)
 
     def undo(self) -> list[int]:
-        """Take back the last call of `answer` or `rename`, and give its images' numbers."""
-        if not self._undone_by:
-            return []
-        self._change(self._undone_by[-1], None)
-        return list(self._undone_by.pop())
+        """Take back the last `answer`, `rename` or `skip`, and give its images' numbers.
+
+        If one of its labels has changed since, `OutOfDateError` is raised and the act is forgotten.
+        """
+        return self._replay(self.history.done, self.history.undone)
+
+    def redo(self) -> list[int]:
+        """Take back the last `undo`, in the same way."""
+        return self._replay(self.history.undone, self.history.done)
 
     def rename(self, old: str, new: str | None) -> dict[int, str | None]:
         """Rename a class, or merge it into another. None removes it, and takes its answers back."""
@@ -132,20 +145,30 @@ class Pile:
                 "" if old in self._fixed else ", so it can be renamed or merged, but not removed"
             )
             raise InputError(f"the class {old} has examples in {cause}{advice}")
-        return self.answer(dict.fromkeys(numbers, new))
+        description = (
+            f"merged {old} into {new}" if new in self.classes else f"renamed {old} to {new}"
+        )
+        marks = Marks(dict.fromkeys(numbers, new))
+        return self._act(f"removed {old}" if new is None else description, marks)
 
     def skip(self, numbers: Iterable[int], skipped: bool = True) -> None:
         """Keep these images out of `most_useful`, or let them back in."""
-        paths = {self._answers.paths[number] for number in self._checked(numbers)}
-        self._memory.skipped = (
-            self._memory.skipped | paths if skipped else self._memory.skipped - paths
-        )
-        self._memory.save()
+        numbers = self._checked(numbers)
+        description = f"{'skipped' if skipped else 'brought back'} {self._named(numbers)}"
+        self._act(description, Marks(skipped=dict.fromkeys(numbers, skipped)))
 
     def refresh(self) -> None:
-        """Take in any change that another program has made to the labels file."""
-        if self._answers.take_in():
+        """Merge in any change that another program has made to the labels file."""
+        notices = self._answers.take_in({*self._given.values(), *self._fixed})
+        if notices is not None:
             self._follow()
+            self.notices += notices
+            for notice in notices:
+                warnings.warn(notice, FewShotWarning, 2)
+
+    def wait_for_guesses(self) -> None:
+        """Return once the guesses follow the last answer. A `patient` pile does so by itself."""
+        self._guesser.finish()
 
     def entry(self, number: int) -> Entry:
         """The user's label for this image, or else the model's."""
@@ -166,6 +189,11 @@ class Pile:
     def skipped(self) -> list[Entry]:
         """The images that were skipped, and have no answer yet."""
         return list(map(self.entry, self._skipped_numbers()))
+
+    def disagreements(self) -> list[list[Entry]]:
+        """Each set of equal pictures that the user has given different labels."""
+        answered = ([self.entry(n) for n in equal if n in self._known] for equal in self._equal)
+        return [entries for entries in answered if len({each.label for each in entries}) > 1]
 
     def counts(self) -> dict[str, tuple[int, int]]:
         """For each label, the pool's images that the user gave it, and those that the model did."""
@@ -197,12 +225,12 @@ class Pile:
         return classifier
 
     def as_csv(self) -> str:
-        """The labels file, with a row for each of the model's guesses too."""
+        """The labels file with the model's guesses too, and with absolute paths."""
         self.refresh()
         self._guesser.finish()
         entries = (self.entry(n) for n in range(len(self.files)) if n not in self._answers.labels)
         guesses = {e.number: (e.label or NONE, e.confidence) for e in entries if e.confidence}
-        return self._answers.with_guesses(guesses)
+        return self._answers.exported(guesses)
 
     @property
     def classes(self) -> list[str]:
@@ -226,8 +254,8 @@ class Pile:
 
     @property
     def can_undo(self) -> bool:
-        """Whether an answer has been given since the pile was opened, and not taken back."""
-        return bool(self._undone_by)
+        """Whether `undo` has anything to take back."""
+        return bool(self.history.done)
 
     def close(self) -> None:
         """Let another pile use the CSV."""
@@ -258,28 +286,62 @@ class Pile:
             raise InputError(f"there is no image number {wrong[0]}")
         return numbers
 
-    def _change(self, labels: Labels, seen: Labels | None) -> dict[int, str | None]:
-        self._checked(labels)
+    def _named(self, numbers: list[int]) -> str:
+        if len(numbers) == 1:
+            return Path(self._answers.files[numbers[0]].name).name
+        return counted(len(numbers), "image")
+
+    def _act(
+        self, description: str, marks: Marks, seen: Labels | None = None
+    ) -> dict[int, str | None]:
         self.refresh()
-        for number, label in (seen or {}).items():
-            if self._known.get(number) != label:
-                name = self._answers.files[number].name
-                raise OutOfDateError(f"{name} has been given another answer meanwhile")
-        labels = {n: label if label is None else as_label(label) for n, label in labels.items()}
-        after = {label for label in ({**self._known, **labels}).values() if label} | self._fixed
-        require_new_names(self.classes, after)
-        before = {number: self._known.get(number) for number in labels}
-        # An example that is back at its own label needs no row.
-        self._answers.record({n: None if v == self._given.get(n) else v for n, v in labels.items()})
-        self._follow()
-        return before
+        before = self._marks_of(marks)
+        self._change(marks, seen or {})
+        self.history.done.append(Act(description, before, self._marks_of(marks)))
+        self.history.undone.clear()
+        return dict(before.labels)
+
+    def _replay(self, source: list[Act], target: list[Act]) -> list[int]:
+        if not source:
+            return []
+        self.refresh()
+        description, before, after = source[-1]
+        try:
+            self._change(before, seen=after.labels)
+        except OutOfDateError:
+            source.pop()  # it would block the acts before it for ever
+            raise
+        source.pop()
+        target.append(Act(description, after, before))
+        return before.numbers
+
+    def _marks_of(self, like: Marks) -> Marks:
+        """Those that the same images have now."""
+        skipped = {n: self._answers.paths[n] in self._memory.skipped for n in like.skipped}
+        return Marks({number: self._known.get(number) for number in like.labels}, skipped)
+
+    def _change(self, marks: Marks, seen: Labels) -> None:
+        for number in self._checked(seen):
+            if (now := self._known.get(number)) != seen[number]:
+                state = "has no label" if now is None else f"is labelled {now or NONE_OF_THESE}"
+                raise OutOfDateError(f"{self._named([number])} was changed elsewhere, and {state}")
+        if marks.skipped:
+            self._memory.skip({self._answers.paths[n]: on for n, on in marks.skipped.items()})
+        if marks.labels:
+            labels = {n: v if v is None else as_label(v) for n, v in marks.labels.items()}
+            after = {label for label in (self._known | labels).values() if label} | self._fixed
+            require_new_names(self.classes, after)
+            # An example that is back at its own label needs no row.
+            rows = {n: None if v == self._given.get(n) else v for n, v in labels.items()}
+            self._answers.record(rows)
+            self._follow()
 
     def _follow(self) -> None:
         answers = self._answers.labels
         self._known = self._given | answers
         self._memory.arrange(filter(None, [*sorted(self._fixed), *self._known.values()]))
         self._names, self.version = {NONE, *self.classes}, self.version + 1
-        new = [number for number in answers if not self._guesser.knows(number)]
+        new = [n for n in answers if not (self._guesser.knows(n) or n in self._answers.away)]
         files = [self._answers.files[number] for number in new]
         lenient = self._embedder.through(Reader(skip_unreadable=True))
         for chunk in lenient.chunks(files, self._reads) if new else ():
@@ -302,6 +364,13 @@ class Pile:
         return sorted(
             n for n in numbers if n is not None and n < len(self.files) and n not in self._known
         )
+
+
+def _equal_images(digests: np.ndarray) -> list[list[int]]:
+    numbers = defaultdict[int, list[int]](list)
+    for number, digest in enumerate(digests.tolist()):
+        numbers[digest].append(number)
+    return [equal for equal in numbers.values() if len(equal) > 1]
 
 
 def _path_of(file: LabelsFile, source: object) -> str:

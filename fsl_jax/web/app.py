@@ -6,13 +6,12 @@ from pathlib import Path
 
 from flask import Blueprint, Flask, Response, abort, request
 
-from fsl_jax.labelling import OutOfDateError, Pile
+from fsl_jax.labelling import Pile
 from fsl_jax.reports.text import printable
 from fsl_jax.web import guard
 from fsl_jax.web.pages import LOOK, thumbnail
-from fsl_jax.web.work import Json, Work, apply_once, page_state, shown
+from fsl_jax.web.work import Json, Listing, View, Work, apply_once, page_state
 
-A_PAGE = 60
 SMALL, LARGE = 192, 768  # pixels
 MOST_BYTES = 2**23  # of a request
 # Windows takes these from its registry, where a script may be plain text.
@@ -45,34 +44,24 @@ def _routes(work: Work) -> Blueprint:
         path = FILES.get(name) or abort(404, "there is no such file")
         return Response(path.read_bytes(), mimetype=TYPES[path.suffix])
 
-    @routes.get("/state")
+    @routes.post("/state")
     def state() -> Json:
-        """With the entry of the `image` that the tab shows, which may have left the queue."""
+        _, tab, view = _asked()
         with work.lock:
-            found, number = page_state(work), request.args.get("image", -1, int)
-            if work.pile and 0 <= number < len(work.pile.files):
-                found["current"] = shown(work.pile.entry(number))
-            return found
+            return {"state": page_state(work, work.tabs[tab], view)}
 
     @routes.post("/change")
     def change() -> tuple[Json, int]:
-        if not isinstance(body := request.get_json(), dict):
-            abort(400, "a request is an object")
+        body, tab, view = _asked()
+        if not (isinstance(body.get("id"), int) and isinstance(body.get("act"), dict)):
+            abort(400, "a change has an act, and a number as its id")
         with work.lock:
-            try:
-                return {"changed": apply_once(work, pile(), body), "state": page_state(work)}, 200
-            except OutOfDateError as error:
-                return {"error": printable(str(error)), "state": page_state(work)}, 409
-
-    @routes.get("/class")
-    def members() -> Json:
-        """Without a `label`, the skipped images."""
-        label, start = request.args.get("label"), max(0, request.args.get("start", 0, int))
-        with work.lock:
-            entries = pile().skipped() if label is None else pile().of_class(label)
-        start = min(start, max(0, len(entries) - 1) // A_PAGE * A_PAGE)
-        listed = [shown(entry) for entry in entries[start : start + A_PAGE]]
-        return {"entries": listed, "start": start, "total": len(entries), "page": A_PAGE}
+            status, message, reopened = apply_once(pile(), work.tabs[tab], body["id"], body["act"])
+            if view.listing:  # or the list would change again under the user's eyes
+                pile().wait_for_guesses()
+            reply = {"message" if status == 200 else "error": printable(message)}
+            state = page_state(work, work.tabs[tab], view)
+        return reply | {"reopened": reopened, "state": state}, status
 
     @routes.get("/image/<int:number>")
     def image(number: int) -> Response:
@@ -97,3 +86,15 @@ def _routes(work: Work) -> Blueprint:
             )
 
     return routes
+
+
+def _asked() -> tuple[Json, str, View]:
+    """The request's body, the name of its tab, and what that tab shows."""
+    match body := request.get_json():
+        case {"tab": str(tab), "watched": [*watched]} if all(isinstance(n, int) for n in watched):
+            match body.get("listing"):
+                case None:
+                    return body, tab, View(watched)
+                case {"label": str() | None as label, "place": int(place), "start": int(start)}:
+                    return body, tab, View(watched, Listing(label, place, start))
+    abort(400, "a request names its tab, the images that it watches, and any listing")

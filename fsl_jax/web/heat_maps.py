@@ -2,23 +2,22 @@
 
 import io
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, PngImagePlugin
 
 from fsl_jax import Alarm, Inspection
 from fsl_jax.data.images.opening import ImageFile, own_size
+from fsl_jax.errors import counted
 from fsl_jax.system.outputs import MARK
-from fsl_jax.web.pages import boxed, html_page, image_card, inline
+from fsl_jax.web.pages import boxed, html_page, image_card, inline, short_names
 
 PIXELS = 224
 STYLE = """
-main.grid { grid-template-columns: repeat(auto-fill, minmax(10.5rem, 1fr)) }
 .card { position: relative }
 .card > img + img { left: .4rem; position: absolute; width: calc(100% - .8rem) }
 .card:hover > img + img { display: none }
-.flagged { border-color: var(--doubt); border-width: 2px }
+.flagged { border-color: var(--doubt); box-shadow: inset 0 0 0 2px var(--doubt) }
 """
 
 
@@ -36,27 +35,34 @@ def inspection_page(rows: Sequence[tuple[ImageFile, Inspection]], alarm: Alarm) 
     rows, held_out = sorted(rows, key=lambda row: -row[1].anomaly), alarm.held_out
     clear = 0.8 * float(np.median(held_out) if len(held_out) else rows[-1][1].anomaly)
     full = max(float(np.quantile([found.anomaly for _, found in rows], 0.9)), 2 * clear, 1e-3)
-    verdict = "The examples are too few for a verdict."
+    legend = {
+        "anomaly": "How unlike the good examples the image is. Higher is odder.",
+        "tint": f"Where it is odd: from faint yellow at {clear:.3f} to dense red at {full:.3f}. "
+        "Point at an image, or touch it, to see it bare.",
+    }
+    verdict = "The good examples are too few for a verdict."
     if (cut := alarm.threshold) is not None:
-        flagged = sum(bool(found.anomalous) for _, found in rows)
-        verdict = f"Flagged: {flagged:,}, whose anomaly is over {cut:.3f}. A box marks where it is."
-    cards = "".join(_card(file, found, clear, full) for file, found in rows)
-    summary = (
-        f"Images: {len(rows):,}, the oddest first. The number under each is its anomaly, which is "
-        f"higher the less it is like the good examples. {verdict} The tint runs from yellow at "
-        f"{clear:.3f} to red at {full:.3f}. Point at an image, or touch it, to see it bare."
-    )
-    return html_page("inspection", STYLE, summary, f'<main class="grid">{cards}</main>')
+        verdict = (
+            f"{counted(sum(bool(found.anomalous) for _, found in rows), 'is', 'are')} flagged."
+        )
+        legend["flagged"] = f"Its anomaly is over the threshold of {cut:.3f}. Its border is thick."
+        legend["box"] = "A region of a flagged image that is over the threshold."
+    names = short_names(found.path for _, found in rows)
+    cards = "".join(_card(file, found, names[found.path], clear, full) for file, found in rows)
+    summary = f"{counted(len(rows), 'image')}, the highest anomaly first. {verdict}"
+    return html_page("inspection", summary, legend, f'<main class="cards">{cards}</main>', STYLE)
 
 
-def _card(file: ImageFile, found: Inspection, clear: float, full: float) -> str:
+def _card(file: ImageFile, found: Inspection, name: str, clear: float, full: float) -> str:
     strength = (found.heat - clear) / (full - clear)
-    flag = ' <b class="doubt">flagged</b>' if found.anomalous else ""
+    flag = '<b class="doubt">flagged</b>' if found.anomalous else ""
     overlay = inline(
         file, PIXELS, lambda image: boxed(_tinted(image, strength), _boxes(file, found))
     )
-    name, kind = "/".join(Path(found.path).parts[-2:]), "card flagged" if flag else "card"
-    details = f"<span>{found.anomaly:.3f}{flag}</span>"
+    details, kind = (
+        f"<span>anomaly {found.anomaly:.3f}</span>{flag}",
+        "card" + " flagged" * bool(flag),
+    )
     return image_card(found.path, name, inline(file, PIXELS), details, overlay=overlay, kind=kind)
 
 

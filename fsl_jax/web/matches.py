@@ -3,32 +3,36 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from fsl_jax import Match
 from fsl_jax.data.sources.locating import find_file
-from fsl_jax.labelling import Match
+from fsl_jax.errors import counted
 from fsl_jax.reports.text import chance
-from fsl_jax.web.pages import CARD_PIXELS, as_html, html_page, image_card, inline
+from fsl_jax.web.pages import CARD_PIXELS, as_html, html_page, image_card, inline, short_names
 
 STYLE = """
-section { display: flex; flex-wrap: wrap; gap: .5rem; margin-bottom: 1.25rem }
-.card { width: 9.5rem }
-.card:first-child { border-width: 3px; margin-right: .75rem }
+section { border-top: 1px solid var(--line); padding: .75rem 0 }
+.card:first-child { border: 3px solid var(--faint) }
 """
+LEGEND = {
+    "query": "The image that was searched for. Its matches follow, the best first.",
+    "score": "How alike the two are, from 0 to 1. The best match need not be of the query's class.",
+}
 
 
 def search_page(found: Sequence[tuple[str, Sequence[Match]]], model: str) -> str:
-    locate = find_file()
+    locate, queries = find_file(), short_names(path for path, _ in found)
+    gallery = short_names(match.path for _, matches in found for match in matches)
 
-    def card(path: str, caption: str) -> str:
-        picture, name = inline(locate(Path(path)), CARD_PIXELS), "/".join(Path(path).parts[-2:])
-        return image_card(path, name, picture, f"<b>{caption}</b>")
+    def card(path: str, name: str, caption: str) -> str:
+        return image_card(path, name, inline(locate(Path(path)), CARD_PIXELS), f"<b>{caption}</b>")
 
-    sections = "".join(
-        f"<section>{card(path, 'query')}"
-        f"{''.join(card(match.path, chance(match.score, 3)) for match in matches)}</section>"
-        for path, matches in found
-    )
-    summary = (
-        f"Each query stands before its nearest images, by the model {as_html(model)}. "
-        "The nearest need not be of its class."
-    )
-    return html_page("search", STYLE, summary, f"<main>{sections}</main>")
+    def section(path: str, matches: Sequence[Match]) -> str:
+        cards = "".join(
+            card(match.path, gallery[match.path], f"{rank}. score {chance(match.score, 3)}")
+            for rank, match in enumerate(matches, 1)
+        )
+        return f'<section class="cards">{card(path, queries[path], "query")}{cards}</section>'
+
+    summary = f"{counted(len(found), 'query', 'queries')}, matched by the model {as_html(model)}."
+    main = f"<main>{''.join(section(*each) for each in found)}</main>"
+    return html_page("search", summary, LEGEND, main, STYLE)

@@ -3,7 +3,8 @@
 import base64
 import html
 import io
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from PIL import Image, ImageDraw
@@ -13,18 +14,28 @@ from fsl_jax.reports.text import printable
 from fsl_jax.system.outputs import MARK
 
 LOOK = Path(__file__).parent / "look.css"
-CARD_PIXELS = 128
+CARD_PIXELS = 192
+STYLE = """
+dl { display: grid; font-size: .85rem; gap: .15rem .75rem; grid-template-columns: 5.5rem 1fr }
+dt { font-weight: 600 }
+dd { color: var(--faint); margin: 0 }
+p, .card { overflow-wrap: anywhere }
+.cards { display: flex; flex-wrap: wrap; gap: .5rem }
+.cards > .card { width: min(11rem, 50% - .25rem) }
+"""
 
 Marker = Callable[[Image.Image], Image.Image] | None  # draws on a thumbnail
 
 
-def html_page(title: str, style: str, summary: str, main: str) -> str:
-    """A whole report, from its CSS and HTML. `system.outputs` knows it as ours by its title."""
+def html_page(title: str, summary: str, legend: Mapping[str, str], main: str, style: str) -> str:
+    """A whole report, from its HTML and CSS. `system.outputs` knows it as ours by its title."""
+    terms = "".join(f"<dt>{term}<dd>{meaning}" for term, meaning in legend.items())
     return (
         '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width">\n'
-        f"<title>{MARK} {title}</title>\n<style>{LOOK.read_text()}{style}</style>\n"
-        f'<h1>{title.capitalize()}</h1>\n<p class="faint">{summary}\n{main}</html>\n'
+        f"<title>{MARK} {title}</title>\n<style>{LOOK.read_text()}{STYLE}{style}</style>\n"
+        f"<h1>{title.capitalize()}</h1>\n<p>{summary}</p>\n"
+        f'<dl aria-label="Legend">{terms}</dl>\n{main}</html>\n'
     )
 
 
@@ -34,10 +45,21 @@ def image_card(
     """One image: its `picture` under any `overlay`, both from `inline`, then its name and HTML."""
     above = f'<img src="{overlay}" alt="">' if overlay else ""
     return (
-        f'<figure class="{kind}" title="{as_html(path)}">'
-        f'<img src="{picture}" alt="{as_html(path)}">{above}'
-        f'<small class="line">{as_html(name)}</small>{details}</figure>\n'
+        f'<figure class="{kind}"><img src="{picture}" alt="{as_html(path)}">{above}'
+        f"<small>{as_html(name)}</small>{details}</figure>\n"
     )
+
+
+def short_names(paths: Iterable[str]) -> dict[str, str]:
+    """Each path without the folders that all of them share.
+
+    >>> list(short_names(["/shop/milk/0.jpg", "/shop/juice/0.jpg"]).values())
+    ['milk/0.jpg', 'juice/0.jpg']
+    """
+    parts = {path: Path(path).parts for path in paths}
+    levels = zip(*(each[:-1] for each in parts.values()), strict=False)
+    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
+    return {path: Path(*each[shared:]).as_posix() for path, each in parts.items()}
 
 
 def as_html(text: str) -> str:

@@ -1,6 +1,7 @@
-"""One self-contained HTML page of predictions, by label, the least confident first."""
+"""One self-contained HTML page of predictions, grouped by label."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -8,19 +9,39 @@ from typing import NamedTuple
 from fsl_jax import Prediction
 from fsl_jax.data.images.opening import ImageFile
 from fsl_jax.data.sources.locating import find_file
+from fsl_jax.errors import counted
 from fsl_jax.reports.text import NONE_OF_THESE, chance
-from fsl_jax.web.pages import CARD_PIXELS, as_html, boxed, html_page, image_card, inline
+from fsl_jax.web.pages import (
+    CARD_PIXELS,
+    as_html,
+    boxed,
+    html_page,
+    image_card,
+    inline,
+    short_names,
+)
 
-EXAMPLE_PIXELS = 48
+EXAMPLE_PIXELS = 72
 DOUBTFUL = 0.8
 STYLE = """
 main { display: flex; flex-wrap: wrap; gap: 0 1.5rem }
 section { max-width: 100% }
-section > div { display: flex; flex-wrap: wrap; gap: .5rem }
-.card { width: 9.5rem }
-.nearest { display: flex; gap: .2rem; margin-top: .25rem }
-.nearest span { aspect-ratio: 1; background: center / contain no-repeat; width: 30% }
+section h2 { contain: inline-size }
+.cards > .card { width: min(11rem, 50vw - 1.75rem) }
+.card b + small, .card h3 { color: inherit }
+h3 { font-size: .8rem; font-weight: 600; margin: .35rem 0 0 }
+.example { align-items: center; display: flex; gap: .3rem; margin-top: .15rem }
+.example span { background: center / contain no-repeat; flex: none; height: 3rem; width: 3rem }
 """
+LEGEND = {
+    "confidence": "The chance that the label is right, if the image is of one of the classes.",
+    "doubtful": f"The confidence is under {DOUBTFUL:.2f}, so check this one.",
+    "score": "The chance that the image is of that class at all. It is low for a stranger.",
+    "examples": "The examples of that class that are most like the image.",
+    "runner-up": "The second choice.",
+    "nearest": "For an image with no label, the class that came closest.",
+    "box": "Where the first example was found in the image.",
+}
 
 
 class ReportRow(NamedTuple):
@@ -30,51 +51,79 @@ class ReportRow(NamedTuple):
     prediction: Prediction
 
 
-def predictions_page(rows: Sequence[ReportRow], model: str, unfinished: int = 0) -> str:
-    # An example recurs in many cards, so its picture is stored once, as a CSS class.
-    numbers: dict[str, int] = {}
-    groups: dict[str | None, list[str]] = {}
-    for row in sorted(rows, key=lambda row: row.prediction.confidence or 0):
-        groups.setdefault(row.prediction.label, []).append(_card(row, numbers))
-    sections = [
-        f"<section><h2>{NONE_OF_THESE if label is None else as_html(label)} "
-        f"<small>{len(groups[label]):,}</small></h2>\n<div>{''.join(groups[label])}</div></section>\n"
-        for label in sorted(groups, key=lambda label: (label is not None, label))
-    ]
-    locate = find_file()
-    styles = [
-        f".p{number} {{ background-image: url({inline(file, EXAMPLE_PIXELS)}) !important }}\n"
-        for path, number in numbers.items()
-        for file in [locate(Path(path))]
-    ]
-    rest = f' <b class="doubt">{unfinished:,} more have no label.</b>'
+class Thumbnail(NamedTuple):
+    """An example recurs in many cards, so its picture is stored once, as a CSS class."""
+
+    style: str
+    caption: str
+
+
+def predictions_page(rows: Sequence[ReportRow], model: str, cautions: Sequence[str] = ()) -> str:
+    paths = [path for row in rows for _, path in row.prediction.nearest]
+    names = short_names(path for path in paths if not path.startswith("<"))  # those are no files
+    thumbnails = {path: Thumbnail(f"p{n}", as_html(names[path])) for n, path in enumerate(names)}
+    locate, queries = find_file(), short_names(row.query.name for row in rows)
+    styles = "".join(
+        f".example .{each.style} {{ background-image: url({picture}) }}\n"
+        for path, each in thumbnails.items()
+        for picture in [inline(locate(Path(path)), EXAMPLE_PIXELS)]
+    )
+    groups, terms = dict[str | None, list[str]](), set[str]()
+    for query, answer in sorted(rows, key=lambda row: _sureness(row.prediction)):
+        details = _figures(answer) | _choices(answer, thumbnails)
+        mark = partial(boxed, boxes=[answer.region]) if answer.region else None
+        picture, html = inline(query, CARD_PIXELS, mark), "".join(details.values())
+        card = image_card(query.name, queries[query.name], picture, html)
+        groups.setdefault(answer.label, []).append(card)
+        terms |= {*details, *["box"] * bool(mark)}
+    sections = "".join(
+        f"<section><h2>{as_html(label or NONE_OF_THESE)} <small>{len(cards):,}</small></h2>\n"
+        f'<div class="cards">{"".join(cards)}</div></section>\n'
+        for label, cards in groups.items()
+    )
     summary = (
-        f"{len(rows):,} images, labelled by the model {as_html(model)}, the least confident "
-        f"first. Under each are its nearest examples.{rest if unfinished else ''}"
+        f"{counted(len(rows), 'image')}, labelled by the model {as_html(model)}. Each label starts "
+        "with its least confident image, and the labels are in the order of those."
+        + " Images with no label come first, the lowest score first." * (None in groups)
+        + " A saved classifier holds no pictures of its examples." * (not thumbnails)
+        + "".join(f'</p><p class="doubt"><b>Caution:</b> {as_html(each)}.' for each in cautions)
     )
-    main = f"<main>{''.join(sections)}</main>"
-    return html_page("predictions", STYLE + "".join(styles), summary, main)
+    legend = {term: meaning for term, meaning in LEGEND.items() if term in terms}
+    return html_page("predictions", summary, legend, f"<main>{sections}</main>", STYLE + styles)
 
 
-def _card(row: ReportRow, numbers: dict[str, int]) -> str:
-    answer, path = row.prediction, row.query.name
-    confidence = answer.confidence or 0
-    lines = [] if answer.score is None else [f"score {chance(answer.score, 2)}"]
-    others = answer.top[answer.label is not None :]
-    lines += [
-        f"{'nearest' if answer.label is None else 'runner-up'}: {name}" for name, _ in others[:1]
-    ]
-    details = "".join(
-        f'<small class="line" title="{as_html(s)}">{as_html(s)}</small>' for s in lines
-    )
-    examples = "".join(
-        f'<span class="p{numbers.setdefault(file, len(numbers))}" role="img" '
-        f'title="{as_html(name)}: {as_html(file)}"></span>'
-        for name, file in answer.nearest
-    )
-    mark = partial(boxed, boxes=[answer.region]) if answer.region else None
-    style = "doubt" if confidence < DOUBTFUL else ""
+def _sureness(answer: Prediction) -> tuple[float, float]:
+    return -1 if answer.label is None else answer.confidence or 0, answer.score or 0
+
+
+def _figures(answer: Prediction) -> dict[str, str]:
+    """HTML, by the term of the legend that explains it."""
+    parts = {}
     if answer.label is not None and answer.confidence is not None:
-        details = f'<b class="{style}">confidence {chance(confidence, 2)}</b>{details}'
-    details += f'<div class="nearest">{examples}</div>'
-    return image_card(path, Path(path).name, inline(row.query, CARD_PIXELS, mark), details)
+        parts["confidence"] = f"<b>confidence {chance(answer.confidence, 2)}</b>"
+        if round(answer.confidence, 2) < DOUBTFUL:
+            parts["doubtful"] = '<b class="doubt">doubtful</b>'
+    if answer.score is not None:
+        parts["score"] = f"<span>score {chance(answer.score, 2)}</span>"
+    return parts
+
+
+def _choices(answer: Prediction, thumbnails: Mapping[str, Thumbnail]) -> dict[str, str]:
+    """The best class's examples, and then the runner-up with its own, as in `_figures`."""
+    shown = {
+        name: [thumbnails[path] for _, path in group if path in thumbnails]
+        for name, group in itertools.groupby(answer.nearest, lambda each: each[0])
+    }
+    best, *rest = shown or [name for name, _ in answer.top]
+    first = "examples" if best == (answer.label or "") else "nearest"
+    parts = {}
+    for term, name in zip([first, "runner-up"], [best, *rest], strict=False):
+        pictures = "".join(
+            f'<div class="example"><span class="{style}"></span><small>{file}</small></div>'
+            for style, file in shown.get(name, ())
+        )
+        if term != "examples":
+            parts[term] = f"<h3>{term}: {as_html(name or NONE_OF_THESE)}</h3>{pictures}"
+        elif pictures:
+            parts[term] = f"<h3>{term}</h3>{pictures}"
+    return parts

@@ -2,17 +2,62 @@
 
 import secrets
 import threading
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from fsl_jax.errors import InputError
 from fsl_jax.labelling import Entry, OutOfDateError, Pile
+from fsl_jax.labelling.history import History
 from fsl_jax.reports.text import printable
 
-QUEUE = 9
-REMEMBERED = 1000  # requests, so that one that is sent again is not applied again
+QUEUE, A_PAGE = 9, 60  # images
 
 Json = dict[str, Any]
+
+
+class Outcome(NamedTuple):
+    """What became of an act. `reopened` is an image that an undo has left without an answer."""
+
+    status: int = 200
+    message: str = ""
+    reopened: int | None = None
+
+
+@dataclass
+class Tab:
+    """What the server keeps for one tab of the browser.
+
+    Attributes:
+        reopened: The images whose answers it has undone, which it is asked about first.
+        acts: The number of its last act, whose `outcome` is given again if the reply was lost.
+    """
+
+    history: History = field(default_factory=History)
+    reopened: list[int] = field(default_factory=list)
+    acts: int = 0
+    outcome: Outcome = Outcome()  # noqa: RUF009 (it is immutable)
+
+
+class Listing(NamedTuple):
+    """A page of one class's images. A `label` of None lists the skipped ones.
+
+    Attributes:
+        place: The class's place among the classes, by which it is found after a renaming.
+        start: The images that come before this page.
+    """
+
+    label: str | None
+    place: int
+    start: int
+
+
+class View(NamedTuple):
+    """What a tab has on its screen: the images that it shows or has selected, and any listing."""
+
+    watched: Sequence[int] = ()
+    listing: Listing | None = None
 
 
 @dataclass
@@ -28,86 +73,114 @@ class Work:
     failure_seen: threading.Event = field(default_factory=threading.Event)
     secret: str = field(default_factory=lambda: secrets.token_urlsafe(24))
     lock: threading.Lock = field(default_factory=threading.Lock)
-    applied: dict[str, list[Json]] = field(default_factory=dict)
+    tabs: defaultdict[str, Tab] = field(default_factory=lambda: defaultdict(Tab))
 
 
-def page_state(work: Work) -> Json:
+def page_state(work: Work, tab: Tab, view: View) -> Json:
     about = {"model": work.model, "labels": work.labels}
     if (pile := work.pile) is None:
         if work.failure:
             work.failure_seen.set()
-        return about | {
-            "embedding": {"done": work.done, "total": work.total},
-            "problem": work.failure,
-        }
+        progress = {"done": work.done, "total": work.total}
+        return about | {"embedding": progress, "problem": work.failure}
     problem, guessing = None, False
     try:
         pile.refresh()
         guessing = pile.is_guessing  # first: the guesses that follow are then at least this new
     except InputError as error:
         problem = printable(str(error))
+    skipped = pile.skipped()
+    passed_over = {entry.number for entry in skipped}
+
+    def shown(entry: Entry) -> Json:
+        """`answer` is the user's own label, which a request names as what it has `seen`."""
+        answer = entry.label if entry.labelled_by == "user" else None
+        is_open = answer is None and entry.number not in passed_over
+        return entry._asdict() | {"path": printable(entry.path), "answer": answer, "open": is_open}
+
+    reopened = [entry for entry in map(pile.entry, tab.reopened) if shown(entry)["open"]]
+    tab.reopened = [entry.number for entry in reopened]
+    queue = {entry.number: shown(entry) for entry in [*reopened, *pile.most_useful(QUEUE)]}
     counts = {label: {"user": by[0], "model": by[1]} for label, by in pile.counts().items()}
-    nobody = {"user": 0, "model": 0}
+    listing = view.listing and _page_of(pile, skipped, view.listing)
     return about | {
         "version": pile.version,
         "guessing": guessing,
         "problem": problem,
+        "notices": list(map(printable, pile.notices)),
         "images": len(pile.files),
         "classes": [
             {"label": label, "place": place, **counts[label]}
             for place, label in enumerate(pile.places)
             if label is not None
         ],
-        "none": counts.get("", nobody),
-        "skipped": len(pile.skipped()),
+        "none": counts.get("", {"user": 0, "model": 0}),
+        "skipped": len(skipped),
         "lost": len(pile.lost),
         "accuracy": pile.estimated_accuracy(),
-        "queue": [shown(entry) for entry in pile.most_useful(QUEUE)],
+        "canUndo": bool(tab.history.done),
+        "canRedo": bool(tab.history.undone),
+        "disagreement": [shown(entry) for equal in pile.disagreements()[:1] for entry in equal],
+        "queue": list(queue.values())[:QUEUE],
+        "watched": {n: shown(pile.entry(n)) for n in view.watched if 0 <= n < len(pile.files)},
+        "listing": listing and listing | {"entries": list(map(shown, listing["entries"]))},
     }
 
 
-def shown(entry: Entry) -> Json:
-    """`answer` is the user's own label, which a request names as what it has `seen`."""
-    answer = entry.label if entry.labelled_by == "user" else None
-    return entry._asdict() | {"path": printable(entry.path), "answer": answer}
+def apply_once(pile: Pile, tab: Tab, number: int, act: Json) -> Outcome:
+    """A tab numbers its acts, and sends one at a time until it has the reply."""
+    if number > tab.acts:
+        pile.history = tab.history
+        try:
+            tab.outcome = _applied(pile, act)
+        except InputError as error:
+            status = 409 if isinstance(error, OutOfDateError) else 400
+            tab.outcome = Outcome(status, str(error))
+        tab.acts = number
+        if tab.outcome.reopened is not None:
+            tab.reopened.insert(0, tab.outcome.reopened)
+    return tab.outcome
 
 
-def apply_once(work: Work, pile: Pile, request: Json) -> list[Json]:
-    """What the request changed: each image, with its answer `before` and `after`."""
-    if not isinstance(name := request.get("id"), str):
-        raise InputError("a request needs an id")
-    if name not in work.applied:
-        pile.refresh()
-        before = _applied(pile, request)
-        now = {number: shown(pile.entry(number)) for number in before}
-        work.applied[name] = [
-            {"number": n, "path": now[n]["path"], "before": label, "after": now[n]["answer"]}
-            for n, label in before.items()
-        ]
-        if len(work.applied) > REMEMBERED:
-            del work.applied[next(iter(work.applied))]
-    return work.applied[name]
-
-
-def _applied(pile: Pile, request: Json) -> dict[int, str | None]:
-    match request:
-        case {"answers": [_, *_] as answers} if all(map(_is_answer, answers)):
+def _applied(pile: Pile, act: Json) -> Outcome:
+    pile.refresh()
+    history = pile.history
+    match act:
+        case {"kind": "answer", "answers": [_, *_] as answers} if all(map(_is_answer, answers)):
             labels = {each["number"]: each["label"] for each in answers}
             gone = set(filter(None, labels.values())) - set(pile.classes)
-            if gone and not request.get("create"):
+            if gone and not act.get("create"):
                 raise OutOfDateError(f"there is no class named {min(gone)} any more")
-            return pile.answer(labels, seen={each["number"]: each["seen"] for each in answers})
-        case {"rename": str(old), "to": str() | None as new, "seen": int(count)}:
-            is_merge = new in pile.classes and new != old
-            if pile.counts().get(old, (count,))[0] != count or is_merge != bool(
-                request.get("merge")
-            ):
-                raise OutOfDateError("the classes have changed meanwhile")
-            return pile.rename(old, new)
-        case {"skip": int(number), "skipped": bool(skipped)}:
-            pile.skip([number], skipped)
-            return {}
-    raise InputError("a request holds answers, a class to rename, or an image to skip")
+            pile.answer(labels, seen={each["number"]: each["seen"] for each in answers})
+        case {"kind": "rename", "label": str(old), "to": str() | None as new, "seen": int(count)}:
+            is_merge, said_merge = new in pile.classes and new != old, bool(act.get("merge"))
+            if pile.counts().get(old, (count,))[0] != count or is_merge != said_merge:
+                raise OutOfDateError("the classes were changed elsewhere")
+            pile.rename(old, new)
+        case {"kind": "skip", "number": int(number)}:
+            pile.skip([number])
+        case {"kind": "undo"}:
+            if not (numbers := pile.undo()):
+                return Outcome(message="Nothing to undo")
+            reopened = numbers[0] if len(numbers) == 1 and numbers[0] < len(pile.files) else None
+            return Outcome(message=f"Undone: {history.undone[-1].description}", reopened=reopened)
+        case {"kind": "redo"}:
+            redone = pile.redo() and f"Redone: {history.done[-1].description}"
+            return Outcome(message=redone or "Nothing to redo")
+        case _:
+            raise InputError("an act is an answer, a rename, a skip, an undo or a redo")
+    return Outcome(message=f"Saved: {history.done[-1].description}")
+
+
+def _page_of(pile: Pile, skipped: list[Entry], listing: Listing) -> Json:
+    label, place, start = listing
+    if label and label not in pile.classes and 0 <= place < len(pile.places):
+        label = pile.places[place] or label
+    entries = skipped if label is None else pile.of_class(label)
+    start = min(max(0, start), max(0, len(entries) - 1) // A_PAGE * A_PAGE)
+    place = pile.places.index(label) if label in pile.classes else place
+    page = {"entries": entries[start : start + A_PAGE], "total": len(entries), "size": A_PAGE}
+    return {"label": label, "place": place, "start": start, **page}
 
 
 def _is_answer(answer: Any) -> bool:

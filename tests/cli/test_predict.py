@@ -81,9 +81,11 @@ def test_the_report_is_self_contained_text_by_label_with_the_least_confident_fir
     (page := Page()).feed((tmp_path / "r.html").read_text(encoding="utf-8"))
     assert "u" not in page.tags and "<u> " in page.texts
     assert [source[:11] for source in page.sources] == ["data:image/"] * 12
-    ordered = sorted(answers, key=lambda answer: (answer["label"], answer["confidence"]))
+    answers.sort(key=lambda answer: (answer["confidence"], answer["score"]))
+    labels = [answer["label"] for answer in answers]
+    ordered = sorted(answers, key=lambda answer: labels.index(answer["label"]))
     assert page.alts == [answer["path"] for answer in ordered]
-    runners_up = [text.removeprefix("runner-up: ") for text in page.texts if "runner-up" in text]
+    runners_up = [text.removeprefix("runner-up: ") for text in page.texts if "runner-up:" in text]
     assert runners_up == [printable(answer["top"][1]["label"]) for answer in ordered]
 
 

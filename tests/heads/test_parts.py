@@ -4,7 +4,7 @@ from hypothesis import given, strategies as st
 
 from fsl_jax import Features, InputError
 from fsl_jax.heads import Parts
-from fsl_jax.heads.parts import matched_places
+from fsl_jax.heads.parts import example_scores, matched_places
 from tests.helpers import assert_close, noise, unit
 
 
@@ -41,8 +41,9 @@ def test_a_short_list_finds_a_part_among_many_examples_and_says_where():
     examples, head = catalogue(40), Parts(best=4, shortlist=3)
     state, asked = head.fit(examples, np.arange(40), 40), scenes(examples, np.arange(40))
     assert head.score(state, asked).argmax(axis=1).tolist() == list(range(40))
-    places = matched_places(state, asked[7].maps, 7, 4)
-    assert places[2:, 2:].all() and places.sum() == 4
+    assert example_scores(head, state, asked[7].maps).argmax() == 7
+    _, places = matched_places(state, asked[7].maps, 7, 4)
+    assert sorted(places.tolist()) == [[2, 2], [2, 3], [3, 2], [3, 3]]
 
 
 def test_a_query_does_not_depend_on_the_others():

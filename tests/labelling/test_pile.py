@@ -77,12 +77,9 @@ def test_a_table_that_a_spreadsheet_saved_loses_nothing(opened, photos, tmp_path
     with pytest.warns(FewShotWarning, match="gone.png"), opened(pool=tmp_path / "pool") as pile:
         pile.answer({6: "b"})
     lines = (tmp_path / "labels.csv").read_bytes().decode().split("\r\n")
-    assert lines[:4] == [
-        "\ufeffMy labels",
-        "File;Class;Note;labelled_by;fingerprint",
-        "pool\\a\\10.png;a;blurred;;",
-        "gone.png;b;;;",
-    ]
+    assert lines[0] == "\ufeffMy labels"
+    assert lines[1].startswith("File;Class;Note;labelled_by;fingerprint;page_saved_")
+    assert lines[2:4] == ["pool\\a\\10.png;a;blurred;;;a", "gone.png;b;;;;b"]
     assert lines[4].startswith("pool/b/10.png;b;;user;h")
 
 

@@ -72,7 +72,7 @@ def test_the_labels_file(names, separator):
             with closing(LabelsFile(path)) as file:
                 file.take_in()
                 file.record([Change([], name, name)])
-                exported = file.with_guesses([Change([], name, name, guessed_at=0.5)])
+                exported = file.as_changed([Change([], name, name, guessed_at=0.5)], "0" * 8)
         assert [(row.path, row.label) for row in file.rows] == [(name, name) for name in names]
         assert [row.label for row in rows_in(exported)] == [*names, names[-1]]
 

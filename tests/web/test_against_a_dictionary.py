@@ -3,105 +3,111 @@
 import csv
 import random
 import shutil
-import uuid
 
 import pytest
 
-from fsl_jax.labelling import Pile
+from fsl_jax.labelling import Pile, labels_file
 from fsl_jax.web.app import make_app
 from fsl_jax.web.work import Work
 
 NAMES, IMAGES = ["cat", "dog", "007", "=1-2", ""], 6
+ACTIONS = {"answer": 5, "look": 3, "undo": 2, "rename": 1, "open": 1, "save": 2}
 
 
 class Tab:
-    """It sees the answers only when it looks, and keeps its own steps."""
+    """It sees the answers only when it looks, and keeps its own history."""
 
-    def __init__(self, client):
-        self.client, self.seen, self.steps = client, {}, []
+    def __init__(self, client, name):
+        self.client, self.seen, self.history, self.acts = client, {}, [], 0
+        self.view = {"tab": name, "watched": list(range(IMAGES))}
 
-    def send(self, request, twice):
-        request = request | {"id": uuid.uuid4().hex}
+    def send(self, act, twice):
+        self.acts += 1
+        request = self.view | {"id": self.acts, "act": act}
         replies = [self.client.post("/s/change", json=request) for _ in range(1 + twice)]
-        assert {(r.status_code, str(r.json.get("changed"))) for r in replies[1:]} <= {
-            (replies[0].status_code, str(replies[0].json.get("changed")))
-        }
-        assert replies[0].status_code in (200, 409), replies[0].json
-        return replies[0].json.get("changed")
+        assert {reply.status_code for reply in replies} in ({200}, {409}), replies[0].json
+        return replies[0].status_code == 200
 
-    def answer(self, truth, labels, seen, twice):
-        answers = [{"number": n, "label": labels[n], "seen": seen.get(n)} for n in labels]
-        changed = self.send({"answers": answers, "create": True}, twice)
-        assert (changed is not None) == all(truth.get(n) == seen.get(n) for n in labels)
-        if changed:
-            assert {c["number"]: c["before"] for c in changed} == {n: truth.get(n) for n in labels}
-            truth |= labels
-        return changed
+    def look(self):
+        watched = self.client.post("/s/state", json=self.view).json["state"]["watched"]
+        self.seen = {int(number): entry["answer"] for number, entry in watched.items()}
+
+    def note(self, truth, labels):
+        self.history.append(({number: truth.get(number) for number in labels}, labels))
+        truth |= labels
+
+
+class Spreadsheet:
+    """It keeps the rows that it has opened, and may save them long after, and more than once."""
+
+    def __init__(self, path, truth):
+        self.path, self.rows, self.saw = path, read(path), dict(truth)
+
+    def save_a_change(self, rng, truth):
+        row, label = rng.choice(self.rows), rng.choice(["cat", "bird"])
+        number, row["label"] = number_of(row), label
+        if truth.get(number) == self.saw.get(number):
+            truth[number] = label
+        self.saw[number] = label
+        with self.path.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, list(row))
+            writer.writeheader()
+            writer.writerows(rng.sample(self.rows, len(self.rows)))
 
 
 def read(path):
+    if not path.exists():
+        return []
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
-
-
-def edit(path, rng, truth, notes):
-    """A spreadsheet changes one label and adds a note, in a column of its own."""
-    rows = read(path)
-    row, label = rng.choice(rows), rng.choice(["cat", "bird"])
-    row |= {"label": label, "My note": f"note {rng.random()}"}
-    truth[number_of(row)], notes[number_of(row)] = label, row["My note"]
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, list(row))
-        writer.writeheader()
-        writer.writerows(rng.sample(rows, len(rows)))
 
 
 def number_of(row):
     return int(row["path"].removeprefix("pool/").removesuffix(".png"))
 
 
+@pytest.mark.filterwarnings("ignore::fsl_jax.FewShotWarning")
 @pytest.mark.parametrize("seed", range(3))
-def test_answers_undos_renames_and_edits(backbone, photos, tmp_path, seed):
+def test_answers_undos_renames_and_edits(backbone, photos, tmp_path, seed, monkeypatch):
+    monkeypatch.setattr(labels_file, "SETTLING_SECONDS", 0)
     (tmp_path / "pool").mkdir()
     for number, file in enumerate(sorted(photos.glob("new/*/*"))[:IMAGES]):
         shutil.copy(file, tmp_path / "pool" / f"{number}.png")
-    rng, path, truth, notes = random.Random(seed), tmp_path / "labels.csv", {}, {}
+    rng, path, truth, sheet = random.Random(seed), tmp_path / "labels.csv", {}, None
     with Pile(tmp_path / "pool", path, model=backbone, patient=False) as pile:
         app = make_app(Work(pile=pile, secret="s"))
-        tabs, refused = [Tab(app.test_client()) for _ in range(2)], 0
-        for _ in range(80):
+        tabs, refused = [Tab(app.test_client(), name) for name in "AB"], 0
+        for _ in range(100):
             tab, twice = rng.choice(tabs), rng.random() < 0.3
-            action = rng.choices(["answer", "look", "undo", "rename", "edit"], [5, 3, 2, 1, 1])[0]
+            (action,) = rng.choices(list(ACTIONS), list(ACTIONS.values()))
             classes = sorted(set(filter(None, truth.values())))
             if action == "answer":
-                labels = dict.fromkeys(
-                    rng.sample(range(IMAGES), rng.randint(1, 2)), rng.choice(NAMES)
-                )
-                changed = tab.answer(truth, labels, tab.seen, twice)
-                tab.steps += [changed] if changed else []
-                refused += not changed
+                numbers, label = rng.sample(range(IMAGES), rng.randint(1, 2)), rng.choice(NAMES)
+                answers = [{"number": n, "label": label, "seen": tab.seen.get(n)} for n in numbers]
+                is_saved = tab.send({"kind": "answer", "answers": answers, "create": True}, twice)
+                assert is_saved == all(truth.get(n) == tab.seen.get(n) for n in numbers)
+                refused += not is_saved
+                if is_saved:
+                    tab.note(truth, dict.fromkeys(numbers, label))
             elif action == "look":
-                states = (tab.client.get(f"/s/state?image={n}").json for n in range(IMAGES))
-                tab.seen = {n: state["current"]["answer"] for n, state in enumerate(states)}
+                tab.look()
                 assert tab.seen == {n: truth.get(n) for n in range(IMAGES)}
-            elif action == "undo" and tab.steps:
-                step = tab.steps.pop()
-                before, after = (
-                    {c["number"]: c[side] for c in step} for side in ("before", "after")
-                )
-                tab.answer(truth, before, after, twice)
+            elif action == "undo" and tab.history:
+                before, after = tab.history.pop()
+                is_undone = tab.send({"kind": "undo"}, twice)
+                assert is_undone == all(truth.get(n) == label for n, label in after.items())
+                truth |= before if is_undone else {}
             elif action == "rename" and classes:
                 old, new = rng.choice(classes), rng.choice([*NAMES[:-1], None])
                 members = [number for number in truth if truth[number] == old]
-                merge = new in classes and new != old
-                request = {"rename": old, "to": new, "seen": len(members), "merge": merge}
-                tab.steps.append(tab.send(request, twice))
-                truth |= dict.fromkeys(members, new)
-            elif action == "edit" and path.exists() and read(path):
-                edit(path, rng, truth, notes)
-            rows = read(path) if path.exists() else []
-            answered = [row for row in rows if row["label"] or row["labelled_by"] == "user"]
-            found = {number_of(row): row["label"].removeprefix("'") for row in answered}
+                act = {"kind": "rename", "label": old, "to": new, "seen": len(members)}
+                assert tab.send(act | {"merge": new in classes and new != old}, twice)
+                tab.note(truth, dict.fromkeys(members, new))
+            elif action == "open" and read(path):
+                sheet = Spreadsheet(path, truth)
+            elif action == "save" and sheet:
+                sheet.save_a_change(rng, truth)
+                pile.refresh()
+            found = {number_of(row): row["label"].removeprefix("'") for row in read(path)}
             assert found == {n: label for n, label in truth.items() if label is not None}
-            assert {number_of(row): row["My note"] for row in rows if row.get("My note")} == notes
-    assert refused
+    assert refused and any("put back" in notice for notice in pile.notices)

@@ -1,42 +1,18 @@
 """The whole loop in Chromium, on the command as a user starts it."""
 
-import csv
 import itertools
 import shutil
 from contextlib import contextmanager
 
 import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from fsl_jax import Classifier
-from fsl_jax.labelling import Pile
-from fsl_jax.web.server import serving
-from fsl_jax.web.work import Work
 from tests.helpers import start, write_textures
 
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")]
+pytestmark = pytest.mark.slow
 MARKUP = '<img src=x onerror="document.title=1">'
-TO_LOOK_MS = 450  # the page ignores an answer that comes sooner after it has changed by itself
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def page(browser):
-    context, problems = browser.new_context(viewport={"width": 1366, "height": 650}), []
-    local = ("http://127.0.0.1:", "file:", "data:")
-    context.on("weberror", lambda error: problems.append(error.error))
-    context.on("request", lambda r: r.url.startswith(local) or problems.append(r.url))
-    yield context.new_page()
-    context.close()
-    assert problems == []
 
 
 @pytest.fixture
@@ -55,36 +31,7 @@ def running(page, backbone, photos, tmp_path):
     return running
 
 
-@pytest.fixture
-def served(page, backbone, photos, tmp_path):
-    """In this process, which is quicker. It gives the pile."""
-
-    @contextmanager
-    def served(answers=None, support=None, pool=photos / "new"):
-        classifier = support and Classifier.from_examples(support, backbone)
-        with Pile(pool, tmp_path / "labels.csv", classifier, model=backbone) as pile:
-            if answers:
-                pile.answer(answers)
-            with serving(Work(pile=pile, labels="labels.csv")) as address:
-                page.goto(address)
-                expect(page.locator("#path")).to_contain_text("png")
-                yield pile
-
-    return served
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def saved(path=tmp_path / "labels.csv"):
-        with path.open(encoding="utf-8-sig") as file:
-            rows = list(csv.DictReader(file))
-        return [(row["path"].split("/")[-2], row["label"], row["labelled_by"]) for row in rows]
-
-    return saved
-
-
 def settle(page):
-    page.wait_for_timeout(TO_LOOK_MS)
     expect(page.locator("body")).to_have_attribute("aria-busy", "false")
 
 
@@ -95,6 +42,23 @@ def press(page, key, answered):
     expect(page.locator("#answered")).to_contain_text(f"{answered} of ")
     expect(page.locator("body")).to_have_attribute("aria-busy", "false")
     return shown
+
+
+def another_tab(page):
+    other = page.context.new_page()
+    other.goto(page.url)
+    settle(other)
+    return other
+
+
+def hear_news(page):
+    """A tab asks for news when it gets the focus."""
+    with page.expect_response("**/state"):
+        page.evaluate("dispatchEvent(new Event('focus'))")
+
+
+def labels(saved):
+    return [label for _, label, _ in saved()]
 
 
 def test_from_no_labels_to_an_export_across_a_kill(page, running, saved):
@@ -113,14 +77,14 @@ def test_from_no_labels_to_an_export_across_a_kill(page, running, saved):
             assert (press(page, key, 5).split("/")[-2], label, "user") == saved()[-1]
             press(page, "Control+z", 4)
         for count in range(5, 10):
-            settle(page)
+            expect(page.locator("#guess")).to_contain_text("Accept")
             offered = page.locator("#guess").inner_text()
             press(page, "Enter", count)
             assert offered.startswith(f"Accept {saved()[-1][1]}")
         expect(page.locator("#accuracy")).to_contain_text("%")
         settle(page)
     page.keyboard.press("Enter")
-    expect(page.locator("#error")).to_contain_text("Not saved")
+    expect(page.locator("#error")).to_contain_text("Not confirmed")
     assert len(saved()) == 9
 
     with running():
@@ -135,7 +99,7 @@ def test_from_no_labels_to_an_export_across_a_kill(page, running, saved):
 def test_a_damaged_photo_is_named_on_the_page(page, running, tmp_path):
     (write_textures(tmp_path / "pool", "a", 2) / "a" / "9.png").write_text("cut short")
     with running(tmp_path / "pool") as process:
-        expect(page.locator("#error")).to_contain_text("9.png")
+        expect(page.locator("#failure")).to_contain_text("9.png")
         assert process.wait(30) == 2
 
 
@@ -152,11 +116,29 @@ def test_typing_finds_a_class_and_never_runs_a_command(page, served, saved):
         press(page, "Enter", 4)
         page.keyboard.type("/007")
         press(page, "Enter", 5)
-        assert [label for _, label, _ in saved()[2:]] == ["trousers", "tro", "'007"]
+        for key in ("x", "Backspace"):
+            page.keyboard.press(key)
+        press(page, "2", 6)
+        assert labels(saved)[2:] == ["trousers", "tro", "'007", "hat"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("t shirt", ["t-shirt", "sweatshirt", "New class “t shirt”"]),
+        ("T-Shirt.", ["t-shirt", "sweatshirt"]),
+        ("cafe", ["café", "New class “cafe”"]),
+    ],
+)
+def test_the_search_ignores_what_the_name_check_does(page, served, typed, offered):
+    with served({0: "sweatshirt", 6: "t-shirt", 12: "café"}):
+        page.keyboard.type(typed)
+        expect(page.locator("#classes span")).to_have_text(offered)
 
 
 def test_a_double_click_or_a_slow_save_gives_one_answer(page, served, saved, photos):
     with served(support=photos / "examples"):
+        settle(page)
         button = page.locator("#classes button").first
         button.hover()
         for count in (1, 2):
@@ -174,15 +156,19 @@ def test_a_double_click_or_a_slow_save_gives_one_answer(page, served, saved, pho
         (route,) = held
         route.fetch()  # it is saved, but the reply is lost, so the page sends it again
         route.abort()
-        page.wait_for_timeout(200)
+        expect(page.locator("#error")).to_contain_text("Not confirmed")
+        while len(held) < 2:
+            page.wait_for_timeout(50)
         held[1].continue_()
         expect(page.locator("#answered")).to_have_text("2 of 24")
+        expect(page.locator("#error")).to_be_hidden()
         expect(page.locator("#name")).to_have_value("ha")
         assert len(saved()) == 2
 
 
 def test_a_failed_save_keeps_the_image_and_says_why(page, served, tmp_path):
     with served({0: "a", 6: "b"}):
+        settle(page)
         shown = page.locator("#path").inner_text()
         (tmp_path / "labels.csv").rename(tmp_path / "away.csv")
         page.keyboard.press("1")
@@ -191,28 +177,120 @@ def test_a_failed_save_keeps_the_image_and_says_why(page, served, tmp_path):
         assert press(page, "1", 3) == shown
 
 
-def test_two_tabs_neither_overwrite_nor_undo_each_other(page, served, saved):
-    with served({0: "a", 6: "b"}):
-        older = page.context.new_page()
-        older.goto(page.url)
-        expect(older.locator("#path")).to_have_text(page.locator("#path").inner_text())
-        older.route("**/state*", lambda route: route.abort())  # asleep, so it hears no news
+def test_typed_text_stays_with_its_image_when_another_tab_answers_it(page, served, saved):
+    with served({0: "dress", 6: "sweater"}):
+        other = another_tab(page)
+        other.keyboard.type("dre")
         first = press(page, "2", 3)
-        older.keyboard.press("1")
-        expect(older.locator("#error")).to_contain_text("another answer")
-        older.unroute("**/state*")
-        expect(older.locator("#path")).not_to_have_text(first)
-        press(older, "1", 4)
-        expect(page.locator("#answered")).to_have_text("4 of 24")
-        second = press(page, "2", 5)
+        expect(other.locator("#news")).to_contain_text("labelled sweater elsewhere")
+        expect(other.locator("#path")).to_have_text(first)
+        other.keyboard.press("Enter")
+        expect(other.locator("#error")).to_contain_text("is labelled sweater")
+        expect(other.locator("#path")).not_to_have_text(first)
+        expect(other.locator("#name")).to_have_value("")
+        assert labels(saved) == ["dress", "sweater", "sweater"]
+        other.click("#insist")
+        expect(other.locator("#status")).to_contain_text("as dress")
+        page.keyboard.press("Control+z")
+        expect(page.locator("#error")).to_contain_text("Not undone")
+        assert labels(saved) == ["dress", "sweater", "dress"]
 
-        press(page, "Control+z", 4)
+
+def test_an_undone_image_that_another_tab_has_answered_is_not_asked_again(page, served, saved):
+    with served({0: "a", 6: "b"}) as pile:
+        first, second = press(page, "1", 3), press(page, "1", 4)
         press(page, "Control+z", 3)
-        expect(page.locator("#status")).to_have_text(f"Undone: {first.split('/')[-1]} as b")
-        assert [label for _, label, _ in saved()] == ["a", "b", "a"]
-        press(page, "Control+Shift+z", 4)
-        press(page, "Control+z", 3)
-        assert press(page, "1", 4) == first and page.locator("#path").inner_text() == second
+        press(page, "Control+z", 2)
+        pile.answer({[file.name for file in pile.files].index(second): "b"})
+        assert press(page, "1", 4) == first and page.locator("#path").inner_text() != second
+
+
+def test_news_moves_neither_the_focus_nor_the_keys_nor_the_guess(page, served, saved):
+    with served({0: "a", 6: "b"}) as pile:
+        settle(page)
+        offered = page.locator("#guess").inner_text()
+        page.locator("#classes button").nth(1).focus()
+        pile.rename("a", "c")
+        hear_news(page)
+        expect(page.locator("#news")).to_contain_text("classes have been changed")
+        expect(page.locator("#classes button").nth(1)).to_be_focused()
+        expect(page.locator("#guess")).to_have_text(offered)
+        page.keyboard.press("1")
+        expect(page.locator("#error")).to_contain_text("no class named a")
+        press(page, "Enter", 3)
+        assert labels(saved) == ["c", "b", "b"]
+
+
+def test_enter_does_what_the_focused_control_says(page, served, saved):
+    with served({0: "a", 6: "b"}):
+        press(page, "1", 3)
+        for control, answered in [("#undo", 2), ("#skip", 2)]:
+            page.focus(control)
+            for _ in range(2):
+                press(page, "Enter", answered)
+        expect(page.locator("#skip-count")).to_have_text("2")
+        with page.expect_download():
+            page.click("#export")
+        press(page, "Enter", 3)
+
+
+def test_quick_undos_take_back_each_act_on_any_layout(page, served, saved):
+    with served({0: "a", 6: "b"}):
+        first = press(page, "1", 3)
+        press(page, "2", 4)
+        skipped = press(page, "ArrowRight", 4)
+        cyrillic = {"key": "я", "code": "KeyZ", "ctrlKey": True, "bubbles": True}
+        page.dispatch_event("body", "keydown", cyrillic)
+        expect(page.locator("#status")).to_contain_text("Undone: skipped")
+        expect(page.locator("#path")).to_have_text(skipped)
+        held = []
+        page.route("**/change", lambda route: held.append(route), times=1)
+        for _ in range(2):
+            page.keyboard.press("Control+z")
+        while not held:
+            page.wait_for_timeout(50)
+        held[0].continue_()
+        expect(page.locator("#path")).to_have_text(first)
+        assert labels(saved) == ["a", "b"]
+
+
+def test_a_picture_that_failed_to_load_comes_back_and_is_not_answered_before(page, served, saved):
+    with served({0: "a", 6: "b"}):
+        settle(page)
+        page.route("**/image/*", lambda route: route.abort())
+        page.keyboard.press("1")
+        expect(page.locator("#unloaded")).to_be_visible()
+        page.keyboard.press("2")
+        page.unroute("**/image/*")
+        press(page, "1", 4)
+        assert labels(saved) == ["a", "b", "a", "a"]
+
+
+def test_equal_pictures_with_two_labels_are_asked_about(page, served, saved, tmp_path):
+    pool = write_textures(tmp_path / "pool", "a", 3)
+    shutil.copy(pool / "a" / "0.png", pool / "a" / "copy.png")
+    with served({0: "hat", 3: "cap"}, pool=pool):
+        expect(page.locator("#question")).to_contain_text("same picture")
+        page.locator("#verdicts button", has_text="cap").click()
+        expect(page.locator("#question")).to_be_hidden()
+        assert labels(saved) == ["cap", "cap"]
+
+
+def test_checking_a_class_keeps_its_place_through_a_rename_and_an_undo(page, served):
+    with served({number: "abcd"[number // 6] for number in (0, 1, 6, 7, 12, 18)}):
+        page.click("#show-class")
+        page.select_option("#shown-class", label="b")
+        settle(page)
+        page.locator("#members .card").last.click()
+        for key in ("F2", "Tab", "z", "Enter"):
+            page.keyboard.press(key)
+        expect(page.locator("#shown-class")).to_have_value('"z"')
+        page.keyboard.press("Control+z")
+        expect(page.locator("#shown-class")).to_have_value('"b"')
+        expect(page.locator("#range")).to_contain_text("1 selected")
+        settle(page)
+        page.keyboard.press("1")
+        expect(page.locator("#range")).not_to_contain_text("selected")
 
 
 def test_classes_are_renamed_merged_and_removed_from_the_keyboard(page, served, saved):
@@ -224,8 +302,9 @@ def test_classes_are_renamed_merged_and_removed_from_the_keyboard(page, served, 
                 page.keyboard.press(key)
             expect(page.locator("#status")).to_contain_text(new)
             page.keyboard.press("Escape")
-        assert [label for _, label, _ in saved()] == ["hat", "bag", "bag"]
+        assert labels(saved) == ["hat", "bag", "bag"]
         expect(page.locator("#classes kbd")).to_have_text(["1", "3"])
+        settle(page)
         page.keyboard.type("bag")
         for key in ("F2", "Tab", "Tab", "Enter"):
             page.keyboard.press(key)
@@ -268,7 +347,7 @@ def test_a_selection_takes_ranges_and_survives_paging_and_a_reload(page, served,
         offered = int(page.locator("#guess").inner_text().split()[2])
         page.dblclick("#accept", delay=150)
         settle(page)
-    assert [label for _, label, _ in saved()] == ["b"] * 5 + ["a"] * offered
+    assert labels(saved) == ["b"] * 5 + ["a"] * offered
 
 
 @pytest.mark.parametrize(("width", "height"), [(1366, 650), (375, 667), (667, 375)])
@@ -286,18 +365,10 @@ def test_a_hundred_classes_stay_readable_with_the_picture_in_view(
         assert all(above[1] <= below[0] for above, below in itertools.pairwise(rows))
         assert all(content <= room for *_, content, room in boxes)
         assert page.locator("#classes").bounding_box()["height"] > 100
+        settle(page)
         page.get_by_text(names[87]).last.click()
         expect(page.locator("#answered")).to_have_text("101 of 103")
         for part in ("#picture", "#status", "#accept", "#none"):
             expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert saved()[-1][1] == names[87]
-
-
-def test_the_report_is_compact_and_fits_a_phone(page, cli, backbone, photos, tmp_path):
-    job = ["predict", "--support", photos / "examples", photos / "new", "--model", backbone]
-    cli(*job, "--report", tmp_path / "report.html")
-    page.goto((tmp_path / "report.html").as_uri())
-    assert page.evaluate("document.documentElement.scrollHeight") < 1600
-    page.set_viewport_size({"width": 375, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 375

@@ -14,7 +14,9 @@ from fsl_jax.web.server import serving
 from fsl_jax.web.work import Work
 
 ONE = {"number": 0, "label": "a", "seen": None}
-ANSWER = {"id": "1", "answers": [ONE], "create": True}
+TAB = {"tab": "t", "watched": []}
+ACT = {"kind": "answer", "answers": [ONE], "create": True}
+ANSWER = TAB | {"id": 1, "act": ACT}
 
 
 @pytest.fixture
@@ -45,7 +47,8 @@ def client(work):
 )
 def test_other_users_sites_and_host_names_are_refused(client, tmp_path, secret, headers):
     assert client.post(f"{secret}/change", json=ANSWER, headers=headers).status_code == 403
-    for path in ("/", "/state", "/image/0", "/all-labels.csv"):
+    assert client.post(f"{secret}/state", json=TAB, headers=headers).status_code == 403
+    for path in ("/", "/image/0", "/all-labels.csv"):
         assert client.get(secret + path, headers=headers).status_code == 403
     assert not (tmp_path / "labels.csv").exists()
     assert client.post("/s/change", json=ANSWER).status_code == 200
@@ -62,7 +65,7 @@ def test_only_the_pools_images_and_the_pages_files_are_served(client, photos, mo
 @pytest.mark.parametrize(
     ("change", "status"),
     [
-        ({"id": None}, 400),
+        ({"kind": None}, 400),
         ({"create": False}, 409),
         ({"answers": []}, 400),
         ({"answers": [ONE | {"seen": "b"}]}, 409),
@@ -74,13 +77,21 @@ def test_only_the_pools_images_and_the_pages_files_are_served(client, photos, mo
     ],
 )
 def test_a_bad_answer_gets_a_message_and_saves_nothing(client, work, change, status):
-    reply = client.post("/s/change", json=ANSWER | change)
+    reply = client.post("/s/change", json=ANSWER | {"act": ACT | change})
     assert (reply.status_code, "error" in reply.json, work.pile.counts()) == (status, True, {})
+
+
+@pytest.mark.parametrize(
+    "change", [{"id": None}, {"act": 1}, {"tab": 1}, {"watched": ["0"]}, {"listing": {"label": 1}}]
+)
+def test_a_malformed_request_is_refused(client, work, change):
+    assert client.post("/s/change", json=ANSWER | change).status_code == 400
+    assert work.pile.counts() == {}
 
 
 def test_embedding_shows_its_progress():
     client = make_app(Work(done=3, total=9, secret="s")).test_client()
-    assert client.get("/s/state").json["embedding"] == {"done": 3, "total": 9}
+    assert client.post("/s/state", json=TAB).json["state"]["embedding"] == {"done": 3, "total": 9}
 
 
 def test_a_port_in_use_is_a_clear_error():

@@ -33,6 +33,9 @@ PATHS = (
 )
 LABELS = ("label", "class", "classname", "category", "choice", "labels", "target", "species")
 LABELLED_BY, GUESS, FINGERPRINT = "labelledby", "guess", "fingerprint"
+# The label as the page saved it. The heading ends in a stamp, which names the file's version.
+PAGE_SAVED = "pagesaved"
+STAMPED = re.compile(PAGE_SAVED + "([0-9a-f]{8})")
 ROWS_ABOVE_THE_HEADER = 30
 
 
@@ -50,8 +53,10 @@ class Row(NamedTuple):
 
     @property
     def author(self) -> str:
-        """A model's label that the user has changed is the user's."""
+        """A model's label that the user has changed is the user's, and a cleared one nobody's."""
         stated = self.cells.get(LABELLED_BY, "").lower()
+        if self.cells.get(PAGE_SAVED) and not self.label:
+            return ""
         if LABELLED_BY not in self.cells and {"score", "confidence"} <= self.cells.keys():
             return MODEL  # `predict` wrote no other mark at first
         if stated == MODEL and canonical(self.cells.get(GUESS, self.label)) != canonical(
@@ -156,6 +161,16 @@ def rows_of(
 
 
 def heading(cell: str) -> str:
+    return STAMPED.sub(PAGE_SAVED, _bare(cell))
+
+
+def stamp_of(sheet: Sheet) -> str:
+    """The version of the labels file that this table was made from, or "" if it does not say."""
+    header = (cell for _, cells in sheet.records[: sheet.first][-1:] for cell in cells)
+    return next((found[1] for cell in header if (found := STAMPED.fullmatch(_bare(cell)))), "")
+
+
+def _bare(cell: str) -> str:
     return re.sub(r"[\W_]", "", cell).lower()
 
 

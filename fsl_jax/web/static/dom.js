@@ -1,11 +1,5 @@
 // Names and paths only ever become text nodes, never markup.
 export const $ = (id) => document.getElementById(id);
-export const NONE = "";
-const DOUBTFUL = 0.8;
-
-export const named = (label) => (label === NONE ? "(none of these)" : label);
-export const percent = (share) => `${Math.min(99, Math.round(100 * share))}%`;
-export const count = (number) => number.toLocaleString("en");
 
 export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -13,34 +7,28 @@ export function element(tag, properties, ...children) {
   return made;
 }
 
-export function card(entry, caption, onclick) {
-  const doubtful = entry.confidence !== null && entry.confidence < DOUBTFUL;
-  return element(
-    "button",
-    { className: "card", title: entry.path, onclick },
-    element("img", { src: `image/${entry.number}`, alt: entry.path, draggable: false }),
-    element("small", { className: doubtful ? "line doubt" : "line" }, caption),
-  );
-}
-
-// Replacing children that have not changed would lose the focus, and a click half made.
-const drawn = new WeakMap();
-export function fill(parent, items, draw) {
-  const content = JSON.stringify(items);
-  if (drawn.get(parent) === content) return false;
-  drawn.set(parent, content);
-  parent.replaceChildren(...items.map(draw));
-  return true;
+// Setting the same text again would make a screen reader repeat it.
+export function write(node, text) {
+  if (node.textContent !== text) node.textContent = text;
 }
 
 export function tell(id, message) {
-  Object.assign($(id), { hidden: !message, textContent: message ?? "" });
+  $(id).hidden = !message;
+  write($(id).querySelector("span") ?? $(id), message || "");
 }
 
-// What a reload keeps. It belongs to this tab, and to this start of the command.
-export function remembered(name, initial) {
-  const key = location.pathname + name;
-  const value = JSON.parse(sessionStorage.getItem(key)) ?? initial;
-  addEventListener("pagehide", () => sessionStorage.setItem(key, JSON.stringify(value)));
-  return value;
+// A control that is `disabled` loses the focus, and Enter would then do something else.
+export const enable = (node, isOn) => node.setAttribute("aria-disabled", !isOn);
+
+// A child for each item. One whose key stays is kept, and with it the focus and a click half made.
+export function fill(parent, items, keyOf, make, update) {
+  const old = new Map([...parent.children].map((child) => [child.dataset.key, child]));
+  const keys = items.map((item) => JSON.stringify(keyOf(item)));
+  for (const [key, child] of old) if (!keys.includes(key)) child.remove();
+  items.forEach((item, place) => {
+    const child = old.get(keys[place]) ?? make(item);
+    child.dataset.key = keys[place];
+    if (parent.children[place] !== child) parent.insertBefore(child, parent.children[place] ?? null);
+    update(child, item, place);
+  });
 }
