@@ -67,7 +67,7 @@ def answer_times(folder: Path, model: str, fast: bool) -> list[list[float]]:
             pile.answer({number: truth[number] for number in order[: count - TIMED]})
             tab = {"tab": str(count), "watched": []}
             client.post(f"/{work.secret}/state", json=tab)
-            times = []
+            times: list[float] = []
             for number in order[count - TIMED : count]:
                 answer = {"number": number, "label": truth[number], "seen": None}
                 act = {"kind": "answer", "answers": [answer], "create": True}
