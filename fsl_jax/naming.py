@@ -16,6 +16,7 @@ UNTRAINED = PUBLISHED, ENSEMBLE, OWN_GRAPH, OWN_FUNCTION = (
     "onnx",
     "custom:function",
 )
+NONE_OF_THESE = "(none of these)"  # stands where a label would
 
 _flags: ContextVar[Collection[str] | None] = ContextVar("flags", default=None)
 EMPTY = '""'  # as it is typed in a shell

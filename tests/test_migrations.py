@@ -83,7 +83,7 @@ def test_a_run_of_version_1_resumes_on_pictures_that_are_now_read_otherwise(cli,
     assert cli(*command, "--data", data, "--out", folder, "--resume")[0] == 0  # its model is ours
 
 
-@pytest.mark.parametrize("samples", ["version-2", "version-3"], indirect=True)
+@pytest.mark.parametrize("samples", ["version-2", "version-3", "version-4"], indirect=True)
 def test_a_labels_file_goes_on_from_its_answers(samples, tmp_path):
     shutil.copy(samples / "labels.csv", tmp_path)
     with Pile(shutil.copytree(SKETCHES / "new", tmp_path / "new"), tmp_path / "labels.csv") as pile:

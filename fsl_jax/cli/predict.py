@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fsl_jax.cli import options as shared
 from fsl_jax.cli.parser import Parser
 from fsl_jax.errors import FewShotWarning, InputError, counted
+from fsl_jax.naming import NONE_OF_THESE
 from fsl_jax.reports import text
 from fsl_jax.settings import require_range
 from fsl_jax.system.outputs import REPORT, require_free, write_output
@@ -159,7 +160,7 @@ def _write_report(
 
 def _counts(sorter: "Sorter") -> str:
     rows = [
-        (text.NONE_OF_THESE if label is None else label, sorter.counts[label], folder)
+        (NONE_OF_THESE if label is None else label, sorter.counts[label], folder)
         for label, folder in sorter.folders.items()
         if label is not None or sorter.counts[None]
     ]

@@ -8,6 +8,7 @@ from typing import Any, Self
 from tqdm import tqdm
 
 from fsl_jax import Inspection, Prediction
+from fsl_jax.naming import NONE_OF_THESE
 from fsl_jax.reports import text
 from fsl_jax.system.spreadsheets import as_csv
 
@@ -38,7 +39,7 @@ class RowWriter:
         pairs = [name + rank for rank in ranks for name in ("label", "score")]
         self._header = ["path", *pairs, "confidence", *["labelled_by", "guess"] * (style == "csv")]
         names = text.widest(classes)
-        widths = [text.widest(paths), max(names, len(text.NONE_OF_THESE)), 6]
+        widths = [text.widest(paths), max(names, len(NONE_OF_THESE)), 6]
         widths += [names, 6] * (self._top_k - 1) + [0]
         self._widths = list(map(max, widths, map(len, self._header)))
 
@@ -72,7 +73,7 @@ class RowWriter:
         ranked = [(answer.label or "", answer.score), *answer.top[1 : self._top_k]]
         cells = [cell for name, score in ranked for cell in (name, text.chance(score))]
         if answer.label is None:
-            cells[0] = "" if self._style == "csv" else text.NONE_OF_THESE
+            cells[0] = "" if self._style == "csv" else NONE_OF_THESE
         cells.append("" if answer.confidence is None else text.chance(answer.confidence))
         # Given back as examples, only the labels that the user has changed will count.
         return [path, *cells, *["model", cells[0]] * (self._style == "csv")]

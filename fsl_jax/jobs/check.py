@@ -10,6 +10,7 @@ from fsl_jax.evaluation.statistics import Evaluation, exact_interval, half_width
 from fsl_jax.heads.fitted import FEWEST_FOR_A_SCALE, HeldOutAnswers
 from fsl_jax.jobs.examples import Examples
 from fsl_jax.jobs.prediction import NONE
+from fsl_jax.naming import NONE_OF_THESE
 
 SUSPECT_ODDS = 40  # against its own class, of the class that the other examples point to
 POOR_ACCURACY = 0.7
@@ -70,7 +71,7 @@ class Check:
 
 
 def check_examples(examples: Examples, trials: HeldOutAnswers) -> Check:
-    classes = tuple("(none of these)" if name == NONE else name for name in examples.outcomes)
+    classes = tuple(NONE_OF_THESE if name == NONE else name for name in examples.outcomes)
     if len(classes) == 1:  # with nothing to choose from, no answer can be wrong
         trials = HeldOutAnswers(*(part[:0] for part in trials))
     rows, predicted, best, own = trials[:4]

@@ -52,7 +52,7 @@ def explainer(embedder: Embedder, fitted: Fitted, examples: Examples, count: int
         nearest = tuple((examples.outcomes[labels[row]], paths[row]) for row in rows)
         region = None
         if parts and answer.label is not None:
-            found = together(*matched_places(parts[1], maps, rows[0], parts[0].best))
+            found = of_one_copy(*matched_places(parts[1], maps, rows[0], parts[0].best))
             region = _region(embedder, query, found, maps[len(maps) // 2].shape[1::-1])
         return dataclasses.replace(answer, nearest=nearest, region=region)
 
@@ -65,13 +65,13 @@ def explainer(embedder: Embedder, fitted: Fitted, examples: Examples, count: int
     return explain
 
 
-def together(own: np.ndarray, found: np.ndarray) -> np.ndarray:
+def of_one_copy(own: np.ndarray, found: np.ndarray) -> np.ndarray:
     """The largest set of matches that one copy of the example explains, at some size and place.
 
     A shelf often holds several copies, and each may take some of the matches.
 
     >>> own = np.array([[0, 0], [4, 0], [0, 4], [4, 4]])
-    >>> together(own, np.array([[1, 1], [3, 1], [1, 3], [12, 3]])).tolist()
+    >>> of_one_copy(own, np.array([[1, 1], [3, 1], [1, 3], [12, 3]])).tolist()
     [[1, 1], [3, 1], [1, 3]]
     """
     corners = found[None] - SIZES[:, None, None] * own[None]  # where each match puts that copy

@@ -10,10 +10,11 @@ from fsl_jax.data.dataset import canonical
 from fsl_jax.data.sources.labels import loosely
 from fsl_jax.errors import InputError
 from fsl_jax.jobs.prediction import NONE
+from fsl_jax.naming import NONE_OF_THESE
 from fsl_jax.system.files import write_atomically
 
 LONGEST_LABEL = 200
-RESERVED = {loosely("none of these"), loosely("(none of these)")}
+RESERVED = {loosely("none of these"), loosely(NONE_OF_THESE)}
 
 
 def as_label(typed: str) -> str:

@@ -6,7 +6,7 @@ from fsl_jax.errors import InputError, counted, some_of
 from fsl_jax.jobs.prediction import NONE
 from fsl_jax.labelling.classes import as_read
 from fsl_jax.labelling.versions import ByPath, Versions, merged
-from fsl_jax.reports.text import NONE_OF_THESE
+from fsl_jax.naming import NONE_OF_THESE
 
 
 def with_edit(

@@ -27,7 +27,7 @@ class Act(NamedTuple):
 
 
 @dataclass
-class History:
+class UndoHistory:
     """Both lists end with the act that is next to be undone, or redone."""
 
     done: list[Act] = field(default_factory=list)

@@ -22,11 +22,11 @@ from fsl_jax.jobs.prediction import NONE
 from fsl_jax.labelling.answers import Answers
 from fsl_jax.labelling.classes import Memory, as_label, require_new_names
 from fsl_jax.labelling.guessing import Guesser, Guesses
-from fsl_jax.labelling.history import Act, History, Labels, Marks
+from fsl_jax.labelling.history import Act, Labels, Marks, UndoHistory
 from fsl_jax.labelling.labels_file import LabelsFile
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.head_choice import AUTO, choose_head
-from fsl_jax.reports.text import NONE_OF_THESE
+from fsl_jax.naming import NONE_OF_THESE
 from fsl_jax.system.files import PathLike
 
 
@@ -95,7 +95,7 @@ class Pile:
             opened.callback(self._guesser.close)
             self._given, self._fixed = self._examples_of(classifier)
             self._equal = _equal_images(found.digests)
-            self.version, self.history, self.notices = 0, History(), list[str]()
+            self.version, self.history, self.notices = 0, UndoHistory(), list[str]()
             self.refresh()
             self._guesser.finish()
             if self.lost:

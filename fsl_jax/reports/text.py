@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from fsl_jax.jobs.alarm import Alarm
 
 WORST_CLASSES = 5
-NONE_OF_THESE = "(none of these)"
 PRETRAINED = "the encoder was pretrained on other data, which may hold these classes or images"
 NO_VERDICT = (
     'there is no verdict, since this model cannot know what "the same" means for these images; '

@@ -10,7 +10,8 @@ from fsl_jax import Prediction
 from fsl_jax.data.images.opening import ImageFile
 from fsl_jax.data.sources.locating import find_file
 from fsl_jax.errors import counted
-from fsl_jax.reports.text import NONE_OF_THESE, chance
+from fsl_jax.naming import NONE_OF_THESE
+from fsl_jax.reports.text import chance
 from fsl_jax.web.pages import (
     CARD_PIXELS,
     as_html,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from fsl_jax.errors import InputError
 from fsl_jax.labelling import Entry, OutOfDateError, Pile
-from fsl_jax.labelling.history import History
+from fsl_jax.labelling.history import UndoHistory
 from fsl_jax.reports.text import printable
 
 QUEUE, A_PAGE = 9, 60  # images
@@ -17,7 +17,7 @@ QUEUE, A_PAGE = 9, 60  # images
 Json = dict[str, Any]
 
 
-class Outcome(NamedTuple):
+class Receipt(NamedTuple):
     """What became of an act. `reopened` is an image that an undo has left without an answer."""
 
     status: int = 200
@@ -31,13 +31,13 @@ class Tab:
 
     Attributes:
         reopened: The images whose answers it has undone, which it is asked about first.
-        acts: The number of its last act, whose `outcome` is given again if the reply was lost.
+        acts: The number of its last act, whose `receipt` is given again if the reply was lost.
     """
 
-    history: History = field(default_factory=History)
+    history: UndoHistory = field(default_factory=UndoHistory)
     reopened: list[int] = field(default_factory=list)
     acts: int = 0
-    outcome: Outcome = Outcome()  # noqa: RUF009 (it is immutable)
+    receipt: Receipt = Receipt()  # noqa: RUF009 (it is immutable)
 
 
 class Listing(NamedTuple):
@@ -127,22 +127,22 @@ def page_state(work: Work, tab: Tab, view: View) -> Json:
     }
 
 
-def apply_once(pile: Pile, tab: Tab, number: int, act: Json) -> Outcome:
+def apply_once(pile: Pile, tab: Tab, number: int, act: Json) -> Receipt:
     """A tab numbers its acts, and sends one at a time until it has the reply."""
     if number > tab.acts:
         pile.history = tab.history
         try:
-            tab.outcome = _applied(pile, act)
+            tab.receipt = _applied(pile, act)
         except InputError as error:
             status = 409 if isinstance(error, OutOfDateError) else 400
-            tab.outcome = Outcome(status, str(error))
+            tab.receipt = Receipt(status, str(error))
         tab.acts = number
-        if tab.outcome.reopened is not None:
-            tab.reopened.insert(0, tab.outcome.reopened)
-    return tab.outcome
+        if tab.receipt.reopened is not None:
+            tab.reopened.insert(0, tab.receipt.reopened)
+    return tab.receipt
 
 
-def _applied(pile: Pile, act: Json) -> Outcome:
+def _applied(pile: Pile, act: Json) -> Receipt:
     pile.refresh()
     history = pile.history
     match act:
@@ -161,15 +161,15 @@ def _applied(pile: Pile, act: Json) -> Outcome:
             pile.skip([number])
         case {"kind": "undo"}:
             if not (numbers := pile.undo()):
-                return Outcome(message="Nothing to undo")
+                return Receipt(message="Nothing to undo")
             reopened = numbers[0] if len(numbers) == 1 and numbers[0] < len(pile.files) else None
-            return Outcome(message=f"Undone: {history.undone[-1].description}", reopened=reopened)
+            return Receipt(message=f"Undone: {history.undone[-1].description}", reopened=reopened)
         case {"kind": "redo"}:
             redone = pile.redo() and f"Redone: {history.done[-1].description}"
-            return Outcome(message=redone or "Nothing to redo")
+            return Receipt(message=redone or "Nothing to redo")
         case _:
             raise InputError("an act is an answer, a rename, a skip, an undo or a redo")
-    return Outcome(message=f"Saved: {history.done[-1].description}")
+    return Receipt(message=f"Saved: {history.done[-1].description}")
 
 
 def _page_of(pile: Pile, skipped: list[Entry], listing: Listing) -> Json:
