@@ -16,10 +16,12 @@ ROUNDING = 1e-3
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Augmentation:
-    """Each entry of the affine matrix moves by up to `affine`. `shift` and `elastic` are the
-    largest displacements, as shares of the image's side. `flip` mirrors half of the images.
-    A random `crop` cuts away up to that share of the side. `jitter` is the largest relative
-    change to brightness, contrast and saturation.
+    """The settings of the random distortions that `augment` applies to a training image.
+
+    Each entry of the affine matrix moves by up to `affine`. `shift` and `elastic` are the largest
+    displacements, as shares of the image's side. `flip` mirrors half of the images. A random `crop`
+    cuts away up to that share of the side. `jitter` is the largest relative change to brightness,
+    contrast and saturation.
 
     With no `affine`, `elastic` or `crop`, a shift is by whole pixels, and the image stays sharp.
 
@@ -40,7 +42,10 @@ class Augmentation:
 
 
 def orient(image: Shaped[Array, "s s c"], orientation: Int[Array, ""]) -> Shaped[Array, "s s c"]:
-    """Orientations 0 to 3 are quarter turns anticlockwise; 4 to 7 are their mirror images."""
+    """A square image, (side, side, channels), turned or mirrored.
+
+    Orientations 0 to 3 are quarter turns anticlockwise, and 4 to 7 are their mirror images.
+    """
     image = jnp.where(orientation % 2 == 1, jnp.rot90(image), image)
     image = jnp.where(orientation % 4 >= 2, image[::-1, ::-1], image)
     return jnp.where(orientation >= 4, image[:, ::-1], image)
@@ -49,7 +54,10 @@ def orient(image: Shaped[Array, "s s c"], orientation: Int[Array, ""]) -> Shaped
 def augment(
     key: PRNGKeyArray, image: Float[Array, "h w c"], augmentation: Augmentation
 ) -> Float[Array, "h w c"]:
-    """Resample `image` bilinearly through a random map, and recolour it. Edges are extended."""
+    """A randomly distorted and recoloured copy of one image, (height, width, channels).
+
+    It is resampled bilinearly, and its edges are extended.
+    """
     if any(may_be_on(value) for name, value in vars(augmentation).items() if name != "jitter"):
         image = _resampled(key, image, augmentation)
     if may_be_on(augmentation.jitter):

@@ -65,7 +65,7 @@ class Cut:
         needed = f"{trials_for(rate):,}" if rate > LOWEST_RATE else "billions of"
         advice = f", or use {argument(name, self.lowest_rate)}" if len(self.scores) else ""
         return (
-            f"a rate of {100 * rate:.3g}% takes {needed} {what}, and there are "
+            f"a rate of {100 * rate:.3g}% needs {needed} {what}, and there are "
             f"{len(self.scores):,}; add more{advice}"
         )
 

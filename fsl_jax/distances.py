@@ -14,7 +14,7 @@ __all__ = [
 
 
 def euclidean(a: Float[Array, "*batch d"], b: Float[Array, "*batch d"]) -> Float[Array, "*batch"]:
-    """‖a − b‖ along the last axis.
+    """The Euclidean distance ‖a − b‖ along the last axis: (..., d) and (..., d) give (...).
 
     >>> float(euclidean(jnp.array([0.0, 3.0]), jnp.array([4.0, 0.0])))
     5.0
@@ -25,7 +25,7 @@ def euclidean(a: Float[Array, "*batch d"], b: Float[Array, "*batch d"]) -> Float
 def pairwise_squared_euclidean(
     a: Float[Array, "n d"], b: Float[Array, "m d"]
 ) -> Float[Array, "n m"]:
-    """‖aᵢ − bⱼ‖², as one matrix product."""
+    """The squared Euclidean distance of every pair of rows: (n, d) and (m, d) give (n, m)."""
     # Measuring from the middle of b avoids cancellation, and leaves each row of a independent.
     origin = _float32(b).mean(0, keepdims=True)
     a, b = _float32(a) - origin, _float32(b) - origin
@@ -34,17 +34,17 @@ def pairwise_squared_euclidean(
 
 
 def pairwise_euclidean(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
-    """‖aᵢ − bⱼ‖."""
+    """The Euclidean distance of every pair of rows: (n, d) and (m, d) give (n, m)."""
     return _root(pairwise_squared_euclidean(a, b))
 
 
 def pairwise_cosine(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
-    """A distance, 1 − cos(aᵢ, bⱼ), which is 0 for one direction. See `cosine_similarity`."""
+    """The cosine distance, 1 − cos, of every pair of rows: (n, d) and (m, d) give (n, m)."""
     return 1 - cosine_similarity(a, b)
 
 
 def cosine_similarity(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
-    """cos(aᵢ, bⱼ), which is 1 for one direction.
+    """The cosine similarity of every pair of rows: (n, d) and (m, d) give (n, m).
 
     >>> cosine_similarity(jnp.array([[2.0, 0.0]]), jnp.array([[5.0, 0.0], [0.0, 1.0]])).tolist()
     [[1.0, 0.0]]
@@ -53,7 +53,7 @@ def cosine_similarity(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[A
 
 
 def unit_length(x: Float[Array, "*batch d"]) -> Float[Array, "*batch d"]:
-    """x / ‖x‖ along the last axis. Zero stays zero."""
+    """L2 normalisation of (..., d) along the last axis. A zero vector stays zero."""
     x = _float32(x)
     return x / jnp.sqrt(jnp.sum(x * x, axis=-1, keepdims=True) + 1e-12)
 

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped, UInt8
 
 from fsl_jax.augment import Augmentation, augment, may_be_on, orient
-from fsl_jax.errors import InputError
+from fsl_jax.errors import InputError, counted
 from fsl_jax.impostor_sampling import add_impostor_rows, sample_impostor_indices
 from fsl_jax.pairing import ShotMask
 from fsl_jax.settings import require_range
@@ -33,7 +33,7 @@ NO_IMAGE = 2**31 - 1  # an index past any bank's end
 
 @dataclass(frozen=True)
 class EpisodeShape:
-    """`way` classes, each with `shot` support images and `query` queries.
+    """The size of an episode: `way` classes, each with `shot` support images and `query` queries.
 
     With `min_way`, each episode has from that many classes up to `way`. With `min_shot`, each
     class has from that many support images up to `shot`. The arrays keep the largest size, and
@@ -56,7 +56,7 @@ class EpisodeShape:
             require_range("min_shot", self.min_shot, 1, self.shot)
 
     def with_at_most(self, way: int) -> "EpisodeShape":
-        """The same shape, for data with only so many classes."""
+        """The same shape with its way cut down to `way`, for data with few classes."""
         least = self.min_way and min(self.min_way, way)
         return replace(self, way=min(self.way, way), min_way=least)
 
@@ -82,10 +82,15 @@ class HostImages:
 
 
 class ImageBank(NamedTuple):
-    """Images sorted by class. Classes of one group, such as an alphabet, look alike.
+    """The images that episodes are sampled from, on the device. `ImageSet.on_device` gives one.
 
-    `images` are uint8, which sampling scales to [0, 1], or floats, which it leaves as they are.
-    With `impostors`, so many imitations of each class follow the last class, in the same order.
+    Attributes:
+        images: (images, height, width, channels), sorted by class. Sampling scales uint8 to [0, 1],
+            and leaves floats as they are.
+        counts: (classes,), the number of images of each class.
+        groups: (classes,), a number that classes which look alike share, as in one alphabet.
+        impostors: (classes,), the number of imitations of each class. They follow the last class
+            in `images`, in the same order.
     """
 
     images: Shaped[Array, "n s s c"]
@@ -95,14 +100,20 @@ class ImageBank(NamedTuple):
 
 
 class Episode(NamedTuple):
-    """Images, or their embeddings. A label is a row of `support`."""
+    """One few-shot task: a support set, queries and their labels, as images or as embeddings.
+
+    Attributes:
+        support: (way, shot, ...), the labelled examples, with a row for each class.
+        query: (queries, ...), the images to label.
+        labels: (queries,), each query's class, as a row of `support`.
+    """
 
     support: Float[Array, "way shot *feature"]
     query: Float[Array, "n *feature"]
     labels: Int[Array, " n"]
 
     def as_batch(self) -> tuple[Array, Array]:
-        """The support and then the queries along one axis, and the label of each."""
+        """The episode as one batch, (way·shot + queries, ...), support first, and its labels."""
         way, shot = self.support.shape[:2]
         everything = jnp.concatenate([jax.lax.collapse(self.support, 0, 2), self.query])
         return everything, jnp.concatenate([jnp.arange(way).repeat(shot), self.labels])
@@ -137,7 +148,7 @@ def sample_indices(
 
 
 def sample_mask(key: PRNGKeyArray, shape: EpisodeShape) -> Bool[Array, "way shot"]:
-    """Which support images count, in an episode whose way and shots vary.
+    """A random (way, shot) mask of the support images that count, for a shape that varies.
 
     The way is drawn uniformly, and so are the shots of each class. The first rows and columns are
     the ones that count. A class whose row is all false is absent, and so are its queries.
@@ -164,14 +175,16 @@ def sample_episode(
     group_share: float = 0.0,
     augmentation: Augmentation | Augment = Augmentation(),  # noqa: B008 (it is immutable)
 ) -> Episode:
-    """One episode of float32 images, which are in [0, 1] if the bank holds bytes.
+    """A random `Episode` of float32 images, which are in [0, 1] if the bank holds bytes.
+
+    Its support is (way, shot, height, width, channels), and it has way·query queries.
 
     Args:
         key: Seeds the choice of classes and images, and their distortion.
         bank: It needs `way` classes, each with `shot + query` images, or that is an error.
             Counts that are traced cannot be checked. Smaller classes are then drawn only if no
             others are left: such a class repeats its own images, and an empty one is black.
-        shape: Way, shot and queries a class. One that varies is drawn at its largest size.
+        shape: The size of an episode. One that varies is drawn at its largest size.
         orientations: With 4, each quarter turn of a class is a class of its own; 8 adds the
             mirror images.
         group_share: The share of episodes that take their classes from one group, as far as it
@@ -200,7 +213,7 @@ def sample_with_classes(
     group_share: float = 0.0,
     augmentation: Augmentation | Augment = Augmentation(),  # noqa: B008 (it is immutable)
 ) -> tuple[Episode, Int[Array, " way"]]:
-    """The episode of `sample_episode`, and the number of each of its classes in the whole bank.
+    """The episode of `sample_episode`, and its classes' numbers in the whole bank, (way,).
 
     Class c of n, in orientation t, has the number t·n + c. An impostor has −1.
     """
@@ -260,7 +273,10 @@ def split_episode(by_class: Float[Array, "way images *feature"], shot: int) -> E
 
 
 def embed_episode(embed: Callable[[Array], Array], episode: Episode) -> Episode:
-    """Pass all of an episode's images through `embed` as one batch.
+    """The `Episode` with each image replaced by its embedding.
+
+    `embed` maps (images, height, width, channels) to (images, ...), and gets all of the episode as
+    one batch.
 
     For a function of one image, pass `jax.vmap(function)`.
     """
@@ -299,8 +315,9 @@ def _require_enough(counts: Array, shape: EpisodeShape, orientations: int) -> No
     needed = shape.shot + shape.query
     if not isinstance(counts, jax.core.Tracer) and (sizes := np.asarray(counts)).min() < needed:
         raise InputError(
-            f"class {sizes.argmin()} of the bank has {sizes.min()} image(s), and an episode takes "
-            f"{needed} of each class: {shape.shot} for support and {shape.query} as queries"
+            f"class {sizes.argmin()} of the bank has {counted(sizes.min(), 'image')}, and an "
+            f"episode needs {needed} of each class: {shape.shot} for support and {shape.query} as "
+            "queries. Lower those, or leave the class out with ImageSet.select"
         )
 
 
@@ -310,9 +327,9 @@ def _require_sound(bank: ImageBank) -> None:
     if images.dtype != jnp.uint8 and not jnp.issubdtype(images.dtype, jnp.floating):
         raise InputError(f"a bank's images must be uint8 or floats, not {images.dtype}")
     if not isinstance(bank.counts, jax.core.Tracer) and (
-        counted := np.asarray(bank.counts).sum()
+        total := np.asarray(bank.counts).sum()
     ) > len(images):
-        raise InputError(f"the bank's counts add up to {counted}, but it has {len(images)} images")
+        raise InputError(f"the bank's counts add up to {total}, but it has {len(images)} images")
 
 
 def _distinct_below(key: PRNGKeyArray, limits: Int[Array, " way"], count: int) -> Array:

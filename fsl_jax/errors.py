@@ -6,15 +6,15 @@ from fsl_jax.naming import argument
 
 
 class InputError(ValueError):
-    """A mistake in the user's files or settings. Commands print it and exit with status 2."""
+    """An error in the user's files or settings. Commands print it and exit with status 2."""
 
 
 class FewShotWarning(UserWarning):
-    """A result that is valid but probably not what the user wants."""
+    """A warning of a result that is valid, but probably not what the user wants."""
 
 
 class DivergedError(ArithmeticError):
-    """Training met a NaN or an infinity. Commands print it and exit with status 1."""
+    """An error for a NaN or an infinity in training. Commands exit with status 1."""
 
     def __init__(self, step: int) -> None:
         super().__init__(
@@ -47,4 +47,6 @@ def first_line(error: Exception) -> str:
 
 def require_extra(module: str, extra: str, purpose: str) -> None:
     if not importlib.util.find_spec(module):
-        raise InputError(f'{purpose} needs an extra; in a clone: pip install ".[{extra}]"')
+        raise InputError(
+            f'{purpose} needs more packages; in a clone, run: pip install ".[{extra}]"'
+        )

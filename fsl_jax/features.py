@@ -14,13 +14,13 @@ VECTOR, LAYERS, MAPS, PIXELS, BORDER = "vector", "layers", "maps", "pixels", "bo
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Named features, with a row for each image. Those that were not asked for are empty.
+    """An encoder's outputs, with a row for each image. Those that were not asked for are empty.
 
     It is a pytree, and indexing it takes the same rows of every array.
 
     Attributes:
-        vector: What `embed` gives. For a method that compares maps, this is those maps.
-        layers: Vectors that summarise the inner layers of a backbone.
+        vector: (images, length), what `embed` gives. If a method compares maps, it is those.
+        layers: (images, length) arrays that summarise the inner layers of a backbone.
         maps: Feature maps as (images, height, width, channels), the deepest last. An encoder
             gives them in float16.
         pixels: The prepared images themselves, for a head that adapts the encoder.
@@ -47,12 +47,12 @@ class Features:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The features that are there."""
+        """The names of the features that are not empty."""
         names = (field.name for field in dataclasses.fields(self))
         return tuple(name for name in names if jax.tree.leaves(getattr(self, name)))
 
     def only(self, names: Collection[str]) -> "Features":
-        """These features, without the others."""
+        """A copy with only the named features."""
         return Features(**{name: getattr(self, name) for name in names})
 
 

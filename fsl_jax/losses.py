@@ -38,7 +38,10 @@ def mse_loss(
     mask: Array | None = None,
     reduction: Reduction = "mean",
 ) -> Array:
-    """(r − y)², where y is 1 for the query's class and 0 for the others (Sung et al., 2018).
+    """The Relation Network's squared error (r − y)² (Sung et al., 2018).
+
+    `scores` is (queries, way) or (queries, way, shot), and `labels` is (queries,). y is 1 for the
+    query's class and 0 for the others.
 
     >>> float(mse_loss(jnp.array([[0.5, 0.0]]), jnp.array([0])))
     0.125
@@ -54,7 +57,7 @@ def cross_entropy_loss(
     mask: Array | None = None,
     reduction: Reduction = "mean",
 ) -> Array:
-    """−log softmax(logits)[label], for each row of `logits` that `mask` keeps.
+    """Softmax cross-entropy of (n, way) `logits` against (n,) `labels`.
 
     >>> cross_entropy_loss(jnp.zeros((2, 1)), jnp.array([0, 0]), reduction="none").tolist()
     [0.0, 0.0]
@@ -72,7 +75,10 @@ def contrastive_loss(
     mask: Array | None = None,
     reduction: Reduction = "mean",
 ) -> Array:
-    """½ [y·d² + (1 − y)·max(margin − d, 0)²], with y = 1 for the same class (Hadsell et al., 2006).
+    """The contrastive loss ½ [y·d² + (1 − y)·max(margin − d, 0)²] (Hadsell et al., 2006).
+
+    `a` and `b` are (pairs, length), and d is their Euclidean distance. `same` is y, (pairs,), and
+    is 1 for the same class.
 
     >>> float(contrastive_loss(jnp.zeros((1, 2)), jnp.array([[0.0, 1.5]]), jnp.array([False])))
     0.125
@@ -89,7 +95,7 @@ def verification_loss(
     mask: Array | None = None,
     reduction: Reduction = "mean",
 ) -> Array:
-    """Binary cross-entropy of sigmoid(logits), with 1 for the same class (Koch et al., 2015)."""
+    """Binary cross-entropy of (pairs,) `logits` against `same` (Koch et al., 2015)."""
     logits, same = jnp.asarray(logits, jnp.float32), jnp.asarray(same, jnp.float32)
     return _reduce(optax.sigmoid_binary_cross_entropy(logits, same), mask, reduction)
 
@@ -103,7 +109,9 @@ def triplet_loss(
     mask: Array | None = None,
     reduction: Reduction = "mean",
 ) -> Array:
-    """max(0, d⁺ − d⁻ + margin), on Euclidean distances (Schroff et al., 2015).
+    """The triplet loss max(0, d⁺ − d⁻ + margin), on Euclidean distances (Schroff et al., 2015).
+
+    `anchor`, `positive` and `negative` are each (triplets, length).
 
     >>> anchor, positive, negative = jnp.array([[[0.0]], [[2.0]], [[1.0]]])
     >>> float(triplet_loss(anchor, positive, negative, margin=0.5))
@@ -120,7 +128,7 @@ def mined_triplet_loss(
     margin: float = 0.2,
     reduction: Reduction = "mean",
 ) -> Array:
-    """The triplet loss over a mask from `fsl_jax.mining`.
+    """The triplet loss from (n, n) `distances`, over an (n, n, n) mask from `fsl_jax.mining`.
 
     Only active triplets count in the mean, or the many solved ones would drown the rest
     (Hermans et al., 2017).
@@ -145,7 +153,9 @@ def supervised_contrastive_loss(
     mask: Array | None = None,
     reduction: Reduction = "mean",
 ) -> Array:
-    """For each anchor, the mean over its positives of −log softmax(s / T) (Khosla et al., 2020).
+    """The supervised contrastive loss (Khosla et al., 2020), from (n, n) `similarities`.
+
+    For each anchor, it is the mean over its positives of −log softmax(s / T). `labels` is (n,).
 
     `similarities` are usually cosines. The softmax is over all the other images. An image with no
     positive is only a negative of the others, and does not count as an anchor.
@@ -169,7 +179,9 @@ def multi_similarity_loss(
     mask: Array | None = None,
     reduction: Reduction = "mean",
 ) -> Array:
-    """1/α·log(1 + Σ⁺ e^(−α(s − base))) + 1/β·log(1 + Σ⁻ e^(β(s − base))) (Wang et al., 2019).
+    """The multi-similarity loss (Wang et al., 2019), from (n, n) `similarities` and (n,) `labels`.
+
+    It is 1/α·log(1 + Σ⁺ e^(−α(s − base))) + 1/β·log(1 + Σ⁻ e^(β(s − base))).
 
     The sums are over all of an anchor's positives and negatives, with no mining. An image with no
     positive is only a negative of the others, and does not count as an anchor.
@@ -195,7 +207,10 @@ def arcface_loss(
     mask: Array | None = None,
     reduction: Reduction = "mean",
 ) -> Array:
-    """Cross-entropy of scale·cos θ, with `margin` added to the own class's θ (Deng et al., 2019).
+    """The ArcFace loss (Deng et al., 2019) of (n, d) `embeddings` against (classes, d) `centres`.
+
+    It is the cross-entropy of scale·cos θ, with `margin` added to the angle θ of the class in
+    `labels`, (n,).
 
     Past θ = π − margin the cosine would rise again, so there it is cos θ − margin·sin(margin).
     """

@@ -26,7 +26,10 @@ Triplets = Bool[Array, "n n n"]
 
 
 class Pairs(NamedTuple):
-    """Indices into a batch. `mask` is false where an image has too few partners."""
+    """Pairs of images, as (pairs,) arrays: two indices into a batch, `same`, and `mask`.
+
+    `mask` is false where an image has too few partners.
+    """
 
     first: Int[Array, " pairs"]
     second: Int[Array, " pairs"]
@@ -37,7 +40,9 @@ class Pairs(NamedTuple):
 def balanced_pairs(
     labels: Labels, priority: Matrix, *, partners: int = 1, mask: Mask | None = None
 ) -> Pairs:
-    """For each image, `partners` images of its class and as many of other classes.
+    """Equally many same-class and different-class `Pairs`: `partners` of each for every image.
+
+    `labels` is (n,), and `priority` is (n, n).
 
     The highest `priority` wins: pass uniform noise for random pairs, or negated distances
     for the nearest ones.
@@ -50,7 +55,7 @@ def balanced_pairs(
 
 
 def all_triplets(labels: Labels, *, mask: Mask | None = None) -> Triplets:
-    """Batch-all: every valid triplet.
+    """Batch-all mining: the (n, n, n) mask of every valid triplet of (n,) `labels`.
 
     >>> jnp.argwhere(all_triplets(jnp.array([7, 7, 9]))).tolist()
     [[0, 1, 2], [1, 0, 2]]
@@ -59,12 +64,15 @@ def all_triplets(labels: Labels, *, mask: Mask | None = None) -> Triplets:
 
 
 def random_triplets(key: PRNGKeyArray, labels: Labels, *, mask: Mask | None = None) -> Triplets:
-    """One uniformly drawn positive and negative for each anchor."""
+    """Random mining: an (n, n, n) mask with one uniformly drawn triplet for each anchor."""
     return hardest_triplets(jax.random.uniform(key, (len(labels),) * 2), labels, mask=mask)
 
 
 def hardest_triplets(distances: Matrix, labels: Labels, *, mask: Mask | None = None) -> Triplets:
-    """Batch-hard: each anchor's farthest positive and nearest negative (Hermans et al., 2017)."""
+    """Batch-hard mining (Hermans et al., 2017): an (n, n, n) mask from (n, n) `distances`.
+
+    It has each anchor's farthest positive and nearest negative.
+    """
     positive, negative = pair_masks(labels, mask)
     return _combine(_best(positive, distances), _best(negative, -distances))
 
@@ -72,13 +80,16 @@ def hardest_triplets(distances: Matrix, labels: Labels, *, mask: Mask | None = N
 def semi_hard_triplets(
     distances: Matrix, labels: Labels, *, margin: float = 0.2, mask: Mask | None = None
 ) -> Triplets:
-    """Triplets with d⁺ < d⁻ < d⁺ + margin (Schroff et al., 2015)."""
+    """Semi-hard mining (Schroff et al., 2015): an (n, n, n) mask from (n, n) `distances`.
+
+    It has the triplets with d⁺ < d⁻ < d⁺ + margin.
+    """
     gap = distances[:, None, :] - distances[:, :, None]
     return all_triplets(labels, mask=mask) & (gap > 0) & (gap < margin)
 
 
 def active_share(distances: Matrix, triplets: Triplets, *, margin: float = 0.2) -> Float[Array, ""]:
-    """The share of `triplets` whose loss is above zero."""
+    """The share of the (n, n, n) `triplets` whose loss is above zero, from (n, n) `distances`."""
     active = triplets & ~(distances[:, None, :] - distances[:, :, None] >= margin)
     # Counted as the loss counts them, so that a compiled step does it once.
     found, given = (part.sum(2, dtype=jnp.float32).sum() for part in (active, triplets))

@@ -12,7 +12,9 @@ ShotMask = Bool[Array, "way shot"]
 def pool_shots(
     support: Float[Array, "way shot *feature"], *, mask: ShotMask | None = None
 ) -> Float[Array, "way *feature"]:
-    """The mean of each class's shots. A class with none gets zeros.
+    """The class prototypes: the mean of (way, shot, ...) over the shots, as (way, ...).
+
+    A class with no shots in the (way, shot) `mask` gets zeros.
 
     >>> shots = jnp.array([[1.0, 3.0], [5.0, 0.0]])
     >>> pool_shots(shots, mask=jnp.array([[True, True], [True, False]])).tolist()
@@ -39,7 +41,7 @@ def without_absent(
 def concatenate_pair(
     support: Float[Array, "*map c"], query: Float[Array, "*map c"]
 ) -> Float[Array, "*map 2*c"]:
-    """One pair along the channels, support first (Sung et al., 2018)."""
+    """Two feature maps (..., c) joined along the channels, support first, as (..., 2c)."""
     return jnp.concatenate([support, query], axis=-1)
 
 
@@ -49,7 +51,10 @@ def pair_per_class(
     *,
     mask: ShotMask | None = None,
 ) -> Float[Array, "n way *map 2*c"]:
-    """Each query with the mean of each class."""
+    """Every query concatenated with every class's mean, as in the Relation Network.
+
+    Support (way, shot, ..., c) and queries (n, ..., c) give (n, way, ..., 2c).
+    """
     with_classes = jax.vmap(concatenate_pair, (0, None))
     return jax.vmap(with_classes, (None, 0))(pool_shots(support, mask=mask), query)
 
@@ -57,6 +62,9 @@ def pair_per_class(
 def pair_per_sample(
     support: Float[Array, "way shot *map c"], query: Float[Array, "n *map c"]
 ) -> Float[Array, "n way shot *map 2*c"]:
-    """Each query with each support image."""
+    """Every query concatenated with every support image.
+
+    Support (way, shot, ..., c) and queries (n, ..., c) give (n, way, shot, ..., 2c).
+    """
     with_support = jax.vmap(jax.vmap(concatenate_pair, (0, None)), (0, None))
     return jax.vmap(with_support, (None, 0))(support, query)

@@ -11,7 +11,10 @@ __all__ = ["best_cosines", "distance_to_bank", "match_maps", "match_patches"]
 def best_cosines(
     patches: Float[Array, "n d"], others: Float[Array, "m d"], mask: Bool[Array, " m"] | None = None
 ) -> Float[Array, " n"]:
-    """Each patch's largest cosine among the `others` that the `mask` marks."""
+    """Each patch's largest cosine among `others`: (n, d) and (m, d) give (n,).
+
+    Only the others that the (m,) `mask` marks count.
+    """
     cosines = jnp.matmul(patches, others.T, precision="highest")
     return (cosines if mask is None else jnp.where(mask[None], cosines, -1.0)).max(axis=1)
 
@@ -19,7 +22,7 @@ def best_cosines(
 def match_patches(
     example: Float[Array, "n d"], query: Float[Array, "m d"], *, best: int = 32
 ) -> Float[Array, ""]:
-    """How well some part of `example` is found anywhere in `query`, from −1 to 1.
+    """A score from −1 to 1 for finding some of (n, d) `example` anywhere in (m, d) `query`.
 
     It is the mean of the `best` of the example's `best_cosines`, so clutter costs nothing.
 
@@ -32,7 +35,9 @@ def match_patches(
 def match_maps(
     a: Float[Array, "n h w d"], b: Float[Array, "m h w d"], *, stiffness: float = 2.0
 ) -> Float[Array, "n m"]:
-    """How alike whole maps are: the mean of every patch's best cosine in the other, both ways.
+    """The similarity of every pair of feature maps: (n, h, w, d) and (m, h, w, d) give (n, m).
+
+    It is the mean of every patch's best cosine in the other map, both ways.
 
     A match loses `stiffness` times the squared distance between its two places, in units of the
     longer side. So the parts of a signature may move a little, and not swap.
@@ -56,5 +61,5 @@ def _largest(values: Array, axis: int) -> Array:
 def distance_to_bank(
     patches: Float[Array, "n d"], bank: Float[Array, "m d"], mask: Bool[Array, " m"] | None = None
 ) -> Float[Array, " n"]:
-    """How unlike each patch is to everything in the `bank`: one less its best cosine there."""
+    """Each patch's cosine distance to its nearest in `bank`: (n, d) and (m, d) give (n,)."""
     return 1 - best_cosines(patches, bank, mask)

@@ -41,7 +41,7 @@ class _OfImages(BaseEstimator):
 
 
 class FewShotClassifier(ClassifierMixin, _OfImages):
-    """A `Classifier`, with labels of any type. The arguments are those of `from_examples`.
+    """A scikit-learn classifier of images. The arguments are those of `Classifier.from_examples`.
 
     Attributes:
         classes_: The labels, sorted if they are all numbers or all text.
@@ -71,12 +71,12 @@ class FewShotClassifier(ClassifierMixin, _OfImages):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each image's label."""
+        """The images' labels, (images,)."""
         best = self._decided(X).label
         return self.classes_[best]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The calibrated confidence in each of `classes_`."""
+        """The calibrated confidence in each of `classes_`, (images, classes)."""
         return self._decided(X).chances
 
     def _decided(self, X: Any) -> Decision:
@@ -103,7 +103,7 @@ class FewShotClassifier(ClassifierMixin, _OfImages):
 
 
 class ImageFeatures(TransformerMixin, _OfImages):
-    """A row of features for each image, as `embed_images` gives it.
+    """A scikit-learn transformer from images to feature vectors, as `embed_images` gives them.
 
     Attributes:
         model_: The encoder that `fit` chose, so that all later rows can be compared.
@@ -113,18 +113,18 @@ class ImageFeatures(TransformerMixin, _OfImages):
         self.model, self.cache = model, cache
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Choose the model."""
+        """Choose the model by these images, unless one is named."""
         self.model_ = embedder_for(self.model, _images(X), self.cache).model
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """The features, in float32."""
+        """The images' features in float32, (images, length)."""
         check_is_fitted(self)
         vectors = Embedder(self.model_, self.cache).whole(_images(X)).features.vector
         return vectors.reshape(len(vectors), -1)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """`feature0`, `feature1` and so on."""
+        """The names of the columns: `feature0`, `feature1` and so on."""
         check_is_fitted(self)
         count = feature_shapes(self.model_, [VECTOR]).vector.size
         return objects([f"feature{number}" for number in range(count)])
@@ -136,7 +136,7 @@ class ImageFeatures(TransformerMixin, _OfImages):
 
 
 class HeadClassifier(ClassifierMixin, BaseEstimator):
-    """A head and its calibration, for a table of vectors that an encoder has given.
+    """A scikit-learn classifier of (examples, length) vectors, by a calibrated head.
 
     Our heads compare the vectors' directions, so columns of unrelated measurements suit them badly.
 
@@ -160,12 +160,12 @@ class HeadClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each row's label."""
+        """The rows' labels, (rows,)."""
         best = self._verdict(X).ranking.argmax(axis=1)
         return self.classes_[best]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The calibrated confidence in each of `classes_`."""
+        """The calibrated confidence in each of `classes_`, (rows, classes)."""
         return softmax(self._verdict(X).scores.astype(float), axis=1)
 
     def _head_for(self, vectors: np.ndarray) -> Head:

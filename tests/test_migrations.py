@@ -1,5 +1,6 @@
 """Files that releases wrote. They stay as they are, and every later release opens them."""
 
+import dataclasses
 import json
 import shutil
 from functools import partial
@@ -167,7 +168,8 @@ def test_scenes_answer_as_they_did_and_can_be_edited(composite, backbone, tmp_pa
     )
     assert classifier.with_rejection().rejection.likeness < classifier.rejection.likeness
     fewer = classifier.without_examples(on_white(painted(0)))
-    assert fewer.rejection.rate == 0.334 and next(fewer.stream(scene, nearest=1))[1].region
+    assert fewer.rejection.rate == 0.334
+    assert next(dataclasses.replace(fewer, rejection=None).stream(scene, nearest=1))[1].region
 
 
 @pytest.mark.parametrize("name", ["ranked", "unranked"])

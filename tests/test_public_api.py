@@ -1,6 +1,5 @@
 """A line of `public_api.txt` is a promise: see CONTRIBUTING.md before you change one."""
 
-import argparse
 import dataclasses
 import inspect
 import re
@@ -10,6 +9,7 @@ import pytest
 
 import fsl_jax
 from fsl_jax.cli.main import COMMANDS
+from fsl_jax.cli.parser import HELP_FLAGS
 from fsl_jax.methods import METHODS
 from tests.helpers import ROOT, finish, start
 
@@ -71,7 +71,7 @@ def python_lines():
 
 def flags(parser):
     for action in parser._actions:
-        if not isinstance(action, argparse._HelpAction):
+        if not set(action.option_strings) & set(HELP_FLAGS):
             choices = " {" + ",".join(map(str, action.choices)) + "}" if action.choices else ""
             yield " ".join(action.option_strings or [action.dest]) + choices
 

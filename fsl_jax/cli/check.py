@@ -1,27 +1,36 @@
-"""Say whether the examples can be trusted, before there are any test labels."""
+"""Test the examples on one another, and list duplicates and doubtful labels."""
 
 import argparse
 import dataclasses
 import json
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.parser import Parser
+from fsl_jax.cli.parser import Parser, Summary
 from fsl_jax.reports import text
 
 COMPARED = ("resnet18", "dinov2-small", "dinov2-base", "siglip-base")
+SUMMARY = Summary(
+    usage="--support SUPPORT",
+    example="--support examples/",
+    groups={
+        "images": ["--support SUPPORT"],
+        "models": ["--model MODEL", "--compare [MODEL...]"],
+        "output": ["--json"],
+    },
+)
 
 
 def make_parser() -> Parser:
-    parser = Parser("fsl-jax check", __doc__)
+    parser = Parser("fsl-jax check", __doc__, SUMMARY)
     shared.add_support(parser, required=True)
     parser.add_argument(
         "--compare",
         nargs="*",
         metavar="MODEL",
-        help="check with these models too; with no name, with all four photo backbones, which are "
+        help="try these models too. With no name, it tries all four photo backbones, which are "
         "850 MB to download",
     )
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument("--json", action="store_true", help=shared.JSON_HELP)
     shared.add_head(parser)
     shared.add_model(parser)
     return parser

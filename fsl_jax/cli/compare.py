@@ -1,7 +1,4 @@
-"""Say whether an image shows the same class as another, or as several references.
-
-With --support, its classes show what "the same" means.
-"""
+"""Say whether an image shows the same class as another, or as several references."""
 
 import argparse
 import json
@@ -11,21 +8,40 @@ from pathlib import Path
 from typing import Any
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.parser import Parser
+from fsl_jax.cli.parser import Parser, Summary
 from fsl_jax.reports.text import NO_VERDICT, chance, table_or_csv
 
 VERDICTS = {True: "same", False: "different", None: ""}
+SUMMARY = Summary(
+    usage="(IMAGE IMAGE... | --pairs FILE.csv)",
+    example="a.jpg b.jpg --support examples/",
+    groups={
+        "images": ["IMAGE...", "--pairs FILE.csv"],
+        "verdict": [
+            "--model MODEL",
+            "--support SUPPORT",
+            "--false-accepts RATE",
+            "--threshold SCORE",
+        ],
+        "output": ["--json"],
+    },
+)
 
 
 def make_parser() -> Parser:
-    parser = Parser("fsl-jax compare", __doc__)
+    parser = Parser("fsl-jax compare", __doc__, SUMMARY)
     add = parser.add_argument
     add("images", nargs="*", metavar="IMAGE", help="one image, then the others or their folder")
-    add("--pairs", type=Path, metavar="FILE.csv", help="compare each row's a and b; prints a CSV")
-    shared.add_support(parser, required=False)
-    add("--threshold", type=float, metavar="SCORE", help="the least that is the same (fitted)")
+    add("--pairs", type=Path, metavar="FILE.csv", help="compare the columns a and b of each row")
+    shared.add_support(parser, required=False, purpose='classes that show what "the same" means')
+    add(
+        "--threshold",
+        type=float,
+        metavar="SCORE",
+        help="or the least score that counts as the same",
+    )
     shared.add_false_accepts(parser)
-    add("--json", action="store_true", help="print the answer as JSON")
+    add("--json", action="store_true", help=shared.JSON_HELP)
     shared.add_model(parser)
     return parser
 

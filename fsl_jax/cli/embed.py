@@ -1,4 +1,4 @@
-"""Write a row of features for each image, with its path, for numpy.load."""
+"""Write each image's feature vector to a file that NumPy reads."""
 
 import argparse
 import io
@@ -6,15 +6,31 @@ import zipfile
 from pathlib import Path
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.parser import Parser
+from fsl_jax.cli.parser import Parser, Summary
+from fsl_jax.errors import counted
 from fsl_jax.reports.text import printable
 from fsl_jax.system.outputs import FEATURES, MARK, require_free, write_output
 
+SUMMARY = Summary(
+    usage="INPUT... --out FILE.npz",
+    example="photos/ --out features.npz --model dinov2-small",
+    groups={
+        "files": ["INPUT...", "--out FILE.npz"],
+        "model": ["--model MODEL", "--fast"],
+    },
+)
+
 
 def make_parser() -> Parser:
-    parser = Parser("fsl-jax embed", __doc__)
+    parser = Parser("fsl-jax embed", __doc__, SUMMARY)
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help=shared.IMAGES_HELP)
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE.npz")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="FILE.npz",
+        help="gets the arrays `features` and `paths`",
+    )
     shared.add_model(parser)
     return parser
 
@@ -37,4 +53,5 @@ def run(options: argparse.Namespace) -> None:
     with zipfile.ZipFile(content, "a") as archive:
         archive.comment = MARK.encode()
     write_output(options.out, FEATURES, content.getvalue())
-    say(printable(f"{len(paths):,} rows of {features.shape[1]:,} features are in {options.out}"))
+    rows = counted(len(paths), "row")
+    say(printable(f"wrote {options.out}, with {rows} of {features.shape[1]:,} features"))

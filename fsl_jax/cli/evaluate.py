@@ -1,36 +1,56 @@
-"""Measure a model on episodes of unseen classes, on labelled queries, on pairs, or on defects."""
+"""Measure a model on episodes, on labelled images, on pairs or on defects."""
 
 import argparse
 from pathlib import Path
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.parser import Parser
+from fsl_jax.cli.parser import Parser, Summary
 from fsl_jax.reports import PLOT_SUFFIXES
 from fsl_jax.system.outputs import PLOT, require_free
 
 VARYING = ("min_way", "min_shot")
 OF_LABELLING = ("head", "use_names", "transductive", "reject_unknown")
 OF_A_DATA_SET = ("splits", "retrieval", "impostors", "false_accepts", *VARYING)
+SUMMARY = Summary(
+    usage="[--model MODEL] [--data DATA]",
+    example="--model runs/relation --data omniglot --way 20 --shot 1",
+    groups={
+        "what to measure": ["--model MODEL", "--data DATA"],
+        "on episodes": ["--way N", "--shot N"],
+        "or else": ["--support SUPPORT", "--pairs FILE.csv"],
+        "output": ["--json", "--plot FILE"],
+    },
+)
 
 
 def make_parser() -> Parser:
-    parser = Parser("fsl-jax evaluate", __doc__)
+    parser = Parser("fsl-jax evaluate", __doc__, SUMMARY)
     add = parser.add_argument
-    add("--data", default="omniglot", help=f"{shared.DATA_HELP} (omniglot)")
+    add("--data", default="omniglot", help=shared.DATA_HELP)
     add("--splits", metavar="FILE", help=shared.SPLITS_HELP)
     add("--retrieval", action="store_true", help="add Recall@k and MAP@R over all the test images")
-    add("--pairs", type=Path, metavar="FILE.csv", help="verify these pairs: columns a, b and same")
+    add(
+        "--pairs",
+        type=Path,
+        metavar="FILE.csv",
+        help="verify pairs, from the columns a, b and same",
+    )
     add("--impostors", metavar="SUFFIX", help=shared.IMPOSTORS_HELP)
     shared.add_false_accepts(parser)
-    shared.add_support(parser, required=False)
+    shared.add_support(
+        parser, required=False, purpose="label or inspect all of --data from these examples"
+    )
     shared.add_answering(parser)
     shared.add_alarm(parser)
     shared.add_head(parser)
-    add("--json", action="store_true", help="print the result as JSON")
+    add("--json", action="store_true", help=shared.JSON_HELP)
     add(
-        "--plot", type=Path, metavar="FILE", help="the confusion matrix or the ROC, as .png or .pdf"
+        "--plot",
+        type=Path,
+        metavar="FILE",
+        help="draw the confusion matrix or the ROC curve. FILE ends in .png or .pdf",
     )
-    shared.add_task(parser, "of the episodes (0)")
+    shared.add_task(parser, "the seed of the episodes (default: 0)")
     shared.add_model(parser)
     return parser
 
@@ -53,7 +73,7 @@ def run(options: argparse.Namespace) -> None:
         _refuse(options, "--support", *OF_A_DATA_SET)
         return measures.on_queries(options)
     if options.reject_unknown:
-        make_parser().error("--reject-unknown needs --support; its missing classes are strangers")
+        make_parser().error("--reject-unknown needs --support, and --data with some other classes")
     return measures.on_episodes(options)
 
 

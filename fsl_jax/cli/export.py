@@ -1,19 +1,37 @@
-"""Save a classifier: for --support and Classifier.load, or as ONNX, which runs with no JAX."""
+"""Save a classifier as one file, for predict, serve or your own program."""
 
 import argparse
 from pathlib import Path
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.parser import Parser
+from fsl_jax.cli.parser import Parser, Summary
+from fsl_jax.errors import counted
 from fsl_jax.reports.text import printable
 from fsl_jax.system import outputs
 
+SUMMARY = Summary(
+    usage="--support SUPPORT --out FILE",
+    example="--support examples/ --out classifier.safetensors",
+    groups={
+        "files": ["--support SUPPORT", "--out FILE", "--int8"],
+        "answers": ["--reject-unknown [RATE]", "--model MODEL", "--fast"],
+    },
+)
+
 
 def make_parser() -> Parser:
-    parser = Parser("fsl-jax export", __doc__)
+    parser = Parser("fsl-jax export", __doc__, SUMMARY)
     shared.add_support(parser, required=True)
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE.safetensors|FILE.onnx")
-    parser.add_argument("--int8", action="store_true", help="a quarter of the ONNX file's size")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="FILE.safetensors|FILE.onnx",
+        help="a .safetensors file, or .onnx to run without JAX",
+    )
+    parser.add_argument(
+        "--int8", action="store_true", help="make an ONNX file a quarter of the size"
+    )
     shared.add_rejection(parser)
     shared.add_head(parser)
     shared.add_model(parser)
@@ -32,4 +50,4 @@ def run(options: argparse.Namespace) -> None:
     warn_of_examples(classifier)
     if (lost := classifier.export(out, int8=options.int8)) is not None:
         say(f"on the examples, int8 changes the expected accuracy by {-100 * lost:+.2f} points")
-    say(printable(f"a classifier of {len(classifier.classes):,} classes is in {out}"))
+    say(printable(f"wrote {out}, with {counted(len(classifier.classes), 'class', 'classes')}"))

@@ -1,4 +1,4 @@
-"""Rank images by how unlike some good examples they are, and show where. No defect is needed."""
+"""Find defects: rank images by how unlike good parts they are, and show where."""
 
 import argparse
 import json
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.parser import Parser
+from fsl_jax.cli.parser import Parser, Summary
 from fsl_jax.errors import InputError, require_extra
 from fsl_jax.reports import text
 from fsl_jax.settings import require_range
@@ -16,30 +16,55 @@ from fsl_jax.system import outputs
 if TYPE_CHECKING:
     from fsl_jax.data.images.opening import ImageFile
 
+SUMMARY = Summary(
+    usage="--support GOOD QUERY...",
+    example="--support good/ today/ --report today.html",
+    groups={
+        "images": ["QUERY...", "--support GOOD"],
+        "threshold": ["--false-alarms RATE", "--threshold X", "--bad BAD"],
+        "output": ["--format FORMAT", "--report FILE.html", "--save FILE"],
+    },
+)
+
 
 def make_parser() -> Parser:
-    parser = Parser("fsl-jax inspect", __doc__)
+    parser = Parser("fsl-jax inspect", __doc__, SUMMARY)
     add = parser.add_argument
-    add("queries", nargs="*", metavar="QUERY", help=shared.IMAGES_HELP)
+    add(
+        "queries",
+        nargs="*",
+        metavar="QUERY",
+        help="the images to inspect, or folders or zips of them",
+    )
     add(
         "--support",
         action="append",
         required=True,
         metavar="GOOD",
-        help=f"good examples, as {shared.IMAGES_HELP}; or a saved inspector. Repeat it for several",
+        help="a folder of good parts, or a saved inspector. Images and zips serve too. Repeat the "
+        "flag for several",
     )
     shared.add_alarm(parser)
-    add("--format", choices=("table", "csv", "json"), default="table")
-    add("--report", type=Path, metavar="FILE.html", help="lay a heat map and boxes over each image")
+    shared.add_format(parser)
+    add(
+        "--report",
+        type=Path,
+        metavar="FILE.html",
+        help="write a page of heat maps, with defects boxed",
+    )
     add("--maps", type=Path, metavar="DIR", help="write each heat map there, as a grey PNG")
     add(
         "--save",
         type=Path,
         metavar="FILE.safetensors|FILE.onnx",
-        help="keep the inspector, for --support and for `serve`",
+        help="save the inspector, as .safetensors or .onnx. The file is for --support and `serve`",
     )
-    add("--model", default="auto", help="a backbone, or a model with maps (dinov2-small)")
-    add("--fast", action="store_true", help="compute in int8, and with fewer layers")
+    add("--model", default="auto", help="any model with feature maps (default: dinov2-small)")
+    add(
+        "--fast",
+        action="store_true",
+        help="about twice as fast, with 8-bit numbers and fewer layers",
+    )
     shared.add_reading(parser)
     return parser
 
@@ -80,7 +105,7 @@ def run(options: argparse.Namespace) -> None:
 
 def _require_sound(options: argparse.Namespace) -> None:
     if not (options.queries or options.save):
-        make_parser().error("the following arguments are required: QUERY")
+        make_parser().error("name the images to inspect, or give --save")
     shared.require_suffix("--report", options.report, ".html", ".htm")
     shared.require_suffix("--save", options.save, ".safetensors", ".onnx")
     outputs.require_free(options.report, outputs.REPORT)

@@ -1,4 +1,4 @@
-"""Label a pile of images on a page in the browser, the most useful first. Ctrl-C ends it."""
+"""Label a pile of images in the browser, the most useful first. Ctrl-C ends it."""
 
 import argparse
 import time
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.parser import Parser
+from fsl_jax.cli.parser import Parser, Summary
 from fsl_jax.errors import InputError, require_extra
 from fsl_jax.reports.text import printable
 
@@ -17,21 +17,37 @@ if TYPE_CHECKING:
     from fsl_jax.web.work import Work
 
 SECONDS_TO_TELL = 3  # for an open page to learn why the command ends
+SUMMARY = Summary(
+    usage="POOL...",
+    example="pile/ --labels labels.csv",
+    groups={
+        "images": ["POOL...", "--support SUPPORT", "--labels FILE.csv"],
+        "model": ["--model MODEL", "--fast"],
+        "page": ["--port N", "--no-browser"],
+    },
+)
 
 
 def make_parser() -> Parser:
-    parser = Parser("fsl-jax label", __doc__)
+    parser = Parser("fsl-jax label", __doc__, SUMMARY)
     add = parser.add_argument
     add("pool", nargs="+", metavar="POOL", help=shared.IMAGES_HELP)
-    shared.add_support(parser, required=False)
+    shared.add_support(parser, required=False, purpose="any examples so far")
     add(
         "--labels",
         type=Path,
         default="labels.csv",
         metavar="FILE.csv",
-        help="your answers; if it exists, the work goes on from there (labels.csv)",
+        help="where your answers are kept (default: labels.csv). If the file exists, the work "
+        "goes on from it",
     )
-    add("--port", type=int, default=0, metavar="N", help="on 127.0.0.1 (any free one)")
+    add(
+        "--port",
+        type=int,
+        default=0,
+        metavar="N",
+        help="the port on 127.0.0.1 (default: any free one)",
+    )
     add("--no-browser", action="store_true", help="only print the page's address")
     shared.add_model(parser)
     return parser

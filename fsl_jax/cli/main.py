@@ -1,5 +1,6 @@
 """`fsl-jax`. JAX is imported only once a command's arguments are known to be sound."""
 
+import argparse
 import io
 import os
 import sys
@@ -19,14 +20,14 @@ from fsl_jax.system.signals import handled_by, interrupt, signal_of
 COMMANDS = {
     "predict": "label images from a few examples of each class",
     "check": "say whether those examples can be trusted",
-    "suggest": "name the images most worth labelling next",
     "label": "label a pile of images on a page in the browser",
-    "compare": "say whether images show the same class",
-    "search": "find an image's nearest ones in a gallery",
+    "suggest": "name the images most worth labelling next",
     "inspect": "find defects, from good examples alone",
-    "embed": "write images' features for other tools",
-    "export": "save a classifier, or write it as ONNX",
+    "compare": "say whether images show the same class",
+    "search": "find the images in a gallery that are most like another",
+    "export": "save a classifier as one file",
     "serve": "answer HTTP requests with a saved classifier or inspector",
+    "embed": "write images' feature vectors for other tools",
     "train": "train a method, and test it on unseen classes",
     "evaluate": "measure a model's accuracy",
     "table": "make a paper's table of runs and evaluations",
@@ -82,9 +83,12 @@ def guarded(command: Callable[[], None]) -> int:
 
 def _dispatch(arguments: list[str]) -> None:
     listing = "\n".join(f"  {name:10}{about}" for name, about in COMMANDS.items())
-    parser = Parser("fsl-jax", f"Few-shot image classification.\n\ncommands:\n{listing}")
-    parser.add_argument("command", choices=COMMANDS, help="fsl-jax COMMAND --help has its options")
-    parser.add_argument("--version", action="version", version=__version__)
+    example = "example:\n  fsl-jax predict --support examples/ new/"
+    about = "Few-shot image classification. fsl-jax COMMAND --help explains each command."
+    parser = Parser("fsl-jax", f"{about}\n\n{example}\n\ncommands:\n{listing}")
+    parser.usage = "%(prog)s COMMAND ... | --version"
+    parser.add_argument("command", choices=COMMANDS, help=argparse.SUPPRESS)
+    parser.add_argument("--version", action="version", version=__version__, help=argparse.SUPPRESS)
     name = parser.parse_args(arguments[:1]).command
     command = import_module(f"fsl_jax.cli.{name}")
     if name == "train":  # its flags depend on the method

@@ -9,10 +9,15 @@ from fsl_jax.cli.parser import Parser
 from fsl_jax.errors import InputError
 from fsl_jax.naming import flag
 
-DATA_HELP = "omniglot, omniglot-background, cifar-fs, glyphs, tfds:NAME, or a folder, zip or file"
+DATA_HELP = (
+    "a folder, zip or table of labelled images, or omniglot, cifar-fs or glyphs (default: "
+    "omniglot). Also omniglot-background, or tfds:NAME"
+)
 SPLITS_HELP = "a JSON, a CSV or a folder of text files that lists each split's classes"
-IMPOSTORS_HELP = "with _forg, the class 017_forg holds impostors of 017, and is no class itself"
+IMPOSTORS_HELP = "the suffix of folders of forgeries: with _forg, 017_forg holds impostors of 017"
 IMAGES_HELP = "images, or folders or zips of them"
+JSON_HELP = "print the result as JSON"
+SKIP_HELP = "skip and count images that cannot be read"
 HEADS = (
     *("auto", "model", "mean", "nearest", "ridge", "lda", "logistic"),
     *("soft-kmeans", "tim", "graph", "parts"),
@@ -20,18 +25,30 @@ HEADS = (
 FRAMINGS = ("auto", "crop", "pad", "stretch")
 OF_THE_ALARM = ("false_alarms", "threshold", "bad", "keep_suspects")
 USUAL = "usual"  # a bare --reject-unknown
-FRAMING_HELP = "how a photo becomes square; auto crops it, unless it is very long (stretch)"
-LEAVES_HELP = "of nested folders, each innermost one is a class, and not each outermost"
+FRAMING_HELP = (
+    "how a photo is fitted to the network's input (default: stretch). auto crops it, unless it is "
+    "very long"
+)
+LEAVES_HELP = "of nested folders, take the innermost as the classes, and not the outermost"
 OWN_CLASS = "package.module:Class"
 
 
-def add_support(parser: argparse.ArgumentParser, *, required: bool) -> None:
+def add_support(parser: argparse.ArgumentParser, *, required: bool, purpose: str = "") -> None:
     parser.add_argument(
         "--support",
         action="append",
         required=required,
-        help="the examples: a folder or zip with a sub-folder a class, a CSV of paths and labels, "
-        "or a saved classifier. Repeat the flag for several",
+        help=f"{purpose or 'the labelled examples'}: a folder with a sub-folder for each class. "
+        "Or a zip, a CSV of paths and labels, or a saved classifier. Repeat the flag for several",
+    )
+
+
+def add_format(parser: argparse.ArgumentParser, remark: str = "") -> None:
+    parser.add_argument(
+        "--format",
+        choices=("table", "csv", "json"),
+        default="table",
+        help=f"table, csv or json (default: table){remark}",
     )
 
 
@@ -40,9 +57,9 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add(
         "--model",
         default="auto",
-        help="auto (the default) chooses by the images; omniglot is for drawings; dinov2-small, "
-        "dinov2-base, siglip-base and resnet18 are for photos; or a model file, a run's folder, "
-        "OWNER/NAME on the Hugging Face hub, or FILE.onnx; A+B uses two at once",
+        help="a model's name, file or run folder (default: one that suits the images). omniglot "
+        "is for drawings; dinov2-small, dinov2-base, siglip-base and resnet18 are for photos. "
+        "OWNER/NAME is a model on Hugging Face, FILE.onnx a network of your own, and A+B uses two",
     )
     add_own_classes(add)
     add("--framing", choices=FRAMINGS, help=FRAMING_HELP)
@@ -50,24 +67,25 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add(
         "--fast",
         action="store_true",
-        help="faster, and less accurate: int8, and with no --model, dinov2-small alone",
+        help="faster and less accurate on photos. It computes with 8-bit numbers, and with no "
+        "--model takes dinov2-small alone",
     )
     add_reading(parser)
 
 
 def add_own_classes(add: Callable[..., object]) -> None:
-    add("--method", metavar=OWN_CLASS, help="your own method, if the model was made with it")
-    add("--backbone", metavar=OWN_CLASS, help="your own encoder, likewise")
+    add("--method", metavar=OWN_CLASS, help="your own method, if the model was trained with one")
+    add("--backbone", metavar=OWN_CLASS, help="your own network, if the model was trained with one")
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading images").add_argument
-    add("--skip-unreadable", action="store_true", help="skip and count bad images")
+    add("--skip-unreadable", action="store_true", help=SKIP_HELP)
     add(
         "--no-cache",
         dest="cache",
         action="store_false",
-        help="neither use nor keep features on disk, nor decoded images that fit in memory",
+        help="neither use nor keep the cache of features and decoded images on disk",
     )
 
 
@@ -76,14 +94,15 @@ def add_head(parser: argparse.ArgumentParser) -> None:
         "--head",
         choices=HEADS,
         metavar="HEAD",
-        help="auto (the default) is fitted to the examples for a photo backbone, and is `model`, "
-        f"the method's own scoring, for a trained one. Or {', '.join(HEADS[2:])}; "
-        "soft-kmeans, tim and graph are transductive, and parts finds an example in a scene",
+        help="how queries are scored against the examples (default: auto). auto is a regression "
+        "for a photo backbone, and for a trained model it is `model`, the method's own scoring. "
+        f"The others are {', '.join(HEADS[2:])}. With soft-kmeans, tim and graph, the queries "
+        "affect one another; parts finds an example within a scene",
     )
     parser.add_argument(
         "--use-names",
         action="store_true",
-        help="add what the class names say, with siglip-base; a class then needs no image",
+        help="also use what the class names mean in English. A class then needs no image",
     )
 
 
@@ -93,26 +112,26 @@ def add_rejection(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         const=USUAL,
         metavar="RATE",
-        help="turn strangers away, at the price of this share of known images (0.05, or the "
-        "lowest that the examples allow)",
+        help='answer "none of these" for images of no class. RATE is the share of known images '
+        "that this may lose (default: 0.05, or the lowest that the examples allow)",
     )
 
 
 def add_alarm(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("the threshold of inspection")
+    group = parser.add_argument_group("the threshold for defects")
     add = group.add_mutually_exclusive_group().add_argument
     add(
         "--false-alarms",
         type=float,
         metavar="RATE",
-        help="the share of good images that may be flagged; 0.05 takes 19 examples (0.05)",
+        help="the share of good parts that may be flagged (default: 0.05, which needs 19 examples)",
     )
-    add("--threshold", type=float, metavar="X", help="flag an anomaly over this")
+    add("--threshold", type=float, metavar="X", help="or flag each anomaly over X")
     group.add_argument(
         "--bad",
         action="append",
-        help="a few defective parts. They set the threshold, unless one of the flags above does, "
-        "and show how many defects it will miss. Repeat it for several",
+        help="a few defective parts, to set the threshold by. Beside --false-alarms or "
+        "--threshold, they only show how many defects it will miss. Repeat the flag for several",
     )
     group.add_argument(
         "--keep-suspects",
@@ -126,14 +145,16 @@ def add_false_accepts(parser: argparse.ArgumentParser) -> None:
         "--false-accepts",
         type=float,
         metavar="RATE",
-        help="put the threshold where this share of impostors passed, on the model's validation "
-        "classes or on --support (where the mistakes were fewest)",
+        help="the share of different pairs that may pass as the same. The threshold is fitted on "
+        "--support, or on the model's validation classes (default: for the fewest mistakes)",
     )
 
 
 def add_answering(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--transductive", action="store_true", help="let the queries affect one another"
+        "--transductive",
+        action="store_true",
+        help="let the queries affect one another's answers, which helps with very few examples",
     )
     add_rejection(parser)
 
@@ -152,13 +173,13 @@ def settle_rate(options: argparse.Namespace) -> None:
 
 
 def add_task(parser: argparse.ArgumentParser, seed_help: str) -> None:
-    task = parser.add_argument_group("the task that is reported")
-    task.add_argument("--way", type=int, default=5, help="classes of an episode (5)")
-    task.add_argument("--shot", type=int, default=5, help="support images a class (5)")
-    task.add_argument("--query", type=int, help="queries a class (15, or all that are left)")
+    task = parser.add_argument_group("the test episodes")
+    task.add_argument("--way", type=int, default=5, help="classes in a test episode (default: 5)")
+    task.add_argument("--shot", type=int, default=5, help="examples of each class (default: 5)")
+    task.add_argument("--query", type=int, help="queries of each class (default: up to 15)")
     task.add_argument("--min-way", type=int, help="vary each episode's classes, down to this")
-    task.add_argument("--min-shot", type=int, help="vary each class's support images, down to this")
-    task.add_argument("--episodes", type=int, default=1000, help="test episodes (1000)")
+    task.add_argument("--min-shot", type=int, help="vary each class's examples, down to this")
+    task.add_argument("--episodes", type=int, default=1000, help="test episodes (default: 1000)")
     task.add_argument("--seed", type=int, default=0, help=seed_help)
 
 

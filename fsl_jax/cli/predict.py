@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.parser import Parser
+from fsl_jax.cli.parser import Parser, Summary
 from fsl_jax.errors import FewShotWarning, InputError, counted
 from fsl_jax.naming import NONE_OF_THESE
 from fsl_jax.reports import text
@@ -26,6 +26,15 @@ FIXED_BY_EXPORT = (
     *("top_k", "transductive", "reject_unknown", "head", "use_names"),
     *("model", "method", "backbone", "framing", "fast"),
 )
+SUMMARY = Summary(
+    usage="--support SUPPORT QUERY...",
+    example="--support examples/ new/ --report labels.html",
+    groups={
+        "images": ["QUERY...", "--support SUPPORT"],
+        "answers": ["--reject-unknown [RATE]", "--top-k K", "--model MODEL", "--fast"],
+        "output": ["--format FORMAT", "--report FILE.html", "--sort-into DIR"],
+    },
+)
 
 
 class Answerer(NamedTuple):
@@ -37,17 +46,33 @@ class Answerer(NamedTuple):
 
 
 def make_parser() -> Parser:
-    parser = Parser("fsl-jax predict", __doc__)
+    parser = Parser("fsl-jax predict", __doc__, SUMMARY)
     add = parser.add_argument
-    add("queries", nargs="*", metavar="QUERY", help=shared.IMAGES_HELP)
+    add(
+        "queries",
+        nargs="*",
+        metavar="QUERY",
+        help="the images to label, or folders or zips of them",
+    )
     shared.add_support(parser, required=True)
-    add("--format", choices=("table", "csv", "json"), default="table")
-    add("--top-k", type=int, default=1, metavar="K", help="list the K best classes (1)")
+    shared.add_format(parser)
+    add("--top-k", type=int, default=1, metavar="K", help="list the K best classes (default: 1)")
     shared.add_answering(parser)
-    add("--reject-below", type=float, default=0.0, metavar="SCORE", help="or do so under a score")
+    add(
+        "--reject-below",
+        type=float,
+        default=0.0,
+        metavar="SCORE",
+        help='answer "none of these" under this score',
+    )
     shared.add_head(parser)
-    add("--report", type=Path, metavar="FILE.html", help="show the queries by label, on one page")
-    add("--sort-into", type=Path, metavar="DIR", help="copy the queries into a folder a label")
+    add("--report", type=Path, metavar="FILE.html", help="write a page of the images, by label")
+    add(
+        "--sort-into",
+        type=Path,
+        metavar="DIR",
+        help="copy each image into a folder named for its label",
+    )
     add("--link", action="store_true", help="with --sort-into, make links in place of copies")
     shared.add_model(parser)
     return parser
@@ -60,7 +85,7 @@ def exported(options: argparse.Namespace) -> bool:
 def run(options: argparse.Namespace) -> None:
     shared.settle_rate(options)
     if not options.queries:
-        make_parser().error("the following arguments are required: QUERY")
+        make_parser().error("name the images to label, or their folder")
     if options.link and not options.sort_into:
         make_parser().error("--link goes with --sort-into")
     shared.require_suffix("--report", options.report, ".html", ".htm")

@@ -1,18 +1,28 @@
-"""Find each query's nearest images in a gallery, by the similarity of `compare`."""
+"""Find the images in a gallery that are most like each query."""
 
 import argparse
 import json
 from pathlib import Path
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.parser import Parser
+from fsl_jax.cli.parser import Parser, Summary
 from fsl_jax.reports import text
 from fsl_jax.settings import require_range
 from fsl_jax.system.outputs import REPORT, require_free, write_output
 
+SUMMARY = Summary(
+    usage="QUERY... --in GALLERY",
+    example="shoe.jpg --in catalogue/ --report found.html",
+    groups={
+        "images": ["QUERY...", "--in GALLERY"],
+        "model": ["--model MODEL", "--fast"],
+        "output": ["--top-k N", "--format FORMAT", "--report FILE.html"],
+    },
+)
+
 
 def make_parser() -> Parser:
-    parser = Parser("fsl-jax search", __doc__)
+    parser = Parser("fsl-jax search", __doc__, SUMMARY)
     add = parser.add_argument
     add("queries", nargs="+", metavar="QUERY", help=shared.IMAGES_HELP)
     add(
@@ -21,12 +31,23 @@ def make_parser() -> Parser:
         action="append",
         required=True,
         metavar="GALLERY",
-        help="a folder or zip of images. Repeat the flag for several",
+        help="the folder or zip of images to search. Repeat the flag for several",
     )
-    add("--top-k", type=int, default=5, metavar="N", help="matches of each query (5)")
-    add("--format", choices=("table", "csv", "json"), default="table")
-    add("--report", type=Path, metavar="FILE.html", help="show each query beside its matches")
-    shared.add_support(parser, required=False)
+    add(
+        "--top-k",
+        type=int,
+        default=5,
+        metavar="N",
+        help="matches to list for each query (default: 5)",
+    )
+    shared.add_format(parser)
+    add(
+        "--report",
+        type=Path,
+        metavar="FILE.html",
+        help="write a page of each query beside its matches",
+    )
+    shared.add_support(parser, required=False, purpose="classes that show which differences matter")
     shared.add_model(parser)
     return parser
 

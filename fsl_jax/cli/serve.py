@@ -1,6 +1,7 @@
-"""Answer HTTP requests with a saved or exported classifier or inspector. SIGTERM or Ctrl-C ends it.
+"""Answer HTTP requests with a saved classifier or inspector. Ctrl-C ends it.
+POST an image's bytes to /predict, and the reply is its answer in JSON.
 
-On any address but loopback, set FSL_JAX_TOKEN, and clients send `Authorization: Bearer TOKEN`.
+On any other host than 127.0.0.1, clients send the header `Authorization: Bearer TOKEN`.
 """
 
 import argparse
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.parser import Parser
+from fsl_jax.cli.parser import Parser, Summary
 from fsl_jax.errors import InputError, require_extra
 from fsl_jax.system.outputs import INSPECTOR, ONNX_INSPECTOR, is_ours
 
@@ -20,13 +21,32 @@ if TYPE_CHECKING:
     from fsl_jax.data.images.opening import ImageFile
     from fsl_jax.web.service import Served
 
+SUMMARY = Summary(
+    usage="FILE",
+    example="classifier.safetensors --port 8080",
+    groups={
+        "model": ["FILE"],
+        "address": ["--host HOST", "--port N"],
+    },
+)
+
 
 def make_parser() -> Parser:
-    parser = Parser("fsl-jax serve", __doc__)
+    parser = Parser("fsl-jax serve", __doc__, SUMMARY)
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help="from `export --out` or `inspect --save`")
-    add("--host", default="127.0.0.1", help="the address to listen on (127.0.0.1)")
-    add("--port", type=int, default=8000, metavar="N", help="0 takes any free one (8000)")
+    add("file", type=Path, metavar="FILE", help="a file from `export --out` or `inspect --save`")
+    add(
+        "--host",
+        default="127.0.0.1",
+        help="where to listen (default: 127.0.0.1); any other needs a secret in FSL_JAX_TOKEN",
+    )
+    add(
+        "--port",
+        type=int,
+        default=8000,
+        metavar="N",
+        help="the port, or 0 for any free one (default: 8000)",
+    )
     shared.add_own_classes(add)
     return parser
 

@@ -18,7 +18,7 @@ def flags_of(defaults: Any) -> list[list[Any]]:
         default, choices = getattr(defaults, field.name), field.metadata["choices"]
         # A user's annotation may be text, or a union.
         kind: Any = field.type if field.type in SCALARS.values() else _type_of(field, default)
-        about = f"{field.metadata['about']} ({default})"
+        about = f"{field.metadata['about']} (default: {default})"
         typed = kind.__name__ if kind in SCALARS.values() else kind
         rows.append([field.name, about, choices and list(choices), typed])
     return rows

@@ -4,21 +4,28 @@ import argparse
 import json
 
 from fsl_jax.cli import options as shared
-from fsl_jax.cli.parser import Parser
+from fsl_jax.cli.parser import Parser, Summary
 from fsl_jax.reports.text import printable, table_or_csv
+
+SUMMARY = Summary(
+    usage="POOL...",
+    example="pile/ --count 40 --format csv > labels.csv",
+    groups={
+        "images": ["POOL...", "--support SUPPORT"],
+        "model": ["--model MODEL", "--fast"],
+        "output": ["--count N", "--format FORMAT"],
+    },
+)
 
 
 def make_parser() -> Parser:
-    parser = Parser("fsl-jax suggest", __doc__)
+    parser = Parser("fsl-jax suggest", __doc__, SUMMARY)
     add = parser.add_argument
     add("pool", nargs="+", metavar="POOL", help=shared.IMAGES_HELP)
-    add("--count", type=int, default=10, metavar="N", help="how many to name (10)")
-    shared.add_support(parser, required=False)
-    add(
-        "--format",
-        choices=("table", "csv", "json"),
-        default="table",
-        help="csv has an empty column for the labels, and then serves as --support",
+    add("--count", type=int, default=10, metavar="N", help="how many images to name (default: 10)")
+    shared.add_support(parser, required=False, purpose="any examples so far")
+    shared.add_format(
+        parser, ". A csv has an empty column for your labels, and then serves as --support"
     )
     shared.add_model(parser)
     return parser

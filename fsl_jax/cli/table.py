@@ -1,19 +1,28 @@
-"""Make a paper's table: a row for each model, and a column for each data set and task.
+"""Make a paper's table, with a row for each model and a column for each task.
 
 Results share a row if they have one NAME, or if their training differs only in its seeds. A second
 table has the differences from each column's first row, where both met the same episodes. Their 95%
-intervals cover the episodes and the training seeds, so they take two seeds or more of each.
+intervals cover the episodes and the training seeds, so they need two seeds or more of each.
 """
 
 import argparse
 import glob
 from pathlib import Path
 
-from fsl_jax.cli.parser import Parser
+from fsl_jax.cli.parser import Parser, Summary
+
+SUMMARY = Summary(
+    usage="[NAME=]RESULT...",
+    example='"Relation=runs/relation*" Siamese=runs/siamese --format latex',
+    groups={
+        "results": ["[NAME=]RESULT..."],
+        "output": ["--format FORMAT"],
+    },
+)
 
 
 def make_parser() -> Parser:
-    parser = Parser("fsl-jax table", __doc__)
+    parser = Parser("fsl-jax table", __doc__, SUMMARY)
     parser.add_argument(
         "runs",
         nargs="+",
@@ -21,7 +30,12 @@ def make_parser() -> Parser:
         help="the folder of a run or of `train --seeds`, or a file of `evaluate --json`. After a "
         "NAME, it may be a pattern",
     )
-    parser.add_argument("--format", choices=("markdown", "csv", "latex"), default="markdown")
+    parser.add_argument(
+        "--format",
+        choices=("markdown", "csv", "latex"),
+        default="markdown",
+        help="markdown, csv or latex (default: markdown)",
+    )
     return parser
 
 

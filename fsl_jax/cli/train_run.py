@@ -18,7 +18,7 @@ from fsl_jax.cli.table import print_table
 from fsl_jax.data.builtin.downloads import UnreachableError
 from fsl_jax.data.dataset import Dataset
 from fsl_jax.data.open_dataset import open_dataset
-from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.errors import FewShotWarning, InputError, counted
 from fsl_jax.methods import Method
 from fsl_jax.naming import task_name
 from fsl_jax.reports import text
@@ -233,7 +233,8 @@ def _announcement(name: str, request: Plan, out: Path) -> str:
     )
     return text.printable(
         f"training {name} on {request.dataset.name} ({width}×{height}, {colour}) "
-        f"into {out}: each step has {recipe.episodes_per_step} episode(s), each "
-        f"{task_name(vars(recipe.shape))} with {recipe.train_query} queries a class, "
-        f"on {devices} of {jax.device_count()} {jax.default_backend()} device(s){idle}"
+        f"into {out}: each step has {counted(recipe.episodes_per_step, 'episode')}, each "
+        f"{task_name(vars(recipe.shape))} "
+        f"with {counted(recipe.train_query, 'query', 'queries')} a class, "
+        f"on {devices} of {counted(jax.device_count(), jax.default_backend() + ' device')}{idle}"
     )

@@ -21,7 +21,7 @@ from fsl_jax.data.images.opening import (
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.data.images.reader import STRICT, Reader
 from fsl_jax.data.impostors import require_together
-from fsl_jax.errors import InputError
+from fsl_jax.errors import InputError, counted
 from fsl_jax.naming import argument, either
 from fsl_jax.system.files import digest_of
 
@@ -32,7 +32,7 @@ SAMPLED_CLASSES = 16
 
 @dataclass(frozen=True)
 class Dataset:
-    """Classes of images that are listed, but not yet decoded. `open_dataset` gives one.
+    """A data set whose classes are listed, but not yet decoded. `open_dataset` gives one.
 
     Attributes:
         name: What results call it.
@@ -105,7 +105,7 @@ class Dataset:
         return {name: self.sizes[name] for name in names}
 
     def with_impostors(self, names: Sequence[str]) -> list[str]:
-        """These classes, and then the impostors of each."""
+        """The names of these classes, followed by the names of their impostors."""
         known = self.impostors or {}
         return [*names, *(known[name] for name in names if name in known)]
 
@@ -220,6 +220,6 @@ def require_episodes(
             labelling = either(command="`fsl-jax predict`", python="Classifier")
             advice = f"add images, or use {labelling}, for which one a class is enough"
         raise InputError(
-            f"{split} class {name} has {sizes[name]} image(s), but {shots} {shot} and "
-            f"{queries} {query} need {shot + query}; {advice}"
+            f"{split} class {name} has {counted(sizes[name], 'image')}, but {shots} {shot} "
+            f"and {queries} {query} need {shot + query}; {advice}"
         )

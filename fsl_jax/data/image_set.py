@@ -27,10 +27,10 @@ IMAGES_MAPPED = 32  # at once: the system maps far more than each one's own page
 
 @dataclass(frozen=True, eq=False)
 class ImageSet:
-    """Prepared images, sorted by class. `Dataset.read` gives one.
+    """Decoded and preprocessed images, sorted by class. `Dataset.read` gives one.
 
     Attributes:
-        images: uint8 NHWC: `counts[0]` of class `names[0]`, then those of the next class.
+        images: uint8 (images, height, width, channels), class after class in the order of `names`.
         names: The classes.
         counts: The number of images of each.
         orientations: With 4, evaluation takes each quarter turn of a class as a class of its own.
@@ -43,7 +43,7 @@ class ImageSet:
 
     @property
     def labels(self) -> np.ndarray:
-        """Each image's class, as an index into `names`."""
+        """Each image's class, as an index into `names`, with the shape (images,)."""
         return np.arange(len(self.names)).repeat(self.counts)
 
     @property
@@ -53,11 +53,11 @@ class ImageSet:
 
     @property
     def groups(self) -> np.ndarray:
-        """A number for each class, which those named `alphabet/character` share by alphabet."""
+        """Each class's group, (classes,). Names such as `alphabet/letter` share one by alphabet."""
         return np.unique([name.rpartition("/")[0] for name in self.names], return_inverse=True)[1]
 
     def on_device(self) -> "ImageBank":
-        """The bank that `sample_episode` and the train step draw from."""
+        """The images as an `ImageBank` on the device, for `sample_episode` and the train step."""
         import jax  # the rest of this package reads data without it
 
         from fsl_jax.episodes import ImageBank
@@ -65,7 +65,7 @@ class ImageSet:
         return ImageBank(*jax.device_put((self.images, self.counts, self.groups)))
 
     def select(self, names: Sequence[str]) -> "ImageSet":
-        """These classes alone, in this order."""
+        """An `ImageSet` of these classes alone, in this order."""
         by_name = dict(zip(self.names, np.split(self.images, self.counts.cumsum()), strict=False))
         chosen = [by_name[name] for name in names]
         counts = np.array([len(images) for images in chosen])
@@ -115,7 +115,7 @@ def read_classes(
         kept.append(picture.position)
     counts = np.bincount(labels[kept], minlength=len(classes))
     if empty := [name for name, count in zip(classes, counts, strict=True) if not count]:
-        raise InputError(f"no image to read in class {', '.join(empty)}")
+        raise InputError(f"no image can be read in class {', '.join(empty)}")
     return ImageSet(images[: len(kept)], tuple(classes), counts)
 
 

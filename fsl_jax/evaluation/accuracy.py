@@ -12,7 +12,7 @@ from fsl_jax.data.images.drawings import SAMPLED, warn_unless_drawings
 from fsl_jax.data.images.opening import readable
 from fsl_jax.data.on_disk import is_too_large, read_once, read_through_disk
 from fsl_jax.episodes import EpisodeShape
-from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.errors import FewShotWarning, InputError, counted
 from fsl_jax.evaluation import ranking
 from fsl_jax.evaluation.draws import draw_episodes, require_drawable
 from fsl_jax.evaluation.results import result_fields
@@ -40,14 +40,14 @@ def evaluate(
     head: str | Head = "auto",
     use_names: bool = False,
 ) -> Evaluation:
-    """Mean accuracy over seeded episodes, with its intervals.
+    """A model's mean accuracy over seeded few-shot episodes, with its 95% intervals.
 
     Args:
         model: The model to measure.
         images: Classes that it has not seen, prepared with its preprocessing.
-        shape: Way, shot and queries a class. The way and the shots may vary between episodes.
-        episodes: Their number. The first ones are the same whatever it is.
-        seed: Of the episodes.
+        shape: The size of an episode. The way and the shots may vary between episodes.
+        episodes: How many to draw. The first ones are the same whatever this is.
+        seed: The seed of the episodes.
         transductive: Let an episode's queries affect one another: for a trained model through
             the batch statistics, as in the Relation Network's paper, and for a pretrained
             backbone by teaching one another.
@@ -106,7 +106,7 @@ def evaluate_dataset(
     false_accepts: float | None = None,
     cache: bool = True,
 ) -> dict[str, Any]:
-    """What `fsl-jax evaluate --json` prints: `evaluate` on the test classes.
+    """A model's accuracy on a data set's test classes, as `fsl-jax evaluate --json` prints it.
 
     Those that the model is known to have seen are left out. Nobody knows which classes a
     `pretrained` encoder has seen.
@@ -179,6 +179,6 @@ def _among_examples(contents: np.ndarray, masks: np.ndarray) -> np.ndarray:
     if copied[masks.any(axis=2)].all():
         raise InputError("every query is a copy of one of its examples, so nothing can be measured")
     if copied.any():
-        message = f"{copied.sum():,} queries are left out, being copies of one of their examples"
+        message = f"left out {counted(copied.sum(), 'query', 'queries')} equal to an example"
         warnings.warn(message, FewShotWarning, 3)
     return copied.reshape(len(contents), -1)

@@ -24,13 +24,13 @@ def evaluate_features(
     transductive: bool = False,
     head: str | Head = "auto",
 ) -> Evaluation:
-    """`evaluate`, for a table of vectors. The arguments that they share mean the same.
+    """The few-shot accuracy of a table of vectors. Other arguments are as in `evaluate`.
 
     With the `labels` of an `ImageSet`, it draws the episodes that `evaluate` draws from that set.
 
     Args:
-        features: A row of numbers for each image.
-        labels: Each row's class, as numbers or as text. The rows may come in any order.
+        features: (images, length), a vector for each image.
+        labels: (images,), each row's class, as numbers or as text. The rows may come in any order.
 
     >>> features = np.eye(3).repeat(4, axis=0) + np.linspace(0, 0.1, 12)[:, None]
     >>> labels = list("aaaabbbbcccc")

@@ -16,7 +16,7 @@ QUERIES_AT_ONCE = 256
 def retrieval(
     model: Encoder, images: ImageSet, *, ks: Sequence[int] = (1, 2, 4, 8)
 ) -> dict[str, float]:
-    """`recall@k` for each k, and `map@r` (Musgrave et al., 2020), ranked as `search` ranks.
+    """The retrieval measures `recall@k` for each k and `map@r` (Musgrave et al., 2020).
 
     Each image is a query, and all the others are the gallery. An image that is alone in its class
     is only in the gallery.

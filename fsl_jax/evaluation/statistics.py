@@ -9,12 +9,12 @@ Z95 = 1.96
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """What `evaluate` returns. Accuracies and intervals are fractions of 1.
+    """The result of `evaluate`: every answer, the accuracy and its intervals, as fractions of 1.
 
     Attributes:
         names: The classes.
-        truth: Each query's class, as an index into `names`.
-        predicted: Its answer, likewise.
+        truth: (queries,), each query's class, as an index into `names`.
+        predicted: (queries,), each query's answer, as such an index.
         accuracy: The mean over the episodes.
         ci95: 1.96 standard errors of that mean, as papers report it. It covers the choice of
             episodes from these images, and shrinks without end as episodes are added.
@@ -40,7 +40,11 @@ class Evaluation:
     def of(
         cls, names: tuple[str, ...], truth: np.ndarray, predicted: np.ndarray, trials: np.ndarray
     ) -> "Evaluation":
-        """`trials` are independent accuracies. One trial has no spread, so its interval is 1."""
+        """An `Evaluation` of answers that you have already.
+
+        `truth` and `predicted` are (queries,) indices into `names`. `trials` are independent
+        accuracies, such as those of episodes. One trial has no spread, so its interval is 1.
+        """
         spread = Z95 * trials.std(ddof=1) / np.sqrt(len(trials)) if len(trials) > 1 else 1.0
         return cls(names, truth.ravel(), predicted.ravel(), float(trials.mean()), float(spread))
 
@@ -51,7 +55,7 @@ class Evaluation:
         return {self.names[i]: float(right[i] / asked[i]) for i in np.flatnonzero(asked)}
 
     def most_confused(self, count: int = 10) -> list[tuple[str, str, int]]:
-        """True class, predicted class and the number of such mistakes."""
+        """The commonest mistakes, each as the true class, the predicted class and a count."""
         mistakes = np.stack([self.truth, self.predicted], axis=1)[self.truth != self.predicted]
         pairs, times = np.unique(mistakes, axis=0, return_counts=True)
         order = np.argsort(-times, kind="stable")[:count]

@@ -25,7 +25,7 @@ USUAL_TEMPERATURE, USUAL_SLOPE, USUAL_MIDDLE = 9.0, 8.0, 0.35
 
 
 class Verdict(NamedTuple):
-    """What a head says of queries. Each array is (queries, way).
+    """A head's full output for a batch of queries. Each array is (queries, way).
 
     Attributes:
         scores: Higher for closer. Their softmax, once tempered, is the confidence.
@@ -46,11 +46,11 @@ class HeldOut(NamedTuple):
 
 
 class Prior(NamedTuple):
-    """How to read a fitted head's numbers, before any example is held out.
+    """The calibration that a head starts from, before any example is held out.
 
     Attributes:
         temperature: The factor from scores to logits.
-        scale: From a likeness to the chance of "the same class".
+        scale: The map from a likeness to the chance of "the same class".
         settled: Whether the scale rests on more evidence than a support set can give.
         part_weights: How much each of the layers, and then the vector, says of what is alike.
             Transductive refinement measures by it. By default the vector alone counts.
@@ -64,7 +64,7 @@ class Prior(NamedTuple):
 
 @dataclass(frozen=True)
 class Head:
-    """An immutable way to score queries against a support set. It defines `fit` and `score`.
+    """The base class of heads, which `fit` a support set's features and then `score` queries.
 
     If it is `compiled`, both are pure functions that work under `jit` (with `way` static), `vmap`
     and, where the head is smooth, `grad`. Otherwise they take NumPy arrays of any shapes.
@@ -93,29 +93,34 @@ class Head:
         check_settings(self)
 
     def fit(self, features: Any, labels: Any, way: int) -> Any:
-        """A pytree of all that `score` needs to know about the support set.
+        """The fitted state: a pytree of all that `score` needs to know about the support set.
 
         Args:
-            features: One row for each example, of any shape.
-            labels: Each example's class, from 0 to `way` − 1. Classes may differ in size.
+            features: (examples, ...), of any shape after the first axis.
+            labels: (examples,), each class from 0 to `way` − 1. Classes may differ in size.
                 An example labelled −1 takes no part.
             way: The number of classes.
         """
         raise NotImplementedError
 
     def score(self, state: Any, query: Any) -> Any:
-        """How well each query fits each class, higher for closer. An empty class gets −inf."""
+        """The scores of (queries, ...) features, as (queries, way) and higher for closer.
+
+        A class with no examples gets −inf.
+        """
         raise NotImplementedError
 
     def judge(self, state: Any, query: Any) -> Verdict:
-        """The scores, and the likeness that strangers are told by. By default they are one."""
+        """The scores, and the likeness that decides on rejection. By default they are equal."""
         scores = self.score(state, query)
         return Verdict(scores, scores)
 
     def fit_held_out(
         self, features: Any, labels: np.ndarray, way: int, most: int
     ) -> tuple[Any, HeldOut]:
-        """The state, and answers for the examples whose class has another, or `most` of them.
+        """The fitted state, and held-out answers for calibration.
+
+        The answers are for the examples whose class has another, or for `most` of them.
 
         By default, folds are left out in turn. Each takes examples from every class at once.
         """
@@ -127,7 +132,7 @@ class Head:
         return state_of(self, features, labels, way), held_out
 
     def prior(self, state: Any, features: Any, labels: np.ndarray) -> Prior:
-        """By default, the examples' own scores show the units that this head works in."""
+        """The calibration to start from. By default, the examples' own scores set its scale."""
         some = np.flatnonzero(labels >= 0)[:: max(1, len(labels) // UNCOMPILED_QUERIES_A_CALL)]
         scores, likeness, _ = verdict_of(self, state, features[some])
         own = np.arange(scores.shape[1])[None] == labels[some, None]

@@ -17,7 +17,7 @@ ROWS_AT_ONCE = 512  # of the matrix of cosines, which is never held whole
 
 @dataclass(frozen=True)
 class Graph(TransductiveHead):
-    """Labels spread along links between near images (Zhou et al., 2004). Transductive.
+    """Label propagation over a graph of near images (Zhou et al., 2004). It is transductive.
 
     Args:
         neighbours: Links from each image. A link weighs the cube of its cosine.
@@ -32,15 +32,15 @@ class Graph(TransductiveHead):
     fallback: float = setting(1e-4, "weight of the class means", least=0)
 
     def score(self, state: UnitSupport, query: Rows) -> Scores:
-        """How much of each label reaches each query."""
+        """The amount of each label that reaches each query, (queries, way)."""
         return self.judge(state, query).ranking
 
     def prior(self, state: UnitSupport, features: Rows, labels: np.ndarray) -> Prior:
-        """A label's share of all that arrives is a chance as it stands."""
+        """The calibration that takes a label's share of all that arrives as its probability."""
         return super().prior(state, features, labels)._replace(temperature=1.0)
 
     def judge(self, state: UnitSupport, query: Rows) -> Verdict:
-        """Amounts depend on the size of the pool, so the chances go by their ratios."""
+        """Scores from the ratios of the amounts, which do not depend on the number of queries."""
         support, queries = centred_together(state, query)
         present = state.members.sum(axis=1, keepdims=True)
         others, weights = self._links(jnp.concatenate([present * support, queries]))

@@ -12,7 +12,7 @@ from fsl_jax.settings import setting
 
 @dataclass(frozen=True)
 class LDA(LinearHead):
-    """Gaussians with one shared covariance and equal priors, on unit-length features.
+    """Linear discriminant analysis on unit-length features, with a shrunken shared covariance.
 
     With one shot there is no spread to measure, and this is the Euclidean distance to the means.
 
@@ -20,10 +20,12 @@ class LDA(LinearHead):
         shrinkage: How far the covariance is moved towards a sphere of the same trace.
     """
 
-    shrinkage: float = setting(0.8, "of the covariance, towards a sphere", least=1e-3, most=1)
+    shrinkage: float = setting(
+        0.8, "shrinkage of the covariance towards a sphere", least=1e-3, most=1
+    )
 
     def fit(self, features: Rows, labels: Labels, way: int) -> Layer:
-        """Solved in the smaller of examples and features."""
+        """The linear classifier, from (examples, ...) features and (examples,) labels."""
         vectors, members = unit_rows(features), memberships(labels, way)
         present, size = members.sum(axis=1), vectors.shape[1]
         centre = dot(present, vectors) / present.sum()

@@ -16,18 +16,21 @@ Point = tuple[Array, Array]  # weights and bias
 
 @dataclass(frozen=True)
 class Logistic(LinearHead):
-    """Cross-entropy on centred unit-length features, each class weighing the same.
+    """Logistic regression on centred unit-length features, each class weighing the same.
 
     Args:
-        penalty: On half the squared weights, against the summed loss: scikit-learn's 1 / C.
-        steps: Of Nesterov's method. A fixed number keeps the fit differentiable.
+        penalty: The L2 penalty, against the summed loss: scikit-learn's 1 / C.
+        steps: Steps of Nesterov's method. A fixed number keeps the fit differentiable.
     """
 
-    penalty: float = setting(0.01, "on half the squared weights", least=1e-6)
-    steps: int = setting(200, "of the solver", least=1)
+    penalty: float = setting(0.01, "factor on half the squared weights", least=1e-6)
+    steps: int = setting(200, "steps of the solver", least=1)
 
     def fit(self, features: Rows, labels: Labels, way: int) -> Layer:
-        """Step sizes come from a bound on the curvature, so there is nothing to tune."""
+        """The linear classifier, from (examples, ...) features and (examples,) labels.
+
+        Step sizes come from a bound on the curvature, so there is nothing to tune.
+        """
         vectors, members = unit_rows(features), memberships(labels, way)
         shares, missing = balancing_weights(members), absence(members)
         centre = dot(shares, vectors) / shares.sum()

@@ -12,10 +12,10 @@ from fsl_jax.heads.linear import Layer, LinearHead
 
 @dataclass(frozen=True)
 class Mean(LinearHead):
-    """Scores are the cosines to the mean of each class's unit-length features."""
+    """The nearest class mean: a score is the cosine to the mean of a class's unit features."""
 
     def fit(self, features: Rows, labels: Labels, way: int) -> Layer:
-        """The direction of each class's mean."""
+        """The direction of each class's mean, from (examples, ...) features."""
         vectors, members = unit_rows(features), memberships(labels, way)
         directions = unit_length(class_means(vectors, members))
         return Layer(jnp.zeros(vectors.shape[1]), directions.T, absence(members))

@@ -19,15 +19,15 @@ class Neighbours(NamedTuple):
 
 @dataclass(frozen=True)
 class Nearest(Head):
-    """A class scores the cosine to its nearest example, which suits a class with several looks."""
+    """The nearest neighbour: a class's score is the cosine to its nearest example."""
 
     def fit(self, features: Rows, labels: Labels, way: int) -> Neighbours:
-        """The examples themselves, at unit length."""
+        """The examples' features, (examples, ...), at unit length."""
         return Neighbours(
             unit_rows(features), jnp.asarray(labels), absence(memberships(labels, way))
         )
 
     def score(self, state: Neighbours, query: Rows) -> Scores:
-        """The largest cosine within each class."""
+        """The largest cosine within each class, (queries, way)."""
         cosines = dot(state.vectors, unit_rows(query).T)
         return jax.ops.segment_max(cosines, state.labels, len(state.absence)).T

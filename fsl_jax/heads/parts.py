@@ -40,7 +40,9 @@ class Patches(NamedTuple):
 
 @dataclass(frozen=True)
 class Parts(Head):
-    """Each patch of an example takes its best match among the query's, and the best of those count.
+    """A head that matches patches of feature maps, to find an example within a larger scene.
+
+    Each patch of an example takes its best match among the query's, and the best of those count.
 
     It finds a product on a crowded shelf. Where examples and queries share their backgrounds, those
     match too, and it does worse than the other heads.
@@ -50,7 +52,7 @@ class Parts(Head):
         best: The matches that count.
         shortlist: The examples that are matched in full. A glimpse of each of them chooses these.
         glimpse: The patches of that glimpse.
-        temperature: From scores to logits, until examples can be held out.
+        temperature: The factor from scores to logits, until examples can be held out.
     """
 
     reads: ClassVar[tuple[str, ...]] = (MAPS,)
@@ -60,10 +62,10 @@ class Parts(Head):
     best: int = setting(32, "matches that count", least=1)
     shortlist: int = setting(32, "examples that are matched in full", least=1)
     glimpse: int = setting(64, "patches that choose the shortlist", least=1)
-    temperature: float = setting(60.0, "from scores to logits", least=0)
+    temperature: float = setting(60.0, "factor from scores to logits", least=0)
 
     def fit(self, features: Features, labels: np.ndarray, way: int) -> Patches:
-        """The examples' patches, in the axes of their own spread."""
+        """The examples' patches, projected to their principal axes."""
         if not features.maps:
             raise InputError("the head parts needs feature maps, and this model gives only vectors")
         if (labels < 0).any():
@@ -92,7 +94,7 @@ class Parts(Head):
         )
 
     def score(self, state: Patches, query: Features) -> Any:
-        """The match of each class's best example, as the mean over the layers."""
+        """The match of each class's best example, (queries, way), averaged over the layers."""
         xp = _maps_of(query, 0)[0].__array_namespace__()
         with jax.ensure_compile_time_eval():
             state = jax.device_put(state)
@@ -102,7 +104,7 @@ class Parts(Head):
     def fit_held_out(
         self, features: Features, labels: np.ndarray, way: int, most: int
     ) -> tuple[Patches, HeldOut]:
-        """A fold is masked and not fitted again, since the axes depend on no label."""
+        """The fitted state, and held-out answers. Folds are masked, and not fitted again."""
         state, present = self.fit(features, labels, way), np.flatnonzero(labels >= 0)
 
         def without(rows: np.ndarray) -> Patches:
@@ -111,7 +113,7 @@ class Parts(Head):
         return state, held_out_in_folds(self, without, features, labels, way, most)
 
     def prior(self, state: Patches, features: Any, labels: np.ndarray) -> Prior:
-        """An example matches itself perfectly, which says nothing of the usual scores."""
+        """A fixed calibration, since an example's perfect match with itself shows no scale."""
         return Prior(self.temperature, Calibration(20.0, -10.0))
 
     def _empty_layer(self, maps: np.ndarray, examples: int) -> PatchLayer:

@@ -12,18 +12,18 @@ from fsl_jax.settings import setting
 
 @dataclass(frozen=True)
 class Ridge(LinearHead):
-    """Least squares on centred unit-length features, each class weighing the same.
+    """Ridge regression on centred unit-length features, each class weighing the same.
 
     It is the inner solver of R2D2 (Bertinetto et al., 2019), and differentiable in `penalty` too.
 
     Args:
-        penalty: On the squared weights, as a share of the examples' mean squared norm.
+        penalty: The L2 penalty, as a share of the examples' mean squared norm.
     """
 
-    penalty: float = setting(0.3, "as a share of the mean squared norm", least=1e-6)
+    penalty: float = setting(0.3, "the penalty, as a share of the mean squared norm", least=1e-6)
 
     def fit(self, features: Rows, labels: Labels, way: int) -> Layer:
-        """Solved in the smaller of examples and features."""
+        """The linear classifier, from (examples, ...) features and (examples,) labels."""
         vectors, members = unit_rows(features), memberships(labels, way)
         weights = balancing_weights(members)
         centre, usual = (dot(weights, rows) / weights.sum() for rows in (vectors, members))

@@ -14,7 +14,7 @@ from fsl_jax.settings import setting
 
 @dataclass(frozen=True)
 class SoftKMeans(TransductiveHead):
-    """Class means that the queries join, each by its chance (Ren et al., 2018). Transductive.
+    """Soft k-means (Ren et al., 2018): the queries join the class means. It is transductive.
 
     Args:
         scale: The factor on the cosines before the softmax.
@@ -25,7 +25,7 @@ class SoftKMeans(TransductiveHead):
     steps: int = setting(5, "times that the means are moved", least=0)
 
     def score(self, state: UnitSupport, query: Rows) -> Scores:
-        """`scale` times the cosines to the final means."""
+        """`scale` times the cosines to the final means, (queries, way)."""
         support, queries = centred_together(state, query)
         known = dot(state.members.T, support)
 

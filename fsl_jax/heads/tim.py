@@ -16,28 +16,30 @@ from fsl_jax.settings import setting
 
 @dataclass(frozen=True)
 class TIM(TransductiveHead):
-    """Moves the class means so that each query is certain and the classes are evenly used
-    (Boudiaf et al., 2020). Transductive. It does harm when the queries' classes are uneven.
+    """Transductive information maximisation (Boudiaf et al., 2020).
+
+    It moves the class means so that each query is certain and the classes are evenly used, and so
+    does harm when the queries' classes are uneven.
 
     Args:
         scale: The factor on minus half the squared distances.
-        steps: Of Adam.
-        learning_rate: Adam's.
-        support_weight: Of the examples' cross-entropy, against 1 for the balance.
-        certainty_weight: Of the queries' entropy, likewise.
+        steps: Steps of Adam.
+        learning_rate: The learning rate of Adam.
+        support_weight: The weight of the examples' cross-entropy, against 1 for the balance.
+        certainty_weight: The weight of the queries' entropy.
         full_pool: Queries a class. Fewer cannot use the classes evenly, so they move the means only
             part of the way, and a lone query does not move them.
     """
 
     scale: float = setting(15.0, "factor on minus half the squared distances", least=0)
-    steps: int = setting(100, "of Adam", least=0)
-    learning_rate: float = setting(1e-3, "Adam's", least=0)
-    support_weight: float = setting(0.1, "of the examples' cross-entropy", least=0)
-    certainty_weight: float = setting(0.1, "of the queries' entropy", least=0)
+    steps: int = setting(100, "steps of Adam", least=0)
+    learning_rate: float = setting(1e-3, "the learning rate of Adam", least=0)
+    support_weight: float = setting(0.1, "weight of the examples' cross-entropy", least=0)
+    certainty_weight: float = setting(0.1, "weight of the queries' entropy", least=0)
     full_pool: int = setting(4, "queries a class that move the means all the way", least=0)
 
     def score(self, state: UnitSupport, query: Rows) -> Scores:
-        """The logits of the final means."""
+        """The logits under the final means, (queries, way)."""
         support, queries = centred_together(state, query)
         vectors, members = jnp.concatenate([support, queries]), state.members
         optimiser = optax.adam(self.learning_rate, eps_root=1e-16)

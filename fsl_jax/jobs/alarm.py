@@ -14,7 +14,7 @@ from fsl_jax.settings import require_range
 
 @dataclass(frozen=True, eq=False)
 class Alarm:
-    """When an inspector flags an image, and the mistakes that it expects.
+    """An inspector's threshold, and the rates of mistakes that it expects.
 
     Attributes:
         held_out: The anomaly of each good example, judged by the others alone. A suspect counts as
@@ -40,11 +40,12 @@ class Alarm:
 
     @property
     def cut(self) -> Cut:
+        """The good examples' held-out anomalies, from which a rate's threshold follows."""
         return Cut(self.held_out)
 
     @property
     def threshold(self) -> float | None:
-        """An anomaly over this is flagged. It is None with too few examples for the rate."""
+        """The anomaly over which an image is flagged, or None with too few examples."""
         return self.cut.above(self.false_alarms) if self.fixed is None else self.fixed
 
     @property
@@ -76,7 +77,7 @@ def fitted_to(alarm: Alarm, bad: np.ndarray) -> Alarm:
     """
     if not len(good := alarm.held_out):
         raise InputError(
-            f"{argument('bad')} takes two good examples or more, to see how odd a good part can "
+            f"{argument('bad')} needs two good examples or more, to see how odd a good part can "
             f"look; add some, or give {argument('threshold')} alone"
         )
     anomalies = np.unique(np.concatenate([good, bad]))

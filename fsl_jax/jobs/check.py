@@ -18,10 +18,10 @@ POOR_ACCURACY = 0.7
 
 @dataclass(frozen=True)
 class Check:
-    """What the examples say of one another. `fsl-jax check --json` prints these fields.
+    """The result of testing examples on one another. `fsl-jax check --json` prints its fields.
 
     Attributes:
-        examples: Their number.
+        examples: The number of examples.
         tested: How many could be left out: those whose class has another that is no copy.
         accuracy: The share of those that the others label right, or None if there are none.
         ci95: The half-width of its exact 95% interval, to the farther end.
@@ -45,7 +45,7 @@ class Check:
     untested: list[str]
 
     def worst(self) -> str | None:
-        """The gravest fault of the examples, in a line."""
+        """A one-line warning of the examples' gravest fault, or None."""
         if clashes := [d for d in self.duplicates if d["label"] != d["same_as_label"]]:
             return "{path} and {same_as} look the same, but are in two classes".format(**clashes[0])
         if self.accuracy is not None and self.accuracy < POOR_ACCURACY:
@@ -57,16 +57,16 @@ class Check:
         return None
 
     def limit(self) -> str | None:
-        """What there are too few examples to know, in a line."""
+        """A one-line warning that the examples are too few to calibrate on, or None."""
         classes = self.untested
         if self.tested < FEWEST_FOR_A_SCALE:
             return (
-                f"only {self.tested} examples can be checked against the others, so "
-                "confidence and score are a guess from other images; fitting them to yours takes "
-                f"2 classes, 2 examples a class and {FEWEST_FOR_A_SCALE} in all"
+                "the examples are too few to test on one another, so confidence and score are a "
+                "guess from other images. To fit them to yours, give 2 classes or more, with "
+                f"2 examples each and {FEWEST_FOR_A_SCALE} in all"
             )
         if classes:
-            return f"nothing is checked for {some_of(classes, 5)}; that takes 2 examples a class"
+            return f"to test a class, give it 2 different examples or more: {some_of(classes, 5)}"
         return None
 
 

@@ -41,14 +41,16 @@ from fsl_jax.system.files import PathLike
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """An encoder, and a head that is fitted to examples. Make one with `from_examples` or `load`.
+    """A few-shot image classifier: an encoder, and a head that is fitted to examples.
+
+    Make one with `from_examples` or `load`.
 
     It never changes: each `with_` and `without_` method gives a new one, and embeds only images
     that are new.
 
     Attributes:
         head: The head that is fitted whenever the examples change.
-        rejection: How it turns strangers away, if `with_rejection` has set that.
+        rejection: Its threshold for "none of these", if `with_rejection` has set that.
         asked_rate: The rate that `with_rejection` was given. Without one, it follows the examples.
 
     >>> sketches = Path(__file__).parents[2] / "docs" / "sketches"
@@ -78,12 +80,12 @@ class Classifier:
         leaf_classes: bool = False,
         progress: Progress = unwatched,
     ) -> "Classifier":
-        """Embed the examples, and fit the head to them.
+        """A classifier of these labelled examples. It needs no training.
 
         Args:
-            support: A folder or zip with a sub-folder a class, a table of paths and labels, a list
-                of those, pairs of image and label, or images by class name. An image is a path,
-                bytes, an open file, a PIL image or an array.
+            support: A folder or zip with a sub-folder for each class, a table of paths and labels,
+                a list of those, pairs of image and label, or images by class name. An image is a
+                path, bytes, an open file, a PIL image or an array.
                 Images under the name "" are examples of "none of these".
             model: An encoder or its name. `auto` chooses by the examples.
             skip_unreadable: Skip and count the files that cannot be read.
@@ -105,16 +107,16 @@ class Classifier:
 
     @classmethod
     def load(cls, path: PathLike, *, method: Own = None, cache: bool = True) -> "Classifier":
-        """Open what `save` wrote. Nothing is fitted again. `method` is as in `load_model`."""
+        """The classifier that `save` wrote, with its fit. `method` is as in `load_model`."""
         model, fields = read_classifier(path, method)
         return cls(Embedder(model, cache), **fields)
 
     def save(self, path: PathLike) -> None:
-        """Write one file with the model, the fit, the cut and the examples' features."""
+        """Write one safetensors file with the model, the fit and the examples' features."""
         write_classifier(self.model, vars(self), path)
 
     def export(self, path: PathLike, *, int8: bool = False) -> float | None:
-        """As `save` for a `.safetensors` file. An `.onnx` file runs with no JAX.
+        """Write an `.onnx` file that runs with no JAX, or a `.safetensors` file as `save` does.
 
         With `int8` it is a quarter of the size. The result is then the accuracy that this costs,
         estimated on the examples. If that is clearly over half a point, nothing is written.
@@ -134,12 +136,12 @@ class Classifier:
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
-        """Their names."""
+        """The names of the classes."""
         return tuple(name for name in self.examples.outcomes if name != NONE)
 
     @property
     def reads(self) -> set[str]:
-        """The features that it takes of every image. `Scenes` reads maps of only some."""
+        """The names of the `Features` that it computes for every image."""
         return {*USUAL, *self.head.reads, *set(self.fitted.head.reads) - {MAPS}}
 
     def with_examples(
@@ -179,7 +181,7 @@ class Classifier:
         return _refitted(self, chosen, self.examples, names)
 
     def with_rejection(self, rate: float | None = None) -> "Classifier":
-        """A classifier that answers None for strangers, when it is saved or exported too.
+        """A classifier that answers None for strangers, which are images of none of its classes.
 
         It loses at most `rate` of the known classes' images, on average, which takes 1 / rate − 1
         examples. By default it is 0.05, or the lowest that the examples allow, after any edit.
@@ -196,7 +198,7 @@ class Classifier:
         reject_unknown: float | None = None,
         transductive: bool = False,
     ) -> list[Prediction]:
-        """One prediction for each image. Unless it is transductive, no other query affects it.
+        """A `Prediction` for each image. Unless it is transductive, no other query affects it.
 
         Args:
             images: One image or several. A folder or a zip stands for its images, by name.
@@ -226,7 +228,7 @@ class Classifier:
         nearest: int = 0,
         progress: Progress = unwatched,
     ) -> Generator[tuple[str, Prediction], None, None]:
-        """As `predict`, but each image's path and prediction as soon as it is ready.
+        """Each image's path and `Prediction` as soon as it is ready, with `predict`'s arguments.
 
         With `nearest`, each prediction names so many examples, and its `region`. `progress` is
         called with the number of images that are read.

@@ -25,7 +25,7 @@ from fsl_jax.jobs.rejection import Rejection
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.file import Own, read_model, write_model
 from fsl_jax.models.own_scoring import Adaptation, Adapting, OwnScoring, PaddedClasses, own_scoring
-from fsl_jax.naming import either
+from fsl_jax.naming import argument, either
 from fsl_jax.system.files import PathLike
 from fsl_jax.system.outputs import CLASSIFIER
 
@@ -84,7 +84,7 @@ def read_classifier(path: PathLike, method: Own) -> tuple[Encoder, dict[str, Any
         opener = either(command="`fsl-jax inspect`", python="Inspector.load")
         raise InputError(f"{path} is a saved inspector; open it with {opener}")
     if "classes" not in extra:
-        raise InputError(f"{path} holds a model but no support set")
+        raise InputError(f"{path} holds a model but no examples; give it as {argument('model')}")
 
     def built(types: Mapping[str, Any]) -> dict[str, Any]:
         return {name: _built(value, arrays, model, types) for name, value in extra.items()}

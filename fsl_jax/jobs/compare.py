@@ -29,7 +29,7 @@ MOST_REFERENCES = 200
 
 
 class Comparison(NamedTuple):
-    """What `compare` says.
+    """The result of `compare`: a score, and a verdict if a threshold applies.
 
     Attributes:
         same: Whether `score` reaches `threshold`. It is None where no threshold applies.

@@ -88,7 +88,7 @@ class Comparer(NamedTuple):
         self.embedder.require_room(len(images), [VECTOR])
         chunks = self.embedder.chunks(images)
         if not (parts := [(c.positions, self.similarity.points(c.features)) for c in chunks]):
-            raise InputError("there is no image to read")
+            raise InputError("none of the images can be read")
         return concatenated(parts)
 
     def of_pairs(

@@ -24,7 +24,7 @@ def embed_images(
     cache: bool = True,
     progress: Progress = unwatched,
 ) -> FeaturesAndPaths:
-    """What `fsl-jax embed` writes: a row of the model's features for each image, and its path.
+    """Images' `features` as (images, length), their `paths`, and the `model` that was used.
 
     Args:
         images: Images, or folders or zips of them.

@@ -129,7 +129,7 @@ class Embedder:
                 array[count : count + len(chunk)] = part
             count += len(chunk)
         if whole is None:
-            raise InputError("there is no image to read")
+            raise InputError("none of the images can be read")
         return whole[:count]
 
     def with_pending_maps(self, images: Embedded) -> Features:

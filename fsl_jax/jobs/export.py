@@ -96,7 +96,9 @@ def write_onnx(
 
 def _require_exportable(model: Encoder, fitted: Fitted, examples: Examples, int8: bool) -> None:
     if fitted.head.transductive:
-        raise InputError("an ONNX file labels one image at a time, which this head cannot")
+        raise InputError(
+            "an ONNX file labels each image alone, so it cannot hold a transductive head"
+        )
     if any(isinstance(member, VectorEncoder) for member in members_of(model)):
         raise InputError(
             "only a network that runs in JAX can be exported; a classifier on an ONNX encoder can "

@@ -27,10 +27,12 @@ def fit_examples(
 ) -> tuple[Fitted, Examples]:
     """The fit, and the examples with all the features that it read."""
     if not any(examples.outcomes):
-        raise InputError("the support set has no classes")
+        raise InputError("there are no classes; give examples of at least one")
     counts = np.bincount(examples.labels, minlength=len(examples.outcomes))
     if name_features is None and not counts.all():
-        raise InputError(f"class {examples.outcomes[counts.argmin()]} has no image to read")
+        raise InputError(
+            f"class {examples.outcomes[counts.argmin()]} has no image that can be read"
+        )
     head = suited(head, embedder.model, examples.features, name_features)
     if isinstance(head, Auto | Averaged) and counts.all() and _are_cut_outs(examples):
         if examples.has([MAPS]) or examples.have_images:

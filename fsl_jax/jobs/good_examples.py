@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fsl_jax.data.images.preprocessing import is_blank
-from fsl_jax.errors import FewShotWarning, InputError, some_of
+from fsl_jax.errors import FewShotWarning, InputError, counted, some_of
 from fsl_jax.jobs import copies
 from fsl_jax.jobs.embedder import Embedded
 
@@ -50,14 +50,14 @@ def good_examples(images: Iterable[Embedded], count: int, most_judged: int) -> l
         if len(judged) > most_judged:
             del judged[max(judged)]
     if not examples:
-        raise InputError("there is no good example to read")
+        raise InputError("the good examples hold no image that can be read")
     if repeats := len(contrasts) - len(examples):
-        message = f"{repeats} good example(s) equal another as the model sees them, so count once"
+        message = f"left out {counted(repeats, 'good example')} with the same pixels as another"
         warnings.warn(message, FewShotWarning, 3)
     least = LEAST_CONTRAST * np.quantile(contrasts, 0.75)
     if odd := [path for path, contrast in blanks.items() if contrast < least]:
         raise InputError(
-            f"{len(odd)} good example(s) are blank, unlike the others, and would let defects "
-            f"pass; remove {some_of(odd)}"
+            f"{counted(len(odd), 'good example is', 'good examples are')} blank, unlike the "
+            f"others, and would let defects pass; remove {some_of(odd)}"
         )
     return [examples[d]._replace(maps=judged.get(d, ())) for d in sorted(examples)]

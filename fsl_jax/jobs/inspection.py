@@ -9,7 +9,7 @@ from fsl_jax.data.images.opening import ImageSource, own_size
 
 
 class Region(NamedTuple):
-    """Touching patches that are over the threshold.
+    """A defect's place in an image: touching patches that are over the threshold.
 
     Attributes:
         box: Left, top, right and bottom, in the pixels of the upright image.
@@ -21,13 +21,13 @@ class Region(NamedTuple):
 
 
 class Inspection(NamedTuple):
-    """What an `Inspector` says of one image.
+    """An `Inspector`'s result for one image.
 
     Attributes:
-        path: The image's.
+        path: The image's path.
         anomaly: Higher is odder. It is 0 for an image whose every patch is among the examples'.
         anomalous: Whether that passes the threshold, or None if the examples are too few for one.
-        heat: How odd each patch and its surroundings are, as a small array that spans the image.
+        heat: How odd each patch and its surroundings are, as (rows, columns) over the image.
         regions: Where a flagged image is odd, the oddest first. Any other image has none.
     """
 
@@ -38,7 +38,7 @@ class Inspection(NamedTuple):
     regions: tuple[Region, ...] = ()
 
     def heat_at(self, size: tuple[int, int]) -> np.ndarray:
-        """The `heat` at a width and a height, such as the image's own."""
+        """The heat map as a (height, width) array, for a `size` of (width, height)."""
         return np.asarray(Image.fromarray(self.heat).resize(size, Image.Resampling.BILINEAR))
 
 

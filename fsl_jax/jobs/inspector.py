@@ -15,7 +15,7 @@ from fsl_jax.data.images.opening import Images, ImageSource
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.inspection_sets import good_images
-from fsl_jax.errors import FewShotWarning, InputError, some_of
+from fsl_jax.errors import FewShotWarning, InputError, counted, some_of
 from fsl_jax.features import MAPS
 from fsl_jax.jobs import copies
 from fsl_jax.jobs.alarm import Alarm, alarm_as_json, alarm_from_json, fitted_to
@@ -52,7 +52,9 @@ MOST_HELD_OUT = 200  # examples, unless the rate takes more
 
 @dataclass(frozen=True, eq=False)
 class Inspector:
-    """The patches of good examples, and a threshold. Make one with `from_examples` or `load`.
+    """An anomaly detector that finds defects by comparing patches with those of good examples.
+
+    Make one with `from_examples` or `load`.
 
     It never changes: each `with_` method gives a new one.
 
@@ -87,14 +89,14 @@ class Inspector:
         cache: bool = True,
         progress: Progress = unwatched,
     ) -> "Inspector":
-        """Embed one or more good examples, and judge each by the others.
+        """An inspector of one or more good examples. Each is judged by the others, for a threshold.
 
         Args:
             good: Images, or folders or zips of them. Images with equal pixels count once. Of a
                 folder that holds defects too, only the good examples are read.
             model: An encoder that has feature maps, or its name. `auto` is `dinov2-small`.
                 Of `A+B`, it takes the first that has maps.
-            false_alarms: A verdict at this rate takes 1 / rate − 1 examples.
+            false_alarms: The share of good images to flag at most. It needs 1/rate − 1 examples.
             fast: Compute in int8, and with fewer layers. It is for pretrained transformers.
             keep_suspects: Trust every example, even one that is much odder than the others.
             skip_unreadable: Skip and count the files that cannot be read.
@@ -124,10 +126,10 @@ class Inspector:
 
     @classmethod
     def load(cls, path: PathLike, *, method: Own = None, cache: bool = True) -> "Inspector":
-        """Open what `save` wrote. `method` is as in `load_model`."""
+        """The inspector that `save` wrote. `method` is as in `load_model`."""
         model, arrays, extra = read_model(path, method)
         if "bank" not in extra:
-            raise InputError(f"{path} is not a saved inspector")
+            raise InputError(f"{path} is not a saved inspector; `fsl-jax inspect --save` makes one")
         stored = extra if "alarm" in extra else migrations.inspector_3(extra, arrays)
         return cls(
             AtScales(model, tuple(Scale(*each) for each in stored["scales"])),
@@ -162,11 +164,11 @@ class Inspector:
         return write_model(self.model, path, INSPECTOR, bank, extra)
 
     def with_false_alarms(self, rate: float) -> "Inspector":
-        """The same examples, with the threshold for this rate."""
+        """An inspector whose threshold flags at most this share of good images, on average."""
         return self._with_alarm(dataclasses.replace(self.alarm, false_alarms=rate, fixed=None))
 
     def with_threshold(self, threshold: float) -> "Inspector":
-        """The same examples. An anomaly over `threshold` is flagged."""
+        """An inspector that flags each anomaly over `threshold`."""
         return self._with_alarm(dataclasses.replace(self.alarm, fixed=float(threshold)))
 
     def with_bad(
@@ -177,7 +179,7 @@ class Inspector:
         skip_unreadable: bool = False,
         progress: Progress = unwatched,
     ) -> "Inspector":
-        """The same examples, with the threshold that best tells these defective parts from them.
+        """An inspector whose threshold best tells these defective parts from the good ones.
 
         `alarm` then says what it expects to miss, from these parts and no earlier ones. With
         `keep_threshold`, that is all that changes.
@@ -188,11 +190,11 @@ class Inspector:
             twice += [found.path] * (digest in self.digests)
         if twice:
             raise InputError(
-                f"{len(twice)} bad part(s) are good examples too; keep each on one side only: "
-                f"{some_of(twice)}"
+                f"{counted(len(twice), 'bad part is', 'bad parts are')} among the good examples "
+                f"too; keep each on one side only: {some_of(twice)}"
             )
         if not anomalies:
-            raise InputError("there is no bad part to read")
+            raise InputError(f"{argument('bad')} has no image that can be read")
         alarm = dataclasses.replace(self.alarm, bad=np.sort([*anomalies.values()]))
         changed = self._with_alarm(alarm if keep_threshold else fitted_to(alarm, alarm.bad))
         seen = tuple(sorted({*self.other_digests, *anomalies}))
@@ -205,7 +207,7 @@ class Inspector:
 
     @property
     def threshold(self) -> float | None:
-        """An anomaly over this is flagged. It is None with too few examples for the rate."""
+        """The anomaly over which an image is flagged, or None with too few examples."""
         return self.alarm.threshold
 
     @property
@@ -219,13 +221,13 @@ class Inspector:
         return known or [model.preprocessing.shape[:2]]  # an earlier release kept no grids
 
     def inspect(self, images: Images) -> list[Inspection]:
-        """One for each image, in their order. No image affects another."""
+        """An `Inspection` for each image, in their order. No image affects another."""
         return list(self.stream(images))
 
     def stream(
         self, images: Images, *, skip_unreadable: bool = False, progress: Progress = unwatched
     ) -> Iterator[Inspection]:
-        """As `inspect`, but each as soon as it is ready. An iterator's images go one at a time."""
+        """Each image's `Inspection` as soon as it is ready. An iterator's go one at a time."""
         reader = Reader(skip_unreadable, progress)
         most = 1 if isinstance(images, Iterator) else None  # a camera's next frame may be far off
         return (found for _, found in inspections(self, listed(images, reader), reader, most))
@@ -283,7 +285,7 @@ def _judged(examples: Sequence[GoodExample], mixing: Mixing, screen: bool) -> Ju
 
 def _about_suspects(paths: list[str]) -> str:
     return (
-        f"{len(paths)} good example(s) are much odder than the others, and are left out, so that "
-        f"they hide no defect. Look at them, and if they are sound, use "
-        f"{argument('keep_suspects', True)}: {some_of(paths, len(paths))}"
+        f"left out {counted(len(paths), 'good example')} that may be defective, being much odder "
+        f"than the others: {some_of(paths, len(paths))}. Look at each, and if all are sound, use "
+        f"{argument('keep_suspects', True)}"
     )

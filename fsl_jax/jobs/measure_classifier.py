@@ -10,7 +10,7 @@ from fsl_jax.calibration import calibration_error, roc_auc
 from fsl_jax.data.dataset import canonical
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.sources.support import Support, find_support
-from fsl_jax.errors import FewShotWarning, InputError, some_of
+from fsl_jax.errors import FewShotWarning, InputError, counted, some_of
 from fsl_jax.evaluation.results import about_accuracy, about_model
 from fsl_jax.evaluation.statistics import Evaluation, half_width
 from fsl_jax.jobs.classifier import Classifier, decisions, embed_queries
@@ -33,7 +33,9 @@ def measure(
     skip_unreadable: bool = False,
     progress: Progress = unwatched,
 ) -> dict[str, Any]:
-    """What `fsl-jax evaluate --support` prints. Queries that are examples too are left out.
+    """A classifier's accuracy on labelled images, as `fsl-jax evaluate --support` prints it.
+
+    Queries that are examples too are left out.
 
     Args:
         classifier: The classifier to measure.
@@ -79,11 +81,12 @@ def measure(
         positions += chunk.positions.tolist()
         answers += predictions_of(decision, examples.outcomes)
     for paths, message in [
-        (left_out, "are left out, being examples too"),
-        (look_alike, "look just like examples, and if they are copies the figures are too high"),
+        (left_out, "left out {} equal to an example"),
+        (look_alike, "the figures may be too high, with {} nearly equal to an example"),
     ]:
         if paths:
-            warnings.warn(f"{len(paths)} queries {message}: {some_of(paths, 3)}", FewShotWarning, 2)
+            told = message.format(counted(len(paths), "query", "queries"))
+            warnings.warn(f"{told}: {some_of(paths, 3)}", FewShotWarning, 2)
     truth = np.array(labels, int)[positions]
     if not (known := truth != STRANGER).any():
         raise InputError("no query of the support set's classes is left to measure")

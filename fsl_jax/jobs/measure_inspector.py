@@ -11,7 +11,7 @@ from fsl_jax.calibration import roc_auc
 from fsl_jax.data.images.opening import open_image
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.sources.inspection_sets import GOOD, marked_pixels, read_inspection_set
-from fsl_jax.errors import FewShotWarning, InputError, some_of
+from fsl_jax.errors import FewShotWarning, InputError, counted, some_of
 from fsl_jax.evaluation.results import about_model
 from fsl_jax.jobs.good_examples import digest_of_part
 from fsl_jax.jobs.inspection import Inspection
@@ -29,7 +29,7 @@ def measure_inspector(
     skip_unreadable: bool = False,
     progress: Progress = unwatched,
 ) -> dict[str, Any]:
-    """`roc_auc`, `pixel_roc_auc`, and the shares of good and defective images that are flagged.
+    """An inspector's `roc_auc`, `pixel_roc_auc` and error rates on labelled images.
 
     Args:
         inspector: The inspector to measure.
@@ -58,11 +58,12 @@ def measure_inspector(
         else:
             unmasked.append(file.name)
     for names, message in [
-        (copied, "queries are left out, being examples too"),
-        (unmasked if found.masks else [], "defects have no mask, so their pixels are not counted"),
+        (copied, "left out {} equal to an example"),
+        (unmasked if found.masks else [], "the figure by pixel leaves out {} with no mask"),
     ]:
         if names:
-            warnings.warn(f"{len(names)} {message}: {some_of(names, 3)}", FewShotWarning, 2)
+            told = message.format(counted(len(names), "image"))
+            warnings.warn(f"{told}: {some_of(names, 3)}", FewShotWarning, 2)
     figures = _figures(answers, inspector) | {
         "pixel_roc_auc": pixel_roc_auc(counts),
         "left_out": len(copied),
@@ -73,7 +74,7 @@ def measure_inspector(
 def _figures(answers: Sequence[tuple[str, float, Any]], inspector: Inspector) -> dict[str, Any]:
     kinds, anomalies, flagged = (np.array([each[n] for each in answers]) for n in range(3))
     if (good := kinds == GOOD).all() or not good.any():
-        raise InputError("measuring takes good images and defective ones, besides the examples")
+        raise InputError("measuring needs good images and defective ones, besides the examples")
     has_cut, defects = inspector.threshold is not None, sorted(set(kinds[~good].tolist()))
 
     def against_good(kind: str) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from fsl_jax.data.images.opening import ImageSource, settled
 from fsl_jax.data.images.reader import Progress, Reader, unwatched
 from fsl_jax.data.sources.pair_lists import read_pairs
-from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.errors import FewShotWarning, InputError, counted
 from fsl_jax.evaluation.error_rates import Trials, error_rates, figures_of
 from fsl_jax.evaluation.statistics import half_width
 from fsl_jax.jobs import copies
@@ -33,7 +33,7 @@ def verify(
     skip_unreadable: bool = False,
     progress: Progress = unwatched,
 ) -> dict[str, Any]:
-    """How `compare` does on a list of pairs, at a `threshold` that is not chosen on them.
+    """The error rates of `compare` on labelled pairs, at a threshold that is not chosen on them.
 
     `roc_auc`, `eer`, `tar_at_far` and `accuracy` are of all the pairs, and `impostors` has the
     figures of each kind. `ci95` counts no more trials than there are images to make separate pairs
@@ -61,7 +61,7 @@ def verify(
     similarity, used = comparer.similarity, comparer.embedder.model
     threshold = similarity.threshold(false_accepts)
     raw, pixels = comparer.of_pairs(images, places)
-    is_known, counted = pixels != copies.NO_DIGEST, ~np.isnan(raw)
+    is_known, kept = pixels != copies.NO_DIGEST, ~np.isnan(raw)
     is_twice = np.equal(*places.T) | (np.equal(*pixels.T) & is_known[:, 0])
     is_seen = np.array(seen_among(used, images, digests), bool)[places]
     is_example = is_known & np.isin(pixels, support.examples.images.digests if support else [])
@@ -70,18 +70,18 @@ def verify(
         (is_seen.any(axis=1), "since the model was trained or chosen on their classes"),
         (is_example.any(axis=1), "since one of their images is in the support set"),
     ]:
-        if count := np.sum(left & counted):
-            warnings.warn(f"{count} pair(s) are left out, {cause}", FewShotWarning, 2)
-        counted &= ~left
+        if count := np.sum(left & kept):
+            warnings.warn(f"left out {counted(count, 'pair')}, {cause}", FewShotWarning, 2)
+        kept &= ~left
     answers = np.array([answer for _, _, answer in listed], bool)
-    identities = _identities(images, places, answers)[places[counted]]
-    scores, same = similarity.scores(raw[counted]), answers[counted]
+    identities = _identities(images, places, answers)[places[kept]]
+    scores, same = similarity.scores(raw[kept]), answers[kept]
     if same.all() or not same.any():
-        left_out = "" if counted.all() else f", and {np.sum(~counted)} of these were left out"
+        left_out = "" if kept.all() else f", and {np.sum(~kept)} of these were left out"
         raise InputError(
             f"verification needs pairs of the same class and pairs of different ones{left_out}"
         )
-    skilled = _are_skilled(sources, impostors)[counted] & ~same
+    skilled = _are_skilled(sources, impostors)[kept] & ~same
     kinds = same, skilled, ~same & ~skilled
     scored, owners = (Trials(*(each[kind] for kind in kinds)) for each in (scores, identities))
     result = figures_of(scored, owners, np.asarray, threshold)
@@ -89,11 +89,11 @@ def verify(
         result["impostors"] = {"all": result["impostors"]["random"]}
     said = None if threshold is None else scores >= threshold
     accuracy = None if said is None else float(np.mean(said == same))
-    trials = min(len(same), len(np.unique(places[counted])) // 2)
+    trials = min(len(same), len(np.unique(places[kept])) // 2)
     return {
         "pairs": len(same),
         "same": int(same.sum()),
-        "left_out": int(np.sum(~counted)),
+        "left_out": int(np.sum(~kept)),
         "pretrained": is_pretrained(used),
         **result,
         **error_rates(

@@ -13,10 +13,10 @@ from fsl_jax.system.files import PathLike
 
 
 class OnnxClassifier:
-    """A file that `Classifier.export` wrote, of this release or an earlier one.
+    """A classifier that runs without JAX, from an ONNX file that `Classifier.export` wrote.
 
     Attributes:
-        classes: Their names.
+        classes: The names of the classes.
         preprocessing: How it prepares an image.
     """
 
@@ -27,7 +27,7 @@ class OnnxClassifier:
         self.preprocessing = Preprocessing(**facts["preprocessing"])
 
     def predict(self, images: Images, *, reject_below: float = 0.0) -> list[Prediction]:
-        """As `Classifier.predict`. `top` has only the label, and so nothing for a stranger."""
+        """A `Prediction` for each image. Its `top` has only the label, or nothing if rejected."""
         return [answer for _, answer in self.stream(images, reject_below=reject_below)]
 
     def stream(
@@ -38,7 +38,7 @@ class OnnxClassifier:
         skip_unreadable: bool = False,
         progress: Progress = unwatched,
     ) -> Generator[tuple[str, Prediction], None, None]:
-        """As `Classifier.stream`."""
+        """Each image's path and `Prediction` as soon as it is ready."""
         require_range("reject_below", reject_below, 0, 1)
         reader = Reader(skip_unreadable, progress)
         for (picture,) in reader.read(listed(images, reader), self.preprocessing):

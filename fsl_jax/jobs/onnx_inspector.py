@@ -15,7 +15,7 @@ from fsl_jax.system.outputs import ALARM
 
 
 class OnnxInspector:
-    """A file that `Inspector.save` wrote as `.onnx`.
+    """An inspector that runs without JAX, from an ONNX file that `Inspector.save` wrote.
 
     Attributes:
         alarm: Its threshold, and the mistakes that it expects.
@@ -32,13 +32,16 @@ class OnnxInspector:
         self.threshold = self.alarm.threshold
 
     def inspect(self, images: Images) -> list[Inspection]:
-        """As `Inspector.inspect`."""
+        """An `Inspection` for each image, in their order."""
         return list(self.stream(images))
 
     def stream(
         self, images: Images, *, skip_unreadable: bool = False, progress: Progress = unwatched
     ) -> Iterator[Inspection]:
-        """As `Inspector.stream`. An image of other proportions counts as unreadable."""
+        """Each image's `Inspection` as soon as it is ready.
+
+        An image of other proportions than `shapes` counts as unreadable.
+        """
         reader = Reader(skip_unreadable, progress)
         with Complaints(reader) as complaints:
             for (picture,) in reader.read(listed(images, reader), self._preprocessing):

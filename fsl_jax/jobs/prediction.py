@@ -11,7 +11,7 @@ NONE = ""  # the label of examples that are none of the classes
 
 @dataclass(frozen=True)
 class Prediction:
-    """The answer for one image.
+    """A classifier's answer for one image.
 
     Attributes:
         label: The class, or None for "none of these".

@@ -12,7 +12,7 @@ from fsl_jax.jobs.prediction import NONE
 
 
 class Rejection(NamedTuple):
-    """How a classifier turns strangers away.
+    """The threshold under which a classifier answers "none of these".
 
     Attributes:
         rate: The share of the known classes' images that it may lose, on average.

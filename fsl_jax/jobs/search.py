@@ -26,7 +26,7 @@ SHELF = 1024  # images, on average
 
 
 class Match(NamedTuple):
-    """An image of the gallery, and the `score` that `compare` gives it and the query."""
+    """A result of `search`: a gallery image's `path`, and its `score` as in `compare`."""
 
     path: str
     score: float
@@ -43,7 +43,9 @@ def search(
     cache: bool = True,
     progress: Progress = unwatched,
 ) -> list[tuple[str, list[Match]]]:
-    """Each query's path, and its `top_k` matches in `gallery`, best first.
+    """The images of a gallery that are most like each query.
+
+    It gives each query's path, and its `top_k` matches, best first.
 
     A query that is in the gallery is not its own match, but a copy in another file is.
     Both are images, folders or zips. `progress` is called with the number of the gallery's images
@@ -64,7 +66,7 @@ def search(
         kept = np.argsort(-best, axis=1, kind="stable")[:, : top_k + 1]  # one may be the query
         best, places = (np.take_along_axis(each, kept, axis=1) for each in (best, places))
     if not places.size:
-        raise InputError("the gallery has no image to read")
+        raise InputError("the gallery has no image that can be read")
     found = []
     for number, row, scores in zip(read, places, similarity.scores(best).tolist(), strict=True):
         query, ranked = _whereabouts(asked[number]), zip(row, scores, strict=True)

@@ -26,7 +26,9 @@ DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
 class Sorter:
-    """Copies or links images into `folder`/label, and rejected ones into `folder`/_rejected.
+    """A folder into which images are copied or linked, with a sub-folder for each label.
+
+    Rejected images go into `_rejected`.
 
     Args:
         folder: It is made if need be. Of what it holds, only copies that an earlier sorting made
@@ -65,7 +67,7 @@ class Sorter:
         self._namesakes: dict[Path, tuple[Iterator[str], dict[str, Path]]] = {}
 
     def add(self, image: PathLike | ImageFile, label: str | None) -> Path:
-        """Where the image now is. One that is there already is not added again."""
+        """Put an image into its label's folder, unless it is there, and give its new path."""
         file = image if isinstance(image, ImageFile) else ImageFile.on_disk(image)
         with opened(file) as stream:
             content = stream.read()

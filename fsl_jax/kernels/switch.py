@@ -15,7 +15,7 @@ _plain = jax.make_user_context(default_value=os.environ.get("FSL_JAX_KERNELS") =
 
 
 def use_plain(enabled: bool = True) -> AbstractContextManager[None]:
-    """Within this context, every network of this thread runs on the plain kernels.
+    """A context in which this thread's networks run on the plain kernels, not the tuned ones.
 
     They give the same values from XLA's own operations. They are slower on a CPU, but support
     forward mode (`jax.jvp`, `jax.hessian`) and export to ONNX. `FSL_JAX_KERNELS=plain` in the

@@ -9,6 +9,7 @@ from fsl_jax.jobs.measure_pairs import verify
 from fsl_jax.jobs.model_choice import choose_model
 from fsl_jax.jobs.search import Match, search
 from fsl_jax.jobs.sorter import Sorter
+from fsl_jax.labelling.history import UndoHistory
 from fsl_jax.labelling.pile import Entry, OutOfDateError, Pile
 from fsl_jax.labelling.suggestions import suggest
 from fsl_jax.models.loading import pending_download
@@ -20,6 +21,7 @@ __all__ = [
     "OutOfDateError",
     "Pile",
     "Sorter",
+    "UndoHistory",
     "choose_model",
     "compare_pairs",
     "embed_images",

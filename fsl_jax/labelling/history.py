@@ -28,7 +28,7 @@ class Act(NamedTuple):
 
 @dataclass
 class UndoHistory:
-    """Both lists end with the act that is next to be undone, or redone."""
+    """The acts that a `Pile` can undo and redo. Each list ends with the one that is next."""
 
     done: list[Act] = field(default_factory=list)
     undone: list[Act] = field(default_factory=list)

@@ -31,11 +31,14 @@ from fsl_jax.system.files import PathLike
 
 
 class OutOfDateError(InputError):
-    """The answers have changed since the user saw them, so nothing was saved."""
+    """An error for an answer to an image whose label has changed meanwhile. Nothing is saved."""
 
 
 class Entry(NamedTuple):
-    """An image of the pool. `label` is "" for "none of these", and None while nothing is known."""
+    """An image of a `Pile`, with its label and who gave it.
+
+    `label` is "" for "none of these", and None while nothing is known.
+    """
 
     number: int
     path: str
@@ -45,7 +48,9 @@ class Entry(NamedTuple):
 
 
 class Pile:
-    """What `fsl-jax label` shows. Close it, or use it as a context, to let go of the CSV.
+    """Images that are being labelled, with the user's answers and the model's guesses.
+
+    It is the loop behind `fsl-jax label`. Close it, or use it as a context, to unlock the CSV.
 
     Args:
         pool: Paths of images, or of folders or zips of them.
@@ -128,7 +133,7 @@ class Pile:
         return self._replay(self.history.done, self.history.undone)
 
     def redo(self) -> list[int]:
-        """Take back the last `undo`, in the same way."""
+        """Take back the last `undo`, and give its images' numbers."""
         return self._replay(self.history.undone, self.history.done)
 
     def rename(self, old: str, new: str | None) -> dict[int, str | None]:
@@ -171,7 +176,7 @@ class Pile:
         self._guesser.finish()
 
     def entry(self, number: int) -> Entry:
-        """The user's label for this image, or else the model's."""
+        """An image's `Entry`, with the user's label or else the model's."""
         return self._entry(number, self._guesser.guesses)
 
     def most_useful(self, count: int) -> list[Entry]:
@@ -218,14 +223,14 @@ class Pile:
         return float(np.array(guesses.confidences)[open_].mean())
 
     def classifier(self) -> Classifier:
-        """The one that guesses, which is that of `predict --support` with the labels file."""
+        """The `Classifier` of the answers so far, as `predict --support` would make it."""
         self.refresh()
         if (classifier := self._guesser.classifier(self._answers.labels)) is None:
-            raise InputError("a classifier takes at least one class")
+            raise InputError("label at least one image first")
         return classifier
 
     def as_csv(self) -> str:
-        """The labels file with the model's guesses too, and with absolute paths."""
+        """The text of a CSV with the answers and the model's guesses, by absolute path."""
         self.refresh()
         self._guesser.finish()
         entries = (self.entry(n) for n in range(len(self.files)) if n not in self._answers.labels)
@@ -234,12 +239,12 @@ class Pile:
 
     @property
     def classes(self) -> list[str]:
-        """Their names, in the order of `places`."""
+        """The names of the classes, in the order of `places`."""
         return [name for name in self.places if name is not None]
 
     @property
     def places(self) -> list[str | None]:
-        """Each class keeps its place, after a restart too. A None is a place that is free."""
+        """The classes in the order of their keys, which lasts. None marks a free key."""
         return self._memory.places
 
     @property
@@ -258,7 +263,7 @@ class Pile:
         return bool(self.history.done)
 
     def close(self) -> None:
-        """Let another pile use the CSV."""
+        """Unlock the CSV, so that another pile can use it."""
         self._opened.close()
 
     def __enter__(self) -> Self:
@@ -375,5 +380,5 @@ def _equal_images(digests: np.ndarray) -> list[list[int]]:
 
 def _path_of(file: LabelsFile, source: object) -> str:
     if not isinstance(source, ImageFile) or source.name.startswith("<bytes>"):
-        raise InputError("a pool holds files, since the CSV names each image by its path")
+        raise InputError("a pile's images must be files, since the CSV names each by its path")
     return file.path_to(source.name)

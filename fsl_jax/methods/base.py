@@ -39,7 +39,7 @@ class Masks(NamedTuple):
 
 
 class Method(nn.Module):
-    """An encoder, a way to score and a loss, as an immutable Flax module.
+    """The base class of few-shot methods: an encoder, a score and a loss, as a Flax module.
 
     A method defines `score`, and `objective` if it has a loss of its own. Call it through the
     pure functions `embed`, `score` and `loss` of `fsl_jax.methods`.
@@ -68,7 +68,7 @@ class Method(nn.Module):
     )
     role_swaps: int = setting(
         0,
-        "score a training episode again, with other images as support",
+        "score each training episode this many more times, with other images as support",
         least=0,
         most=63,
         keyword_only=True,
@@ -80,12 +80,12 @@ class Method(nn.Module):
 
     @property
     def views(self) -> int:
-        """How many views of each image it takes outside training."""
+        """The number of views of each image that it takes outside training."""
         return self.turned_views * (1 + self.mirrored_views)
 
     @property
     def adapts_encoder(self) -> bool:
-        """Whether `adapt` and `adapted_score` answer, from images, in place of `score`."""
+        """Whether it adapts its encoder, and so answers by `adapt` and `adapted_score`."""
         return False
 
     @property
@@ -114,7 +114,7 @@ class Method(nn.Module):
         return []
 
     def embed(self, images: Array, train: bool = False) -> Array:
-        """Features of a batch of images."""
+        """The embeddings of (images, height, width, channels), as (images, ...)."""
         if self.freeze_backbone:
             return jax.lax.stop_gradient(self._encoded(images, False))
         return self._encoded(images, train)
@@ -122,11 +122,15 @@ class Method(nn.Module):
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
-        """How well each embedded query fits each class: any real number, higher for closer."""
+        """The scores of embedded queries against each class, (queries, way), higher for closer.
+
+        `support` is (way, shot, ...) and `query` is (queries, ...). `mask` is (way, shot), and
+        marks the real shots of uneven classes.
+        """
         raise NotImplementedError
 
     def likeness(self, support: Array, query: Array, mask: ShotMask | None = None) -> Scores:
-        """As `score`, but for each class as if it stood alone. Pairs and strangers go by it."""
+        """Scores like `score`'s that ignore the other classes, for pairs and for rejection."""
         return self.score(support, query, mask)
 
     def objective(self, episode: Episode) -> tuple[Array, Metrics]:
@@ -146,13 +150,13 @@ class Method(nn.Module):
         return jax.tree.map(lambda *each: sum(each) / len(each), *map(self.objective, episodes))
 
     def transductive_score(self, episode: Episode) -> Scores:
-        """Scores under the statistics of this episode, so queries affect one another."""
+        """The scores, (queries, way), of an episode of images under its own batch statistics."""
         with without_dropout():
             support, query, _ = self._embed_for_training(episode)
             return self.score(support, query, train=True)
 
     def masks(self, episode: Episode) -> Masks:
-        """For an objective: the shots and queries that count, where the way or the shots vary."""
+        """The masks of the shots and queries that count, for an objective on varying episodes."""
         if not self.has_variable(EPISODE_FACTS, "mask"):
             return Masks()
         self.put_variable(EPISODE_FACTS, MASK_WAS_READ, True)
@@ -161,7 +165,7 @@ class Method(nn.Module):
         return Masks(shots, queries, jnp.concatenate([shots.ravel(), queries]))
 
     def dataset_classes(self, episode: Episode) -> Int[Array, " images"]:
-        """For an objective: each image's class in the whole training set, not in the episode.
+        """Each image's class in the whole training set, (images,), for an objective.
 
         The order is that of `episode.as_batch()`. Class c of n, in orientation t, is t·n + c.
         An impostor is −1.
@@ -175,7 +179,7 @@ class Method(nn.Module):
 
     @nn.nowrap
     def calibrate(self, scores: np.ndarray, same: np.ndarray) -> Calibration:
-        """Fit the meaning of a score, on pairs from validation classes."""
+        """The map from a score to a probability, fitted on (pairs,) scores of validation pairs."""
         return fit_calibration(scores, same)
 
     @nn.nowrap
@@ -185,7 +189,7 @@ class Method(nn.Module):
 
     @nn.nowrap
     def starting_from(self, earlier: "Method") -> "Method":
-        """The method to train on from the weights of `earlier`, before the user's settings."""
+        """The method to train when a run starts from the weights of `earlier`."""
         return earlier.clone(freeze_backbone=False) if type(earlier) is type(self) else self
 
     @nn.nowrap
@@ -195,7 +199,7 @@ class Method(nn.Module):
 
     @nn.nowrap
     def training_task(self, shape: EpisodeShape) -> str:
-        """What the training accuracy is of, for the plots."""
+        """The name of the task that the training accuracy measures, for the plots."""
         return task_name(vars(shape))
 
     def __call__(self, episode: Episode) -> tuple[Array, Metrics]:
@@ -215,7 +219,7 @@ class Method(nn.Module):
 
 
 class DistanceMethod(Method):
-    """A method whose embeddings are float32 vectors.
+    """The base class of methods whose embeddings are float32 vectors.
 
     Args:
         embedding_size: An encoder's maps are projected to this length. Its vectors stay as
@@ -226,7 +230,7 @@ class DistanceMethod(Method):
 
     @nn.compact
     def embed(self, images: Array, train: bool = False) -> Array:
-        """One vector for each image."""
+        """The embeddings of (images, height, width, channels), as (images, length)."""
         features = super().embed(images, train)
         vectors = features.reshape(len(features), -1).astype(jnp.float32)
         if features.ndim > 2:

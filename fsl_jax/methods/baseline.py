@@ -29,7 +29,9 @@ class Baseline(DistanceMethod):
         classes: The training classes, times their orientations. `train` fills it in.
     """
 
-    last_layer: str = setting("linear", "cosine is Baseline++", choices=("linear", "cosine"))
+    last_layer: str = setting(
+        "linear", "the classifier; cosine is Baseline++", choices=("linear", "cosine")
+    )
     smoothing: float = setting(0.1, "share of a label spread over all classes", least=0, most=1)
     classes: int = 0
 
@@ -43,7 +45,7 @@ class Baseline(DistanceMethod):
 
     @nn.nowrap
     def passes_on(self, part: str, heir: Method) -> bool:
-        """Its features are the point of it, and its last layer is of other classes."""
+        """Whether `heir` takes the weights named `part`. The last layer is never passed on."""
         return part == "projection" or (part != "class_weights" and super().passes_on(part, heir))
 
     @nn.nowrap
@@ -52,14 +54,14 @@ class Baseline(DistanceMethod):
 
     @nn.compact
     def embed(self, images: Array, train: bool = False) -> Array:
-        """One vector for each image, standardised by the training images' statistics."""
+        """The embeddings, (images, length), standardised by the training images' statistics."""
         norm = nn.BatchNorm(not train, momentum=MOMENTUM, use_bias=False, use_scale=False)
         return norm(super().embed(images, train))
 
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
-        """16·cos to the mean of each class's unit vectors."""
+        """16 times the cosine to the mean of each class's unit vectors, (queries, way)."""
         means = pool_shots(unit_length(support), mask=mask)
         return COSINE_GAIN * cosine_similarity(query, means)
 

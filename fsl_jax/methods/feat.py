@@ -29,13 +29,13 @@ class FEAT(FittedMethod):
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
-        """16·cos to each adapted mean."""
+        """16 times the cosine to each adapted class mean, (queries, way)."""
         present = None if mask is None else mask.any(axis=1)
         means = self._attend(pool_shots(unit_length(support), mask=mask), present)
         return GAIN * cosine_similarity(query, means)
 
     def objective(self, episode: Episode) -> tuple[Array, Metrics]:
-        """Both losses, and the accuracy. The second needs as many queries of each class."""
+        """The sum of both losses, and the accuracy. Each class needs equally many queries."""
         loss, metrics = super().objective(episode)
         (vectors, labels), way = episode.as_batch(), len(episode.support)
         if not self.balance or len(episode.query) % way:

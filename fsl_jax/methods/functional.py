@@ -21,7 +21,7 @@ from fsl_jax.pairing import ShotMask, without_absent
 
 
 def initialise(method: Method, key: PRNGKeyArray, image_shape: tuple[int, ...]) -> Variables:
-    """Fresh variables, which serve any way and shot.
+    """A method's fresh variables, which serve any way and shot.
 
     Args:
         method: Its encoder and its own layers are initialised.
@@ -37,7 +37,9 @@ def initialise(method: Method, key: PRNGKeyArray, image_shape: tuple[int, ...]) 
 
 
 def embed(method: Method, variables: Variables, images: Array) -> Array:
-    """Features of NHWC `images` in [0, 1], under the running statistics, and with any views.
+    """A method's embeddings, (images, ...), of (images, height, width, channels) in [0, 1].
+
+    Batch norm uses its running statistics, and any views are applied.
 
     >>> from fsl_jax.methods import Triplet
     >>> variables = jax.eval_shape(lambda: initialise(Triplet(), jax.random.key(0), (28, 28, 1)))
@@ -76,11 +78,11 @@ def loss(
     Args:
         method: With `variables`, the method to train.
         variables: As from `initialise`.
-        episode: Images in [0, 1].
+        episode: An `Episode` of images in [0, 1].
         key: Seeds dropout and mining.
-        classes: The number of each of the episode's classes in the whole data set, for an
+        classes: (way,), the number of each of the episode's classes in the whole data set, for an
             objective that calls `dataset_classes`.
-        mask: The support images that count, as from `sample_mask`. The other images add nothing
+        mask: (way, shot), the support images that count, from `sample_mask`. The others add nothing
             to the loss, though batch norm sees them.
 
     Returns:

@@ -33,7 +33,7 @@ class FastWeights(NamedTuple):
 
 
 class MAML(FittedMethod):
-    """MAML (Finn et al., 2017). Training differentiates through the adaptation.
+    """Model-agnostic meta-learning (Finn et al., 2017), which trains through gradient steps.
 
     The last layer starts each episode at zero, so one model serves any way, and the order of the
     classes does not matter. Queries are normalised by running statistics, so it is inductive.
@@ -57,9 +57,9 @@ class MAML(FittedMethod):
 
     encoder: nn.Module = PooledConv4(32)
     inner_steps: int = setting(5, "gradient steps on the support set", least=1, most=1000)
-    inner_rate: float = setting(0.2, "their learning rate", least=0)
+    inner_rate: float = setting(0.2, "the learning rate of the inner steps", least=0)
     first_order: bool = setting(False, "drop the second derivatives")
-    adapts: str = setting("all", "which layers; last is ANIL", choices=("all", "last"))
+    adapts: str = setting("all", "the layers that adapt; last is ANIL", choices=("all", "last"))
     encoder_share: float = setting(1.0, "the encoder's share of the inner rate", least=0)
     freeze_statistics: bool = setting(False, "batch norm keeps the statistics of --init")
     learned_rates: bool = setting(False, "learn the rate of each layer at each inner step")
@@ -70,51 +70,51 @@ class MAML(FittedMethod):
         super().__post_init__()
         if self.adapts_encoder and self.turned_views > 1:
             raise InputError(
-                f"MAML adapts to one orientation, so has no {argument('turned_views')}"
+                f"MAML adapts to one orientation only; leave out {argument('turned_views')}"
             )
         if self.adapts_encoder and self.role_swaps:
             raise InputError(
-                f"MAML embeds anew for each support set, so has no {argument('role_swaps')}"
+                f"MAML embeds anew for each support set; leave out {argument('role_swaps')}"
             )
 
     @property
     def adapts_encoder(self) -> bool:
-        """Whether `adapt` and `adapted_score` answer, from images, in place of `score`."""
+        """Whether the inner steps change the encoder, and not only the last layer."""
         return self.adapts == "all"
 
     @property
     def needs_unmasked_support(self) -> bool:
-        """Only where batch norm takes the support set's own statistics."""
+        """Whether batch norm takes the support set's own statistics, which padding would sway."""
         return not (self.shared_statistics or self.freeze_statistics)
 
     @property
     def recipe_hints(self) -> dict[str, Any]:
-        """Fixed steps suit the way that they were trained for."""
+        """The recipe's fields that suit it, since fixed steps fit the way that they train on."""
         if self.learned_rates:
             return {"train_way": 16, "train_query": 3, "learning_rate": 4e-3}
         return {"train_way": 5, "train_shot": 2, "train_query": 5, "episodes_per_step": 4}
 
     def embed(self, images: Array, train: bool = False) -> Array:
-        """One vector for each image."""
+        """The embeddings before adaptation, (images, length)."""
         return super().embed(images, train and not self.freeze_statistics)
 
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
-        """The logits when only the last layer adapts, which is all that features allow."""
+        """The logits, (queries, way), after adapting only the last layer to embedded examples."""
         vectors, labels = with_labels(support, mask)
         adapted = self._descend((), lambda _: vectors, labels, len(support))
         return _logits(adapted.layer, query)
 
     def adapt(self, images: Array, labels: Array, way: int) -> FastWeights:
-        """All the weights after the steps.
+        """The weights after the inner steps on (examples, height, width, channels) `images`.
 
         Unless they are frozen or shared, the statistics are those of `images`.
         """
         return self._adapted(self._embedder(not self.shared_statistics), images, labels, way)
 
     def adapted_score(self, adapted: FastWeights, images: Array, train: bool = False) -> Scores:
-        """The logits of query images."""
+        """The logits of query images under the adapted weights, (queries, way)."""
         vectors, changed = self._embedder(train)(adapted.params, images)
         for name, statistics in changed.get("batch_stats", {}).items() if train else ():
             self.put_variable("batch_stats", name, statistics)
@@ -131,7 +131,7 @@ class MAML(FittedMethod):
         return classification(self._of_episode(episode, masks.shots), episode.labels, masks)
 
     def transductive_score(self, episode: Episode) -> Scores:
-        """The paper's protocol: queries are normalised by their own statistics."""
+        """The logits, (queries, way), with queries normalised by their own statistics."""
         if not self.adapts_encoder:
             return super().transductive_score(episode)
         with without_dropout():

@@ -28,7 +28,7 @@ class Matching(DistanceMethod):
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
-        """log mean exp(scale·cos), whose softmax is the attention that a class gets."""
+        """The logits log mean exp(scale·cos), (queries, way), whose softmax is the attention."""
         mask = jnp.ones(support.shape[:2], bool) if mask is None else never_empty(mask)
         cosines = cosine_similarity(query, jax.lax.collapse(support, 0, 2))
         logits = self.scale * cosines.reshape(len(query), *mask.shape)

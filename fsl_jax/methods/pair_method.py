@@ -21,7 +21,11 @@ class PairMethod(DistanceMethod):
         compares: One of the `vectors` for each image, or its `patches`, by `match_maps`.
     """
 
-    compares: str = setting("vectors", "what of two images", choices=("vectors", "patches"))
+    compares: str = setting(
+        "vectors",
+        "compare two images by one vector each, or patch by patch",
+        choices=("vectors", "patches"),
+    )
 
     @property
     def reads_maps(self) -> bool:

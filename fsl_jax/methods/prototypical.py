@@ -21,7 +21,9 @@ class Prototypical(DistanceMethod):
         scale: A factor on the scores before the softmax.
     """
 
-    distance: str = setting("euclidean", "to a class mean", choices=("euclidean", "cosine"))
+    distance: str = setting(
+        "euclidean", "the distance to a class mean", choices=("euclidean", "cosine")
+    )
     scale: float = setting(1.0, "factor on the scores before the softmax", least=1e-6)
 
     @property
@@ -30,20 +32,20 @@ class Prototypical(DistanceMethod):
 
     @nn.nowrap
     def starting_from(self, earlier: Method) -> Method:
-        """After a Baseline it takes the cosine, which is Meta-Baseline (Chen et al., 2021)."""
+        """The method with the cosine distance if `earlier` is a Baseline, as in Meta-Baseline."""
         if isinstance(earlier, Baseline):
             return self.clone(distance="cosine")
         return super().starting_from(earlier)
 
     def embed(self, images: Array, train: bool = False) -> Array:
-        """One vector for each image, of unit length with the cosine distance."""
+        """The embeddings, (images, length), of unit length with the cosine distance."""
         vectors = super().embed(images, train)
         return unit_length(vectors) if self.distance == "cosine" else vectors
 
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
-        """−0.1·scale·d² to the class mean, or with the cosine distance 16·scale·cos."""
+        """The logits, (queries, way): −0.1·scale·d² to the class mean, or 16·scale·cos."""
         means, gain = pool_shots(support, mask=mask), self.scale * GAINS[self.distance]
         if self.distance == "cosine":
             return gain * query @ unit_length(means).T

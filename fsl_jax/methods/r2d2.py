@@ -22,7 +22,7 @@ class R2D2(FittedMethod):
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
-        """The regression's predictions of one-hot labels, scaled into logits."""
+        """The regression's estimates of one-hot labels, scaled into logits, (queries, way)."""
         penalty = FIRST_PENALTY * jnp.exp(self.param("log_penalty", nn.initializers.zeros, ()))
         gain = FIRST_GAIN * jnp.exp(self.param("log_gain", nn.initializers.zeros, ()))
         vectors, labels = with_labels(support, mask)

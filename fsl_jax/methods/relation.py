@@ -24,14 +24,22 @@ class Relation(Method):
         pairing: Pair a query with the pooled shots of each `class`, or with each `sample`.
         shot_pooling: `mean`, or the paper's `sum`, which ties a model to one shot count.
         hidden: Units of the dense layer of g.
-        cosine_weight: Of an extra cosine loss on the maps of f.
+        cosine_weight: The weight of an extra cosine loss on the maps of f.
     """
 
     criterion: str = setting("mse", "the loss", choices=("mse", "softmax"))
-    pairing: str = setting("class", "pair a query with each", choices=("class", "sample"))
-    shot_pooling: str = setting("mean", "sum ties a model to one shot", choices=("mean", "sum"))
+    pairing: str = setting(
+        "class", "pair a query with each class, or with each example", choices=("class", "sample")
+    )
+    shot_pooling: str = setting(
+        "mean",
+        "how shots are pooled; sum ties a model to one number of shots",
+        choices=("mean", "sum"),
+    )
     hidden: int = setting(8, "units of the relation module's dense layer", least=1)
-    cosine_weight: float = setting(0.0, "of an extra cosine loss on the encoder's maps", least=0)
+    cosine_weight: float = setting(
+        0.0, "weight of an extra cosine loss on the encoder's maps", least=0
+    )
 
     def setup(self) -> None:
         self.head = RelationModule(self.hidden)
@@ -47,7 +55,7 @@ class Relation(Method):
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
-        """The logit of r."""
+        """The logits of the relation scores r, (queries, way)."""
         return self._by_class(self._logits(support, query, mask, train), mask)
 
     def objective(self, episode: Episode) -> tuple[Array, Metrics]:

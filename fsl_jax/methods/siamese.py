@@ -64,18 +64,18 @@ class Siamese(PairMethod):
 
     @nn.nowrap
     def passes_on(self, part: str, heir: Method) -> bool:
-        """ArcFace's centres are of other classes."""
+        """Whether `heir` takes the weights named `part`. ArcFace's centres are not passed on."""
         return part != "centres" and super().passes_on(part, heir)
 
     def embed(self, images: Array, train: bool = False) -> Array:
-        """Of unit length, for a loss on cosines."""
+        """The embeddings, (images, ...), of unit length if the loss is on cosines."""
         features = super().embed(images, train)
         return features if self.criterion in ON_MINED_PAIRS else unit_length(features)
 
     def score(
         self, support: Array, query: Array, mask: ShotMask | None = None, train: bool = False
     ) -> Scores:
-        """With the verification head, its logit against the class mean."""
+        """The scores, (queries, way). With the verification head, they are its logits."""
         if self.criterion == "verification" and not self.reads_maps:
             return self._verify(query[:, None], pool_shots(support, mask=mask)[None])
         return super().score(support, query, mask)

@@ -22,12 +22,14 @@ class Triplet(PairMethod):
 
     margin: float = setting(0.2, "how much farther the negative should be", least=0)
     mining: str = setting(
-        "batch-all", "which triplets", choices=("random", "batch-all", "batch-hard", "semi-hard")
+        "batch-all",
+        "how triplets are chosen",
+        choices=("random", "batch-all", "batch-hard", "semi-hard"),
     )
     normalise: bool = setting(True, "scale embeddings to unit length")
 
     def embed(self, images: Array, train: bool = False) -> Array:
-        """One vector for each image, of unit length if `normalise`."""
+        """The embeddings, (images, ...), of unit length if `normalise`."""
         vectors = super().embed(images, train)
         return unit_length(vectors) if self.normalise else vectors
 

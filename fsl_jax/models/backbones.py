@@ -86,7 +86,7 @@ PRETRAINED = {
 
 @dataclass(frozen=True, eq=False)
 class Backbone(Encoder):
-    """A network that was pretrained on photos, as it was published. It needs no method.
+    """An encoder that others pretrained on photos, as it was published. It has no `method`.
 
     Its vector has unit length, and its own `score` is 16 times the cosine to each class's mean.
     """
@@ -122,7 +122,7 @@ class Backbone(Encoder):
 
     @property
     def arithmetic(self) -> str:
-        """An accelerator is faster in float32 than the CPU in int8."""
+        """What computes its features. Only a CPU uses int8: an accelerator is faster without."""
         usual = super().arithmetic
         return "int8" if self.origin.get(FAST) is True and usual == "cpu" else usual
 

@@ -17,7 +17,7 @@ from fsl_jax.calibration import NO_CHANCE, Calibration
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.distances import unit_length
 from fsl_jax.episodes import to_float
-from fsl_jax.errors import InputError, first_line
+from fsl_jax.errors import InputError, counted, first_line
 from fsl_jax.features import LAYERS, VECTOR, Features
 from fsl_jax.kernels.switch import in_this_form
 from fsl_jax.methods.base import Variables
@@ -43,13 +43,13 @@ class Program(NamedTuple):
 
 
 class Encoder(ABC):
-    """A network with its weights and its preprocessing. `load_model` gives one.
+    """An image encoder: a network with its weights and its preprocessing. `load_model` gives one.
 
     Attributes:
         network: The Flax module that reads images, if it is one.
         variables: The weights and batch statistics. The network's lie under `encoder`.
         preprocessing: How an image is prepared for it.
-        calibration: From a raw score to the chance of "the same class".
+        calibration: The map from a raw score to the chance of "the same class".
         seen_classes: The classes that it was trained or chosen on, as far as they are known.
         origin: How it was made.
         default_head: The head that answers unless another is named: `auto` or `model`.
@@ -86,17 +86,17 @@ class Encoder(ABC):
 
     @property
     def program(self) -> Program:
-        """Its pure functions. By default, it scores by the cosine to each class's mean."""
+        """The pure functions that embed and score. By default a score is a cosine to a mean."""
         return Program(self.network, _of_backbone, _cosines, _cosines)
 
     @property
     @abstractmethod
     def description(self) -> dict[str, Any]:
-        """What it is, as JSON: a `name` and `settings`, and the same of its `encoder`."""
+        """A description for JSON: a `name` and `settings`, and the same of its `encoder`."""
 
     @property
     def devices(self) -> list[Any]:
-        """Those that share its batches. A second is not worth a small network's compilation."""
+        """The devices that share its batches. A small network takes one, to compile only once."""
         return jax.local_devices()[:1]
 
     @property
@@ -106,7 +106,7 @@ class Encoder(ABC):
 
     @abstractmethod
     def batch_for(self, count: int) -> int:
-        """How many images to embed at once, out of `count`."""
+        """The number of images to embed at once, out of `count`."""
 
     def features(
         self,
@@ -115,7 +115,9 @@ class Encoder(ABC):
         *,
         batch: int | None = None,
     ) -> Features:
-        """The named features of uint8 NHWC `images` from `preprocessing.apply`, and no others.
+        """The named `Features` of uint8 (images, height, width, channels), and no others.
+
+        The images come from `preprocessing.apply`.
 
         The last `batch` is padded, so that a new number of images needs no new compilation.
         """
@@ -135,7 +137,7 @@ class Encoder(ABC):
         return _features.eval_shape(self.program, frozenset(names), self.variables, image)
 
     def embed(self, images: np.ndarray, *, batch: int | None = None) -> np.ndarray:
-        """The `vector` of `features`."""
+        """The embeddings of uint8 (images, height, width, channels), as (images, ...)."""
         return self.features(images, [VECTOR], batch=batch).vector
 
     def score(
@@ -146,7 +148,7 @@ class Encoder(ABC):
         *,
         queries_a_call: int = 64,
     ) -> np.ndarray:
-        """Its own raw scores, (queries, way), higher for closer.
+        """The encoder's own raw scores of embedded queries, (queries, way), higher for closer.
 
         Args:
             support: What `embed` gives, as (way, shot, ...).
@@ -164,7 +166,7 @@ class Encoder(ABC):
         *,
         queries_a_call: int = 64,
     ) -> np.ndarray:
-        """As `score`, but for each class as if it stood alone. `calibration` is of this."""
+        """Scores like `score`'s that ignore the other classes. `calibration` applies to these."""
         return self._scores(self.program.likeness, support, query, mask, queries_a_call)
 
     def _scores(
@@ -230,7 +232,7 @@ class VectorEncoder(Encoder):
         if vectors.ndim != 2 or len(vectors) != len(images) or vectors.shape[1] < 2:
             raise InputError(
                 "an encoder must give a vector of two numbers or more for each image, and for "
-                f"{len(images)} image(s) this one gave the shape {vectors.shape}"
+                f"{counted(len(images), 'image')} this one gave the shape {vectors.shape}"
             )
         return vectors
 

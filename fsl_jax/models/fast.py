@@ -68,7 +68,7 @@ def checked_on(model: Encoder, images: Sequence[ImageSource] | np.ndarray) -> En
             return member
         rounded = _with_fast(member, True)
         if len(pixels) < 2:
-            cause = "int8 takes two images to check"
+            cause = "checking int8 needs two images"
         elif int8_error(member, rounded, sized_for(member, pixels)) <= LARGEST_ERROR:
             return rounded
         else:

@@ -73,7 +73,7 @@ def is_transductive(head: Head, asked: bool) -> bool:
     if asked and isinstance(head, (*BY_NAME.values(),)) and not head.transductive:
         able = ", ".join([AUTO, *(name for name, kind in HEADS.items() if kind.transductive)])
         raise InputError(
-            f"the head {head_name(head)} is inductive; with {argument('transductive', True)}, "
-            f"{argument('head')} must be one of {able}"
+            f"the head {head_name(head)} answers each query alone; "
+            f"with {argument('transductive', True)}, {argument('head')} must be one of {able}"
         )
     return asked or head.transductive

@@ -28,7 +28,7 @@ def load_model(
     framing: str | None = None,
     fast: bool = False,
 ) -> Encoder:
-    """Open an encoder. This runs no code that its files name.
+    """The `Encoder` that a name or a path stands for. No code that its files name is run.
 
     Args:
         source: A model file or a run's folder; a shipped model (`omniglot`, `omniglot-siamese`,

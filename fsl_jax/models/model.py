@@ -28,7 +28,7 @@ PIXELS_A_BATCH = 64 * 28 * 28  # keeps a batch's temporaries near the size of a 
 
 @dataclass(frozen=True, eq=False)
 class Model(Encoder):
-    """A method with its weights. `train` gives one, and so does `load_model` of a trained model.
+    """A trained encoder: a `Method` with its weights. `train` and `load_model` give one.
 
     Attributes:
         method: The network, and the way that it scores.

@@ -40,7 +40,7 @@ class AtScales(Encoder):
 
     def __post_init__(self) -> None:
         if not feature_shapes(self.model, [MAPS]).maps:
-            raise InputError("inspection needs feature maps, and this model gives none")
+            raise InputError("this model gives no feature maps to inspect by; use dinov2-small")
 
     @cached_property
     def preprocessing(self) -> Preprocessing:  # type: ignore[override]

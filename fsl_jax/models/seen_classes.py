@@ -8,7 +8,7 @@ from pathlib import Path
 from fsl_jax.data.builtin.omniglot_names import character_at
 from fsl_jax.data.dataset import Dataset, canonical, class_digests
 from fsl_jax.data.images.opening import ImageSource
-from fsl_jax.errors import FewShotWarning, some_of
+from fsl_jax.errors import FewShotWarning, counted, some_of
 from fsl_jax.models.encoder import Encoder
 from fsl_jax.models.ensemble import members_of
 from fsl_jax.models.model import Model
@@ -65,7 +65,9 @@ def _unseen_by(model: Encoder, dataset: Dataset, names: Sequence[str]) -> list[s
 
     fresh = [name for name in names if not is_seen(name)]
     if known := len(names) - len(fresh):
-        message = f"{known} classes are left out: the model was trained or chosen on them"
+        message = (
+            f"left out {counted(known, 'class', 'classes')} that the model was trained or chosen on"
+        )
         warnings.warn(message, FewShotWarning, 4)
     if namesakes := [name for name in fresh if canonical(name) in known_names]:
         message = (

@@ -9,7 +9,7 @@ from jax import Array
 
 from fsl_jax.batches import compiled_exactly, in_batches
 from fsl_jax.calibration import Calibration, balanced, best_threshold
-from fsl_jax.errors import InputError
+from fsl_jax.errors import InputError, counted
 from fsl_jax.features import Features
 from fsl_jax.heads.metric import parts_of, unit
 from fsl_jax.methods.base import Variables
@@ -50,7 +50,7 @@ class Similarity:
         same = labels[first] == labels[second]
         if min(same.sum(), (~same).sum()) < FEWEST_PAIRS:
             raise InputError(
-                f'to show what "the same" means, a support set takes {FEWEST_PAIRS} pairs within '
+                f'to show what "the same" means, a support set needs {FEWEST_PAIRS} pairs within '
                 f"classes and as many across them, and it has {same.sum()} and {(~same).sum()}; "
                 "2 classes of 3 images would do"
             )
@@ -123,7 +123,7 @@ class Similarity:
             return rule
         raise InputError(
             "this model's validation classes were too small to set a threshold for more than "
-            f"{len(self.thresholds.by_references)} reference(s)"
+            f"{counted(len(self.thresholds.by_references), 'reference')}; give no more than that"
         )
 
 

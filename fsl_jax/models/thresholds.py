@@ -54,7 +54,7 @@ class MatchRule(NamedTuple):
             return self.impostors.too_few("false_accepts", rate, self.trials)
         needed, present = map(_classes_for, (trials_for(rate), len(self.impostors.scores)))
         return (
-            f"a rate of {100 * rate:.3g}% takes {needed:,} classes to set the threshold on, and "
+            f"a rate of {100 * rate:.3g}% needs {needed:,} classes to set the threshold on, and "
             f"there are {present}; add more, or use "
             f"{argument('false_accepts', self.impostors.lowest_rate)}"
         )

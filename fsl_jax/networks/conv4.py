@@ -7,7 +7,10 @@ from fsl_jax.networks.block import Block, require_size
 
 
 class Conv4(nn.Module):
-    """The Relation Network's encoder: 28×28 gives 5×5 maps, and 84×84 gives 19×19."""
+    """Conv-4 as in the Relation Network, from images to maps, (images, height, width, `width`).
+
+    28×28 pixels give 5×5 maps, and 84×84 give 19×19.
+    """
 
     width: int = 64
 
@@ -21,7 +24,10 @@ class Conv4(nn.Module):
 
 
 class PooledConv4(nn.Module):
-    """The Matching and Prototypical Networks' encoder: 28×28 gives a vector of `width`."""
+    """Conv-4 as in Matching and Prototypical Networks, from images to (images, length).
+
+    All four blocks pool, so 28×28 pixels give a vector of `width`.
+    """
 
     width: int = 64
 

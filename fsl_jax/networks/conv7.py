@@ -7,7 +7,10 @@ from fsl_jax.networks.block import Block, require_size
 
 
 class Conv7(nn.Module):
-    """Seven blocks, four of them in residual pairs. 28×28 gives 4×4 maps."""
+    """A network of seven convolution blocks, four of them in residual pairs, that gives maps.
+
+    28×28 pixels give (images, 4, 4, `width`).
+    """
 
     width: int = 64
 

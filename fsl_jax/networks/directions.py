@@ -12,7 +12,10 @@ EDGE_BLUR, CELL_BLUR = 0.65, 3.1  # deviations, in pixels
 
 
 class Directions(nn.Module):
-    """For each cell of 8 pixels, how much edge runs in each of 8 directions in the 5×5 around it.
+    """Fixed histograms of edge directions, for handwriting, as (images, rows, columns, 200).
+
+    For each cell of 8 pixels, it gives how much edge runs in each of 8 directions in the 5×5 cells
+    around it.
 
     Its maps are standardised. It has no weights, so a method learns only how to mix them.
     """

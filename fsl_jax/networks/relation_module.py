@@ -20,7 +20,11 @@ def _difference(key: Array, shape: tuple[int, ...]) -> Array:
 
 
 class RelationModule(nn.Module):
-    """Logits for every pair of a query's and a support's maps, which are never concatenated."""
+    """The Relation Network's learned comparison, which gives a logit for each pair of maps.
+
+    Support maps (m, height, width, channels) and query maps (n, height, width, channels) give
+    (n, m). The pairs are never concatenated in memory.
+    """
 
     hidden: int = 8
     filters: int = 64

@@ -14,7 +14,10 @@ LEAK = 0.1
 
 
 class ResNet12(nn.Module):
-    """Four stages of 1, 2.5, 5 and 10 times `width`. 84×84 gives 5×5 maps."""
+    """ResNet-12, with four stages of 1, 2.5, 5 and 10 times `width`, that gives maps.
+
+    84×84 pixels give (images, 5, 5, 10·width).
+    """
 
     width: int = 64
 
@@ -28,7 +31,7 @@ class ResNet12(nn.Module):
 
 
 class PooledResNet12(ResNet12):
-    """ResNet-12 as papers use it: the mean of its maps, a vector of 10 × `width`."""
+    """ResNet-12 with global average pooling, as papers use it. It gives (images, 10·width)."""
 
     def __call__(self, images: Array, train: bool = False) -> Array:
         return super().__call__(images, train).mean(axis=(1, 2))

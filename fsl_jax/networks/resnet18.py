@@ -21,24 +21,27 @@ from fsl_jax.networks.summaries import Layered, with_summaries
 
 
 class ResNet18(Layered):
-    """The global average of the last maps. The pretrained batch statistics are never updated."""
+    """ResNet-18 (He et al., 2016), which gives the average of its last maps, (images, 512).
+
+    Its pretrained batch statistics are never updated. `load_model("resnet18")` has its weights.
+    """
 
     BEST_BATCH = 16
     ADAPTED = ("conv1", "conv2")
 
     @nn.compact
     def features(self, images: Array) -> Features:
-        """The usual vector; and of the last three stages, the maps and two summaries of them."""
+        """The vector, and of each of the last three stages the maps and two summaries."""
         return self._through(range(4), self._stem(images))
 
     @nn.compact
     def below(self, images: Array) -> Array:
-        """The maps before the last stage."""
+        """The maps that enter the last stage, (images, height, width, 256)."""
         return self._through(range(3), self._stem(images)).maps[-1]
 
     @nn.compact
     def above(self, activations: Array, height: int) -> Features:
-        """From those maps on."""
+        """The `Features` of the last stage, from the maps that `below` gives."""
         return self._through(range(3, 4), activations)
 
     def _stem(self, images: Array) -> Maps:

@@ -7,7 +7,10 @@ from fsl_jax.networks.block import Block, require_size
 
 
 class ResNet7(nn.Module):
-    """Three pooling blocks and two residual pairs. Their mean is a vector of 4 × `width`."""
+    """A small residual network for photos, which gives (images, 4·width).
+
+    It has three pooling blocks and two residual pairs, whose maps are averaged.
+    """
 
     width: int = 64
 

@@ -8,7 +8,10 @@ from fsl_jax.networks.pooling import overlapping_max_pool
 
 
 class SmallSiamese(nn.Module):
-    """One convolution and three dense layers. Two output dimensions can be plotted as they are."""
+    """A tiny network of one convolution and three dense layers, which gives (images, `width`).
+
+    With a `width` of 2, the embeddings can be plotted as they are.
+    """
 
     width: int = 2
 

@@ -137,7 +137,7 @@ class VisionTransformer(Transformer, Layered):
 
 
 class DinoV2Base(VisionTransformer):
-    """DINOv2's ViT-B/14 (Oquab et al., 2023): the class token, 768 numbers.
+    """DINOv2's ViT-B/14 (Oquab et al., 2023), which gives its class token, (images, 768).
 
     `load_model("dinov2-base")` has it with its pretrained weights.
     """
@@ -150,7 +150,7 @@ class DinoV2Base(VisionTransformer):
 
 
 class DinoV2Small(DinoV2Base):
-    """DINOv2's ViT-S/14: the class token, 384 numbers.
+    """DINOv2's ViT-S/14 (Oquab et al., 2023), which gives its class token, (images, 384).
 
     `load_model("dinov2-small")` has it with its pretrained weights.
     """
@@ -163,7 +163,7 @@ class DinoV2Small(DinoV2Base):
 
 
 class SiglipBase(VisionTransformer):
-    """SigLIP's ViT-B/16 (Zhai et al., 2023): the patches pooled by attention, 768 numbers.
+    """SigLIP's ViT-B/16 (Zhai et al., 2023), which gives its pooled patches, (images, 768).
 
     `load_model("siglip-base")` has it with its pretrained weights.
     """

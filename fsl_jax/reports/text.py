@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from fsl_jax.errors import counted
 from fsl_jax.naming import data_name, task_name
 from fsl_jax.system.spreadsheets import as_csv
 
@@ -92,9 +93,11 @@ def headline(result: Mapping[str, Any]) -> str:
 
 
 def caveats(result: Mapping[str, Any]) -> str:
-    lines = [f"± {100 * result['ci95_images']:.2f} covers the choice of images too"]
+    lines = [f"on new images of these classes, expect ± {100 * result['ci95_images']:.2f}"]
     if result["left_out"]:
-        lines.append(f"{result['left_out']:,} queries are left out, being copies of examples")
+        lines.append(
+            f"left out {counted(result['left_out'], 'query', 'queries')} equal to an example"
+        )
     if "mean_confidence" in result:
         lines.append(
             f"mean confidence {result['mean_confidence']:.1%}, "
@@ -139,8 +142,8 @@ def threshold_line(alarm: "Alarm") -> str:
         return line
     found = sum(alarm.bad > threshold)
     return (
-        f"{line}. It flags {found} of your {len(alarm.bad)} bad part(s), so on average it misses "
-        f"{bound} {100 * rate:.3g}% of defects like them"
+        f"{line}. It flags {found} of your {counted(len(alarm.bad), 'bad part')}, so on average it "
+        f"misses {bound} {100 * rate:.3g}% of defects like them"
     )
 
 

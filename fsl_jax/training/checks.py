@@ -9,7 +9,7 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 from fsl_jax.data.dataset import Dataset, require_episodes
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.episodes import EpisodeShape, ImageBank
-from fsl_jax.errors import InputError
+from fsl_jax.errors import InputError, counted
 from fsl_jax.features import bytes_of
 from fsl_jax.methods import Method
 from fsl_jax.models.encoder import Encoder
@@ -60,11 +60,11 @@ def require_sound(
         ),
         (
             turned and (adapters or uses_frozen_maps(method)),
-            f"frozen layers see each image once, so {turns} must be 1",
+            f"a frozen backbone embeds each image only once, so {turns} must be 1",
         ),
         (
             height != width and (turned or dataset.turnable or method.turned_views > 2),
-            f"images are turned here, so {argument('image_size')} must be square",
+            f"this recipe turns images, so {argument('image_size')} must be square",
         ),
         (
             bool(dataset.impostors) and recipe.train_shot > 1,
@@ -109,7 +109,7 @@ def compile_within_memory(
         else:  # CPU devices each take their copy from the host's memory
             require_memory(on_host + len(devices) * on_device, what, advice)
 
-    what = f"{images:,} images, with a copy on each of {len(devices)} device(s),"
+    what = f"{images:,} images, with a copy on {counted(len(devices), 'device')},"
     require(bytes_of(bank), what, f"lower {argument('image_size')}, or use fewer images")
     on_host += HOST_STATES * bytes_of(state)
     levers = map(argument, ("episodes_per_step", "train_way", "image_size", "width"))

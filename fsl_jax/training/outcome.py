@@ -28,7 +28,7 @@ from fsl_jax.training.planning import Plan
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """What `train` returns.
+    """The result of `train`: the best model, its test result and the training metrics.
 
     Attributes:
         model: The checkpoint that did best on validation classes, calibrated on them.
@@ -52,7 +52,7 @@ class Outcome:
 
     @cached_property
     def trials(self) -> Trials:
-        """Raw scores of pairs of them: `genuine`, and with `skilled` and `random` impostors.
+        """Raw scores of pairs of test images: `genuine`, and with `skilled` and `random` impostors.
 
         They are computed when they are first asked for.
         """
@@ -60,7 +60,7 @@ class Outcome:
 
     @property
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        """Raw scores of as many pairs of one class as of two, and which are of one."""
+        """Raw scores of balanced pairs of test images, and which are of one class: (pairs,)."""
         return balanced(self.trials.genuine, self.trials.hardest)
 
 

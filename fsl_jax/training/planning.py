@@ -42,7 +42,7 @@ RECIPE_FIELDS = values_of(Recipe()).keys()
 
 
 class Plan(NamedTuple):
-    """All that `plan` decided. `run_plan` runs it, and so does `train(**plan._asdict(), ...)`."""
+    """Every setting of a run. `run_plan` runs it, and so does `train(**plan._asdict(), ...)`."""
 
     method: Method
     dataset: Dataset
@@ -75,19 +75,19 @@ def plan(
     resuming: PathLike | None = None,
     **settings: Any,
 ) -> Plan:
-    """Decide a run as `fsl-jax train` does, whose flags are these arguments.
+    """The `Plan` that `fsl-jax train` would make from flags of these names.
 
     Args:
         method: A method's name, or a subclass of `Method`.
         dataset: From `open_dataset`, or a function that opens it once the rest is checked.
         recipe: `quick`, `full`, `paper`, `cifar` or `verification`.
         way: Classes of the task that is validated and reported.
-        shot: Its support images a class.
-        query: Its queries a class: 15, or all that the smallest class leaves.
+        shot: The task's support images of each class.
+        query: The task's queries of each class: 15, or all that the smallest class leaves.
         min_way: Vary the task's classes from this number up to `way`.
         min_shot: Vary each class's support images from this number up to `shot`.
-        seed: Of the weights and the training episodes.
-        split_seed: Of the split into classes. By default it is 0.
+        seed: The seed of the weights and the training episodes.
+        split_seed: The seed that splits the classes. By default it is 0.
         init: A model to fine-tune.
         backbone: A backbone's name, a folder with pretrained weights, or an encoder's class.
         width: The backbone's filters.

@@ -17,7 +17,7 @@ Open: TypeAlias = Any  # None, which a recipe that has been filled in never hold
 
 @dataclass(frozen=True)
 class Recipe:
-    """How a method is trained. Each field is a flag of `fsl-jax train`, whose help explains it.
+    """The settings of training. Each field is a flag, which `fsl-jax train --help-all` explains.
 
     A field that you leave out is None. `train` keeps every field that you give, and fits the others
     to the data and to `init`, as the command does: photos are mirrored and never turned into new
@@ -30,25 +30,27 @@ class Recipe:
     (None, 'muon')
     """
 
-    steps: int | Open = setting(None, "updates of the weights", least=1, most=2**31 - 1)
+    steps: int | Open = setting(None, "the number of weight updates", least=1, most=2**31 - 1)
     episodes_per_step: int | Open = setting(
-        None, "episodes an update, shared among the devices", least=1
+        None, "episodes in each update, shared among the devices", least=1
     )
-    train_way: int | Open = setting(None, "classes of a training episode", least=2)
-    train_shot: int | Open = setting(None, "its support images a class", least=1)
-    train_query: int | Open = setting(None, "its queries a class", least=1)
+    train_way: int | Open = setting(None, "classes in a training episode", least=2)
+    train_shot: int | Open = setting(None, "examples of each class in training", least=1)
+    train_query: int | Open = setting(None, "queries of each class in training", least=1)
     orientations: int | Open = setting(
-        None, "4: turns are new classes; 8: mirrors too", choices=(1, 4, 8)
+        None, "4 makes each quarter turn a new class, and 8 its mirror image too", choices=(1, 4, 8)
     )
     group_share: float | Open = setting(
-        None, "share of episodes within one alphabet", least=0, most=1
+        None, "share of episodes drawn from one group, such as an alphabet", least=0, most=1
     )
     affine: float | Open = setting(
-        None, "largest change to an entry of the affine map", least=0, most=1
+        None, "strength of the random turn, scale and shear", least=0, most=1
     )
-    shift: float | Open = setting(None, "largest shift, as a share of the side", least=0, most=1)
+    shift: float | Open = setting(
+        None, "largest random shift, as a share of the side", least=0, most=1
+    )
     elastic: float | Open = setting(
-        None, "largest local shift, as a share of the side", least=0, most=1
+        None, "largest elastic distortion, as a share of the side", least=0, most=1
     )
     flip: bool | Open = setting(None, "mirror half of the images, keeping their class")
     optimiser: str | Open = setting(None, "the update rule", choices=("adam", "muon", "sgd"))
@@ -59,15 +61,15 @@ class Recipe:
         choices=("linear", "halving", "cosine"),
     )
     weight_decay: float | Open = setting(
-        None, "decay of the kernels; decoupled, but for sgd", least=0
+        None, "weight decay of the kernels, decoupled except with sgd", least=0
     )
-    clip: float | Open = setting(None, "largest gradient norm", least=1e-9)
+    clip: float | Open = setting(None, "clip the gradient to this norm", least=1e-9)
     precision: str | Open = setting(
         None,
-        "of the activations; bfloat16 is faster where the processor has it",
+        "the type of the activations; bfloat16 is faster where the processor has it",
         choices=("float32", "bfloat16"),
     )
-    validations: int | Open = setting(None, "times that the model is validated", least=1)
+    validations: int | Open = setting(None, "how often a run is validated", least=1)
     crop: float | Open = setting(
         None, "largest share of the side that a crop cuts", least=0, most=0.9
     )
@@ -77,7 +79,7 @@ class Recipe:
     )
     chosen_on: str | Open = setting(
         None,
-        "the checkpoint with the best accuracy on episodes, or the least equal error on pairs",
+        "keep the checkpoint with the best accuracy on episodes, or equal error on pairs",
         choices=("episodes", "pairs"),
     )
 
@@ -98,13 +100,13 @@ class Recipe:
         check_settings(self)
 
     def filled(self, others: "Recipe | None" = None) -> "Recipe":
-        """What it leaves out comes from `others`, by default the values that suit Omniglot."""
+        """A copy whose None fields come from `others`, by default the values for Omniglot."""
         given = {name: value for name, value in values_of(self).items() if value is not None}
         return dataclasses.replace(others or Recipe(**DEFAULTS[TOP_LEVEL]), **given)
 
     @property
     def shape(self) -> EpisodeShape:
-        """Of a training episode."""
+        """The `EpisodeShape` of a training episode."""
         whole = self.filled()
         for name, fewest in {"train_way": 2, "train_shot": 1}.items():
             least, most = getattr(whole, f"min_{name}"), getattr(whole, name)

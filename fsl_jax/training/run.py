@@ -50,7 +50,7 @@ def train(
     init: Encoder | None = None,
     **options: Any,
 ) -> Outcome | None:
-    """Train, keep the checkpoint that does `task` best on validation classes, and test it.
+    """Train a method, keep its best checkpoint on validation classes, and test it on others.
 
     Args:
         method: The method to train. If its encoder is left out, it takes the network of `init`.
@@ -58,8 +58,8 @@ def train(
         recipe: The fields that it leaves out are fitted to the data and to `init`.
         out: The run's folder, which gets the model, its result and its plots.
         task: What is validated and reported: 5-way 5-shot, with up to 15 queries a class.
-        seed: Of the weights and the training episodes.
-        split_seed: Of the split into classes. By default it is 0.
+        seed: The seed of the weights and the training episodes.
+        split_seed: The seed that splits the classes. By default it is 0.
         preprocessing: By default that of `init`, or else the one chosen from the data.
         init: A model to fine-tune. Another method keeps only its backbone.
         **options: Those of `run_plan`.
@@ -99,12 +99,12 @@ def run_plan(
     test: bool = True,
     plots: bool = True,
 ) -> Outcome | None:
-    """Carry out a plan as it stands, and give what `train` gives.
+    """Run a `Plan` as it stands, and give the `Outcome`, as `train` does.
 
     Args:
         plan: From `plan`.
         out: The run's folder.
-        episodes: Of the test.
+        episodes: The number of test episodes.
         resume: Go on with the run in `out`.
         overwrite: Replace the run in `out`, once the new one is whole.
         command: Recorded in the model file.
@@ -112,7 +112,7 @@ def run_plan(
             and in `metrics` the mean of each metric since the last logged row.
         optimiser: Any of Optax's, in place of the recipe's with its clipping and schedule.
         augmentation: `(key, image) -> image`, in place of the recipe's distortions.
-        evaluation_seed: Of the validation and test episodes. By default it is 0.
+        evaluation_seed: The seed of the validation and test episodes. By default it is 0.
         test: If false, the test classes stay unread, and the result is on the validation ones.
             Resuming the finished run with it true then tests the model.
         plots: If false, none are drawn, and Matplotlib is not imported.

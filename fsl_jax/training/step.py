@@ -37,7 +37,7 @@ def make_step(
     optimiser: Optimiser | None = None,
     augmentation: Augment | None = None,
 ) -> Any:
-    """The compiled `state, metrics = step(state, bank)`: sampling, then `make_update`'s update.
+    """The compiled train step `state, metrics = step(state, bank)`, which samples and updates.
 
     It donates `state`. What `recipe` leaves out takes its usual value, with no fitting to the data.
     With `average_weights`, the moving average is `state.variables["average"]`.

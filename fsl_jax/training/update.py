@@ -22,7 +22,7 @@ Optimiser: TypeAlias = optax.GradientTransformation
 
 
 class TrainState(NamedTuple):
-    """All that changes in training: the count of updates, the variables and the optimiser's state.
+    """The training state: the count of updates, the variables and the optimiser's state.
 
     Randomness is `seed` folded with `step`, so a run is the same however it is interrupted.
     """
@@ -41,13 +41,13 @@ def initial_state(
     *,
     optimiser: Optimiser | None = None,
 ) -> TrainState:
-    """Fresh weights, placed as the step places its result, or it would compile a second time.
+    """A fresh `TrainState`, on the devices where the train step will keep it.
 
     Args:
         method: The method to train.
         recipe: Gives the optimiser, and the number of devices.
         image_shape: Height, width and channels of one image.
-        seed: Of the weights, and of every random choice in training.
+        seed: The seed of the weights, and of every random choice in training.
         optimiser: Stands in for the recipe's. Give the same one to `make_update` or `make_step`.
     """
     recipe = recipe.filled()
@@ -73,7 +73,7 @@ def fresh_state(
 def make_update(
     method: Method, optimiser: Optimiser, *, axis_name: str | None = None
 ) -> Callable[..., tuple[TrainState, Metrics]]:
-    """The pure function `state, metrics = update(state, batch, classes=None, mask=None)`.
+    """One weight update, as `state, metrics = update(state, batch, classes=None, mask=None)`.
 
     `batch` is one `Episode` of images, or several stacked along a first axis, whose gradients are
     averaged. `classes` numbers each episode's classes in the whole data set, as

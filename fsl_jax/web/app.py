@@ -10,7 +10,7 @@ from fsl_jax.labelling import Pile
 from fsl_jax.reports.text import printable
 from fsl_jax.web import guard
 from fsl_jax.web.pages import LOOK, thumbnail
-from fsl_jax.web.work import Json, Listing, View, Work, apply_once, page_state
+from fsl_jax.web.work import Json, Listing, Screen, Work, apply_once, page_state
 
 SMALL, LARGE = 192, 768  # pixels
 MOST_BYTES = 2**23  # of a request
@@ -46,21 +46,21 @@ def _routes(work: Work) -> Blueprint:
 
     @routes.post("/state")
     def state() -> Json:
-        _, tab, view = _asked()
+        _, tab, screen = _asked()
         with work.lock:
-            return {"state": page_state(work, work.tabs[tab], view)}
+            return {"state": page_state(work, work.tabs[tab], screen)}
 
     @routes.post("/change")
     def change() -> tuple[Json, int]:
-        body, tab, view = _asked()
+        body, tab, screen = _asked()
         if not (isinstance(body.get("id"), int) and isinstance(body.get("act"), dict)):
             abort(400, "a change has an act, and a number as its id")
         with work.lock:
             status, message, reopened = apply_once(pile(), work.tabs[tab], body["id"], body["act"])
-            if view.listing:  # or the list would change again under the user's eyes
+            if screen.listing:  # or the list would change again under the user's eyes
                 pile().wait_for_guesses()
             reply = {"message" if status == 200 else "error": printable(message)}
-            state = page_state(work, work.tabs[tab], view)
+            state = page_state(work, work.tabs[tab], screen)
         return reply | {"reopened": reopened, "state": state}, status
 
     @routes.get("/image/<int:number>")
@@ -88,13 +88,13 @@ def _routes(work: Work) -> Blueprint:
     return routes
 
 
-def _asked() -> tuple[Json, str, View]:
+def _asked() -> tuple[Json, str, Screen]:
     """The request's body, the name of its tab, and what that tab shows."""
     match body := request.get_json():
         case {"tab": str(tab), "watched": [*watched]} if all(isinstance(n, int) for n in watched):
             match body.get("listing"):
                 case None:
-                    return body, tab, View(watched)
+                    return body, tab, Screen(watched)
                 case {"label": str() | None as label, "place": int(place), "start": int(start)}:
-                    return body, tab, View(watched, Listing(label, place, start))
+                    return body, tab, Screen(watched, Listing(label, place, start))
     abort(400, "a request names its tab, the images that it watches, and any listing")

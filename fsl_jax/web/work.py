@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from fsl_jax.errors import InputError
-from fsl_jax.labelling import Entry, OutOfDateError, Pile
-from fsl_jax.labelling.history import UndoHistory
+from fsl_jax.labelling import Entry, OutOfDateError, Pile, UndoHistory
 from fsl_jax.reports.text import printable
 
 QUEUE, A_PAGE = 9, 60  # images
@@ -53,7 +52,7 @@ class Listing(NamedTuple):
     start: int
 
 
-class View(NamedTuple):
+class Screen(NamedTuple):
     """What a tab has on its screen: the images that it shows or has selected, and any listing."""
 
     watched: Sequence[int] = ()
@@ -76,7 +75,7 @@ class Work:
     tabs: defaultdict[str, Tab] = field(default_factory=lambda: defaultdict(Tab))
 
 
-def page_state(work: Work, tab: Tab, view: View) -> Json:
+def page_state(work: Work, tab: Tab, screen: Screen) -> Json:
     about = {"model": work.model, "labels": work.labels}
     if (pile := work.pile) is None:
         if work.failure:
@@ -102,7 +101,7 @@ def page_state(work: Work, tab: Tab, view: View) -> Json:
     tab.reopened = [entry.number for entry in reopened]
     queue = {entry.number: shown(entry) for entry in [*reopened, *pile.most_useful(QUEUE)]}
     counts = {label: {"user": by[0], "model": by[1]} for label, by in pile.counts().items()}
-    listing = view.listing and _page_of(pile, skipped, view.listing)
+    listing = screen.listing and _page_of(pile, skipped, screen.listing)
     return about | {
         "version": pile.version,
         "guessing": guessing,
@@ -122,7 +121,7 @@ def page_state(work: Work, tab: Tab, view: View) -> Json:
         "canRedo": bool(tab.history.undone),
         "disagreement": [shown(entry) for equal in pile.disagreements()[:1] for entry in equal],
         "queue": list(queue.values())[:QUEUE],
-        "watched": {n: shown(pile.entry(n)) for n in view.watched if 0 <= n < len(pile.files)},
+        "watched": {n: shown(pile.entry(n)) for n in screen.watched if 0 <= n < len(pile.files)},
         "listing": listing and listing | {"entries": list(map(shown, listing["entries"]))},
     }
 

@@ -90,7 +90,7 @@ def test_a_terminal_gets_a_bar(capsys, monkeypatch):
     ("flags", "cause"),
     [
         ("--way 0", "--way must be at least 2, not 0"),
-        ("--shot 8", "has 8 image(s), but --shot 8 and --query 2 need 10; lower --shot or --query"),
+        ("--shot 8", "has 8 images, but --shot 8 and --query 2 need 10; lower --shot or --query"),
         ("--train-way 50", "--train-way is 50, but there are only 13 training classes"),
         ("--way 7", "need 21. Lower --way, or use `fsl-jax predict` and `fsl-jax evaluate`"),
         ("--learning-rate nan", "--learning-rate must be at least 0, not nan"),
@@ -120,7 +120,7 @@ def test_an_impossible_request_is_refused_before_training(
 def test_one_image_a_class_is_too_few_to_train(refusal, tmp_path):
     write_glyphs(tmp_path, list("abcdefghi"), 1)
     message = refusal("train", "relation", "--data", tmp_path, "--way", 3)
-    assert "has 1 image(s)" in message and "`fsl-jax predict`" in message
+    assert "has 1 image," in message and "`fsl-jax predict`" in message
 
 
 def test_an_ordinary_train_test_folder_shows_a_command_that_works(refusal, cli, tiny_run, tmp_path):
@@ -170,5 +170,5 @@ def test_the_help_is_made_from_a_current_catalogue():
 @pytest.mark.slow
 def test_idle_devices_are_named_and_one_flag_uses_them(cli, drawings, tmp_path):
     job = ["train", "relation", "--data", drawings, *TINY[:-2], "--out", tmp_path, "--overwrite"]
-    assert "on 1 of 4 cpu device(s); most are idle, and --all-devices" in cli(*job, *TINY[-2:])[2]
-    assert "on 4 of 4 cpu device(s)\n" in cli(*job, "--all-devices")[2]
+    assert "on 1 of 4 cpu devices; most are idle, and --all-devices" in cli(*job, *TINY[-2:])[2]
+    assert "on 4 of 4 cpu devices\n" in cli(*job, "--all-devices")[2]

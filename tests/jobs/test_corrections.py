@@ -129,5 +129,5 @@ def test_the_default_rate_follows_the_examples_and_a_stated_one_holds(classifier
         assert (usual.rejection.rate, fewer.rejection.rate) == (0.05, 0.063)  # 1 / 16, rounded up
         assert fewer.rejection == classifier.without_class("a").with_rejection().rejection
     assert classifier.with_rejection(0.1).without_class("a").rejection.rate == 0.1
-    with pytest.raises(InputError, match="5% takes 19 examples"):
+    with pytest.raises(InputError, match="5% needs 19 examples"):
         classifier.with_rejection(0.05).without_class("a")

@@ -135,7 +135,7 @@ def test_bad_parts_or_a_number_set_the_threshold_and_it_is_saved(
     saved, bad = tmp_path / "line.safetensors", line / "test" / "spot" / "0.png"
     job = ["inspect", "--support", line / "good", "--model", backbone, "--save", saved]
     assert (
-        "flags 1 of your 1 bad part(s), so on average it misses up to about 50%"
+        "flags 1 of your 1 bad part, so on average it misses up to about 50%"
         in (cli(*job, "--bad", bad)[2])
     )
     loaded = Inspector.load(saved)

@@ -58,7 +58,7 @@ def test_pairs_of_the_models_own_training_classes_are_left_out(tiny_run, drawing
         a, b = (drawings / name for name in splits[split][:2])
         return [(a / "0.png", a / "1.png", True), (a / "0.png", b / "0.png", False)]
 
-    with pytest.warns(FewShotWarning, match=r"2 pair\(s\) are left out, since the model"):
+    with pytest.warns(FewShotWarning, match=r"left out 2 pairs, since the model"):
         assert verify([*pairs_of("train"), *pairs_of("test")], tiny_run)["pairs"] == 2
 
 
@@ -138,6 +138,6 @@ def test_pairs_with_an_image_of_the_support_set_are_left_out(photos, backbone, t
     example, (a, also_a, b) = texture(0, 0), (texture(*each) for each in [(0, 8), (0, 9), (1, 8)])
     (nearly := example.copy()).paste("white", (0, 0, 2, 2))
     rows = [(a, also_a, True), (a, b, False), (nearly, a, True), (example, a, True)]
-    with pytest.warns(FewShotWarning, match=r"1 pair\(s\) .* in the support set"):
+    with pytest.warns(FewShotWarning, match=r"1 pair, .* in the support set"):
         result = verify(rows, Classifier.load(tmp_path / "saved.safetensors"))
     assert (result["pairs"], result["left_out"]) == (3, 1)

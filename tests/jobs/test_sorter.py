@@ -60,7 +60,7 @@ def test_sorting_within_the_queries_folder_twice_adds_nothing(cli, tmp_path):
     pile = shutil.copytree(SKETCHES / "new", tmp_path / "pile")
     job = ["predict", "--support", SKETCHES / "examples", tmp_path, "--sort-into", tmp_path]
     first, again = cli(*job), cli(*job)
-    assert first[1] == again[1] and "5 queries are left out" in again[2]
+    assert first[1] == again[1] and "left out 5 images" in again[2]
     assert (len(list(tmp_path.glob("*/*"))), len(list(pile.iterdir()))) == (10, 5)
 
 

@@ -65,7 +65,7 @@ def test_an_unknown_model_waits_for_the_examples_and_a_saved_classifier_keeps_th
     assert model.arithmetic == "cpu"
     Classifier.from_examples(photos / "examples", model).save(tmp_path / "a.safetensors")
     assert Classifier.load(tmp_path / "a.safetensors").model.arithmetic == "int8"
-    with pytest.warns(FewShotWarning, match="takes two images"):
+    with pytest.warns(FewShotWarning, match="needs two images"):
         Classifier.from_examples({"a": photos / "examples" / "a" / "0.png"}, model)
 
 

@@ -40,7 +40,7 @@ def test_a_renamed_alphabet_is_known_by_its_files_names_in_pairs_too(tmp_path):
     with pytest.warns(FewShotWarning, match="1 classes are left out"):
         assert unseen_in(tmp_path) == ["character02"]
     seen, _, _, a, b, c = sorted(tmp_path.glob("*/*"))
-    with pytest.warns(FewShotWarning, match=r"1 pair\(s\) are left out, since the model"):
+    with pytest.warns(FewShotWarning, match=r"left out 1 pair, since the model"):
         assert verify([(a, b, True), (a, c, False), (a, seen, False)])["pairs"] == 2
 
 

@@ -1,6 +1,7 @@
 """Pairs, lists of pairs, search and the nearest examples all go by one score."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -32,13 +33,14 @@ def test_a_pair_scores_the_same_on_every_path(kind, tiny_run, backbone, photos):
     }[kind]
     classifier = Classifier.from_examples(examples, model)
     given = {"model": classifier.model, "support": classifier if kind == "backbone" else None}
-    ((_, matches),) = search(query, examples, top_k=6, **given)
+    ((_, matches),) = search(query, examples, top_k=20, **given)
     paths, scores = zip(*matches, strict=True)
     expected = pytest.approx(scores, abs=1e-5)
     assert [compare(path, query, **given).score for path in paths] == expected
     assert [each.score for each in compare_pairs([(query, p) for p in paths], **given)] == expected
     ((_, answer),) = classifier.stream(query, nearest=6)
-    assert tuple(path for _, path in answer.nearest) == paths
+    own = [path for path in paths if Path(path).parent.name == answer.label]
+    assert [path for _, path in answer.nearest[:-1]] == own
 
 
 def test_a_threshold_lets_its_rate_of_new_impostors_through_or_is_refused():
@@ -68,7 +70,7 @@ def test_false_accepts_hold_on_new_classes_though_each_two_are_alike_in_all_thei
         scores = similarity.scores(similarity.of_all(points, points))
         passed.append(np.mean(scores[different] >= similarity.threshold(0.1)))
     assert 0.01 < np.mean(passed) <= 0.11
-    with pytest.raises(InputError, match=r"5% takes 7 classes to set .* there are 5"):
+    with pytest.raises(InputError, match=r"5% needs 7 classes to set .* there are 5"):
         similarity.threshold(0.05)
 
 
@@ -83,5 +85,5 @@ def test_false_accepts_hold_on_new_writers_though_each_ones_forgeries_pass_or_fa
         new = np.array([claim(rng).skilled for _ in range(30)])
         passed.append(np.mean(rule.calibration.chance(new) >= rule.threshold(0.1)))
     assert 0.01 < np.mean(passed) <= 0.11
-    with pytest.raises(InputError, match="5% takes 19 validation classes with impostors"):
+    with pytest.raises(InputError, match="5% needs 19 validation classes with impostors"):
         rule.threshold(0.05)

@@ -24,4 +24,4 @@ def test_an_inspectors_line_gives_its_threshold_or_what_one_takes():
         "up to about 20% of good images. It flags 2 of your 3" in fixed
         and "up to about 50% of" in fixed
     )
-    assert "5% takes 19 good examples" in threshold_line(Alarm(np.arange(9.0)))
+    assert "5% needs 19 good examples" in threshold_line(Alarm(np.arange(9.0)))

@@ -25,7 +25,7 @@ BICUBIC = Image.Resampling.BICUBIC
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """How an image becomes a network's input.
+    """The size, colour and framing by which an image becomes a network's input.
 
     Args:
         size: The side of the square in pixels, or the height if there is a `width`.
@@ -44,7 +44,7 @@ class Preprocessing:
     size: int = setting(28, "side of the network's input, in pixels", least=8, most=1024)
     colour: str = setting("ink", "ink is for line drawings", choices=COLOURS)
     framing: str = setting("stretch", "how a photo becomes square", choices=FRAMINGS)
-    width: int | None = setting(None, "if it is not the size", least=8, most=2048)
+    width: int | None = setting(None, "the input's width, if it is not square", least=8, most=2048)
     levels: Levels | Literal["own"] | None = None
 
     def __post_init__(self) -> None:
@@ -59,7 +59,7 @@ class Preprocessing:
 
     @property
     def finds_ink(self) -> bool:
-        """Whether it is for marks on paper, which it gives as white on black."""
+        """Whether it is for drawings or writing, which it turns into white on black."""
         return self.colour in ("ink", "strokes")
 
     @property
@@ -68,7 +68,7 @@ class Preprocessing:
         return self.size, self.width or self.size, 3 if self.colour == "rgb" else 1
 
     def apply(self, image: Image.Image) -> np.ndarray:
-        """The uint8 array of `shape` for one PIL image."""
+        """One PIL image as the network's input: uint8, (height, width, channels)."""
         image = open_for(self, image) if has_deep_mode(image) else image
         if self.colour == "ink":
             image = ink.frame(ink.find_ink(image), *self.shape[:2])
@@ -79,7 +79,7 @@ class Preprocessing:
         return np.asarray(image).reshape(self.shape)
 
     def share_seen(self, image: Image.Image) -> tuple[float, float]:
-        """How much of a photo's width and height the input spans, about their middles."""
+        """The shares of a photo's width and height that remain after any crop."""
         height, width, _ = self.shape
         wider = image.width / image.height / (width / height)
         if self.framing == "pad":

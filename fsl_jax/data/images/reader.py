@@ -16,16 +16,16 @@ from fsl_jax.data.images.opening import (
     settled,
 )
 from fsl_jax.data.images.preprocessing import Preprocessing, is_blank, open_for
-from fsl_jax.errors import FewShotWarning, InputError, some_of
+from fsl_jax.errors import FewShotWarning, InputError, counted, some_of
 from fsl_jax.naming import argument, if_offered
 
 DECODERS = 4  # threads, each of which may hold a whole photo
 MESSAGES = {
-    "unreadable": "skipped {} unreadable file(s)",
-    "blank": "{} image(s) are blank, so an answer for them means nothing",
-    "off_scale": "{} image(s) lie outside the model's 16-bit scale, so are all black or all white",
-    "more_pages": "{} file(s) hold several pages or frames, of which only the first is read",
-    "more_bands": "{} file(s) have extra bands; only the first three are read, or of two the first",
+    "unreadable": "skipped {} that could not be read",
+    "blank": "the answer means nothing for {} with a blank image",
+    "off_scale": "the model sees only black or white in {}, whose values are outside its scale",
+    "more_pages": "read only the first page or frame of {}",
+    "more_bands": "read only the first three bands, or the first of two, of {}",
 }
 
 Progress = Callable[[int], None]
@@ -127,7 +127,8 @@ class Complaints:
     def __exit__(self, *exception: object) -> None:
         for kind, message in MESSAGES.items():
             if names := self._names[kind]:
-                warnings.warn(f"{message.format(len(names))}: {some_of(names)}", FewShotWarning, 3)
+                told = message.format(counted(len(names), "file"))
+                warnings.warn(f"{told}: {some_of(names)}", FewShotWarning, 3)
 
 
 def _started(

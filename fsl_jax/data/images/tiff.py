@@ -7,6 +7,7 @@ from PIL import ExifTags, Image
 
 from fsl_jax.data.images import decoding
 from fsl_jax.data.images.tones import Deep, alpha_bytes, image_of
+from fsl_jax.errors import counted
 
 # By photometric interpretation: the samples of a colour, and Pillow's name for them.
 COLOURS = {
@@ -43,8 +44,8 @@ def decode_tiff(stream: IO[bytes]) -> Image.Image | Deep:
         kind = getattr(page.photometric, "name", page.photometric)
         if kind not in COLOURS or page.samplesperpixel < COLOURS[kind][0]:
             raise ValueError(
-                f"its colours are stored as {kind} in {page.samplesperpixel} band(s), which is "
-                "not supported; save it as RGB or grey"
+                f"its colours are stored as {kind} in {counted(page.samplesperpixel, 'band')}, "
+                "which is not supported; save it as RGB or grey"
             )
         if max(np.add(page.dataoffsets, page.databytecounts)) > file.filehandle.size:
             raise ValueError("it is cut short")  # tifffile would fill the rest with black

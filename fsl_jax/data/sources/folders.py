@@ -77,7 +77,9 @@ def find_splits(root: Folder) -> dict[str, Folder]:
         folder.name for folder in root.folders.values() if folder not in splits.values()
     )
     if splits and others:
-        warnings.warn(f"not a split, so left out: {some_of(others)}", FewShotWarning, 2)
+        warnings.warn(
+            f"left out folders beside train, val and test: {some_of(others)}", FewShotWarning, 2
+        )
     return splits or {ALL: root}
 
 

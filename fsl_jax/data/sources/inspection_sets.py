@@ -14,7 +14,7 @@ from fsl_jax.data.images.reader import STRICT, Reader
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.tables import read_rows
 from fsl_jax.data.sources.trees import Folder, base_name, is_tree, read_tree
-from fsl_jax.errors import FewShotWarning, InputError, some_of
+from fsl_jax.errors import FewShotWarning, InputError, counted, some_of
 
 GOOD = "good"
 # The names of folders, in any letter case.
@@ -138,8 +138,8 @@ def _refuse_several(root: Folder) -> None:
     products = [each.name for each in inner if _test_of(each) and _inside(each, MASKS)]
     if products:
         raise SeveralProductsError(
-            f"{root.name} holds {len(products)} product(s), and an inspector is for one; "
-            f"name its folder, such as {min(products).removesuffix('/Data')}"
+            f"{root.name} holds {counted(len(products), 'product')}, and an inspector is for one; "
+            f"name that product's own folder, such as {min(products).removesuffix('/Data')}"
         )
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fsl_jax.data.dataset import canonical
 from fsl_jax.data.images.opening import ImageFile, ImageSource
-from fsl_jax.errors import FewShotWarning, InputError, some_of
+from fsl_jax.errors import FewShotWarning, InputError, counted, some_of
 
 USER, MODEL = "user", "model"
 ALL = "all"  # the split of data that has none
@@ -101,7 +101,7 @@ def _tell_left_out(rows: list[Labelled], name: str, kept: dict[object, Labelled]
         guessed = any(row.author == MODEL for row in rows)
         raise InputError(f"{name} has no row with a label ({told}){advice * guessed}")
     if rows:
-        warnings.warn(f"{len(rows)} row(s) of {name} are left out: {told}", FewShotWarning, 4)
+        warnings.warn(f"left out {counted(len(rows), 'row')} of {name}: {told}", FewShotWarning, 4)
 
 
 def _spellings(rows: Iterable[Labelled]) -> dict[str, str]:

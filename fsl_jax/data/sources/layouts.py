@@ -13,7 +13,7 @@ from fsl_jax.data.sources.folders import SPLIT_FOLDERS, empty_classes, find_spli
 from fsl_jax.data.sources.labels import ALL, Labelled, counts_as_example, loosely
 from fsl_jax.data.sources.locating import Index, Locator, missing_file
 from fsl_jax.data.sources.trees import SORTING_RECORD, Folder, Parts, base_name, read_tree
-from fsl_jax.errors import FewShotWarning, InputError, some_of
+from fsl_jax.errors import FewShotWarning, InputError, counted, some_of
 from fsl_jax.system.files import reading
 
 PICKLES = (".pkl", ".pickle", ".pt", ".pth")
@@ -110,7 +110,7 @@ def _of_tables(root: Folder, leaves: bool) -> list[Labelled]:
     known = {row.image.name for row in (*rows, *unlisted)}  # type: ignore[union-attr]
     if left := sorted(places.keys() - known):
         _require_one_reading(rows, [r for r in by_folder if r.image.name in listed], left)  # type: ignore[union-attr]
-        message = f"{len(left)} image(s) are in no table, so they are left out: {some_of(left, 3)}"
+        message = f"left out {counted(len(left), 'image')} that no table labels: {some_of(left, 3)}"
         warnings.warn(message, FewShotWarning, 3)
     return rows + unlisted
 

@@ -18,7 +18,7 @@ from fsl_jax.data.sources.tables import (
     read_rows,
     read_text,
 )
-from fsl_jax.errors import FewShotWarning, InputError
+from fsl_jax.errors import FewShotWarning, InputError, counted
 
 # The headings of the two images, without case, spaces or underscores.
 SIDES = {
@@ -104,7 +104,7 @@ def classes_of_pairs(
     if not classes:
         raise InputError(f"{table} has no pair of the same class to learn from")
     if unused := alone.sum() - len(rivals):
-        message = f"{unused:,} images are left out, being paired with no image of any class"
+        message = f"left out {counted(unused, 'image')} that no pair links to any class"
         warnings.warn(message, FewShotWarning, 4)
     return dict(classes), {
         name: name + IMPOSTORS for name in classes if name + IMPOSTORS in classes

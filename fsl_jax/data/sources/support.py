@@ -56,7 +56,7 @@ def warn_of_empty(names: Sequence[str]) -> None:
 def saved_classifier(support: Support) -> Path | None:
     if exported := [place for place in _places(support) if place.suffix.lower() == ".onnx"]:
         raise InputError(
-            f"{exported[0]} holds no examples, so it can only predict, inspect or serve"
+            f"{exported[0]} is an ONNX file, which only predict, inspect and serve can use"
         )
     saved = [place for place in _places(support) if place.suffix.lower() == ".safetensors"]
     if len(saved) > 1:

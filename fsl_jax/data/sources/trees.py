@@ -17,7 +17,7 @@ from fsl_jax.data.images.opening import (
     suffix_of,
 )
 from fsl_jax.data.images.reader import STRICT, Complaints, Reader
-from fsl_jax.errors import FewShotWarning, InputError, some_of
+from fsl_jax.errors import FewShotWarning, InputError, counted, some_of
 from fsl_jax.system.files import PathLike, is_there, reading
 
 MAX_UNPACKED_BYTES = 256 * 2**30  # ImageNet is about 150 GB
@@ -120,9 +120,9 @@ def read_tree(path: PathLike, reader: Reader = STRICT) -> Folder:
 def warn_of_passed_over(names: list[str]) -> None:
     if names:
         message = (
-            f"{len(names)} file(s) in a format that cannot be read, or hidden folder(s), are left "
-            f"out. Save such pictures as PNG or JPEG, and "
-            f"drop the dot from a folder's name: {some_of(names)}"
+            f"left out {counted(len(names), 'file or folder', 'files or folders')}: "
+            f"{some_of(names)}. To use them, save pictures in a format such as PNG or JPEG, and "
+            "drop the dot from a hidden folder's name"
         )
         warnings.warn(message, FewShotWarning, 3)
 

@@ -48,25 +48,28 @@ class Mixture(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Auto(Head):
-    """Kernel ridge regression that weighs mixes of layers by their leave-one-out likelihood.
+    """The default head for photos: kernel ridge regression on a backbone's vector and layers.
+
+    It weighs several mixes of the layers by their leave-one-out likelihood, and needs two examples
+    that differ. `experiments.photos` chooses the first four settings.
 
     It needs two examples that differ. `experiments.photos` chooses the first four settings.
 
     Args:
         sharpness: γ of the kernel exp(−γ·d²), on features of variance 1.
         inner_share: The weight of a backbone's inner layers, until examples can be left out.
-        temperature: Likewise, the factor from scores to logits.
+        temperature: The factor from scores to logits, until examples can be left out.
         name_weights: The candidates for how far class names are believed.
         names: What the class names say. The regression then corrects that.
         lone_name_weight: The least that names weigh, when a class has nothing else.
         views: The candidate mixes of layers.
         penalties: The candidate penalties.
-        head_start: Of the first of each kind of candidate, in log odds.
-        trust: In the leave-one-out evidence, whose terms are not independent.
+        head_start: The prior log odds of the first candidate of each kind.
+        trust: The weight of the leave-one-out evidence, whose terms are not independent.
         most_mixed: The most candidates that answer together.
-        least_share: The least weight with which one does.
+        least_share: The least weight with which a candidate takes part.
         size_bias: What a class's score lacks with one example, against one with very many.
-        scale: From a likeness to a score, until examples can be left out.
+        scale: The map from a likeness to a score, until examples can be left out.
         most_compared: Of more examples than this, a sample chooses one candidate for them all.
         most_anchors: Of more examples than this, so many span the regression that all of them fit.
     """
@@ -92,15 +95,15 @@ class Auto(Head):
     most_anchors: int = 2000
 
     def fit(self, features: Features, labels: np.ndarray, way: int) -> Mixture:
-        """The candidates that the examples favour, each solved."""
+        """The solved regressions that do best on the examples, each with its weight."""
         return self.fit_held_out(features, labels, way, 0)[0]
 
     def score(self, state: Mixture, query: Features) -> Any:
-        """The regression's estimate of each class's one-hot label."""
+        """The regression's estimates of the one-hot labels, (queries, way)."""
         return self.judge(state, query).scores
 
     def judge(self, state: Mixture, query: Features) -> Verdict:
-        """The likeness is the score less the regression's own variance."""
+        """The scores, and as the likeness the scores less the regression's own variance."""
         parts = _unit_parts(query)[-len(state.origins) :]
         distances = [
             squared_distances(part - origin[None], anchors) if len(anchors) else None
@@ -118,7 +121,7 @@ class Auto(Head):
     def fit_held_out(
         self, features: Features, labels: np.ndarray, way: int, most: int
     ) -> tuple[Mixture, HeldOut]:
-        """Every example is left out alone, in closed form."""
+        """The fitted state, and every example's leave-one-out answer, in closed form."""
         if not len(present := np.flatnonzero(labels >= 0)):
             raise InputError("the head auto needs an example whose label is not −1")
         if len(present) < len(labels):
@@ -150,7 +153,7 @@ class Auto(Head):
         return state, HeldOut(rows, Verdict(scores, scores - doubts))
 
     def prior(self, state: Mixture, features: Features, labels: np.ndarray) -> Prior:
-        """What did best on photos, and the mean of the candidates' weights of the parts."""
+        """The temperature and scale that did best on photo sets, and the layers' mean weights."""
         weights = np.sum([each.share * each.factors for each in state.candidates], axis=0)
         return Prior(self.temperature, self.scale, part_weights=weights)
 

@@ -24,7 +24,7 @@ def test_what_cannot_be_read_is_counted_in_one_warning(tmp_path, zipped):
     for name in ("x.jxl", "x.SVG", "x.hif", "x.NEF"):
         shutil.copy(data / "a" / "0.png", data / "a" / name)
     (data / "a" / "scan.xyz").write_bytes(b"\0\0\0\x0cJXL ")
-    with pytest.warns(FewShotWarning, match=r"6 file\(s\) in a format.*\.net") as caught:
+    with pytest.warns(FewShotWarning, match=r"left out 6 files or folders.*\.net") as caught:
         found = find_support(shutil.make_archive(data, "zip", data) if zipped else data)
     assert (len(caught), {name: len(files) for name, files in found.items()}) == (
         1,

@@ -92,7 +92,7 @@ def test_a_folder_and_a_table_get_the_same_checks(read, tmp_path):
 
 @pytest.mark.parametrize("missing", ["NA", "NaN", "nan", "#N/A", "<NA>", "NULL", ""])
 def test_a_missing_label_is_counted_unless_the_user_gave_that_name(read, missing):
-    with pytest.warns(FewShotWarning, match=r"1 row\(s\) .* left out"):
+    with pytest.warns(FewShotWarning, match=r"left out 1 row of"):
         assert read(f"path,label\na/0.png,x\na/1.png,{missing}\n") == {"x": ["a/0.png"]}
     assert missing in read(f"path,label,labelled_by\na/0.png,x,\na/1.png,{missing},user\n")
 
