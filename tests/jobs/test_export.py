@@ -137,7 +137,7 @@ def test_the_guides_script_gives_predicts_answers_with_no_jax(cli, pretrained, p
     job = ["--support", examples, "--model", name]
     assert cli("export", *job, "--out", tmp_path / "classifier.onnx")[0] == 0
     expected = json.loads(cli("predict", *job, *queries, "--format", "json")[1])
-    script = python_blocks("deploying.md")[0]
+    script = next(block for block in python_blocks("deploying.md") if "onnxruntime" in block)
     script += "assert 'jax' not in sys.modules"
     rows = [
         line.split() for line in finish(start("-c", script, *queries, cwd=tmp_path)).splitlines()
