@@ -93,9 +93,9 @@ def test_the_public_names_signatures_and_flags_are_the_pinned_ones():
     assert [*python_lines(), *command_lines()] == pinned
 
 
-def test_the_manual_lists_every_public_name_and_method():
-    words = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text(encoding="utf-8")))
-    assert {re.match(r"[\w.]+", line)[0].split(".")[-1] for line in python_lines()} - words == set()
+def test_the_reference_has_every_public_module():
+    index = (ROOT / "docs" / "reference" / "index.rst").read_text(encoding="utf-8")
+    assert sorted(re.findall(r"automodule:: fsl_jax(\S*)", index)) == sorted(MODULES)
 
 
 def test_importing_changes_no_global_setting_and_needs_no_other_framework():

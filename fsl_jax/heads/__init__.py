@@ -1,4 +1,7 @@
-"""Heads: `fit` a support set's features, then `score` queries. One head a file."""
+"""Heads, which `fit` a support set's features and then `score` queries, with no training.
+
+`HEADS` maps each name that `--head` takes to its class.
+"""
 
 from fsl_jax.heads.auto.head import Auto
 from fsl_jax.heads.base import Head, Prior, Verdict

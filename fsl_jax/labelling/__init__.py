@@ -1,4 +1,4 @@
-"""Labelling a pile of images, the most useful first. The jobs of `fsl_jax` are named here too."""
+"""Labelling a pile of images, the most useful first. Most names here are in `fsl_jax` too."""
 
 from fsl_jax.jobs.check import Check
 from fsl_jax.jobs.compare import compare_pairs

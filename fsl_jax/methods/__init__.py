@@ -1,4 +1,4 @@
-"""Few-shot methods, one a file."""
+"""Few-shot methods as Flax modules, and pure functions that call any of them."""
 
 from fsl_jax.methods.base import DistanceMethod, Method
 from fsl_jax.methods.baseline import Baseline

@@ -156,7 +156,11 @@ class Method(nn.Module):
             return self.score(support, query, train=True)
 
     def masks(self, episode: Episode) -> Masks:
-        """The masks of the shots and queries that count, for an objective on varying episodes."""
+        """The masks of what counts in a varying episode, for an objective.
+
+        `shots` is (way, shot), `queries` is (queries,), and `images` is in the order of
+        `episode.as_batch()`. Each is None if all count.
+        """
         if not self.has_variable(EPISODE_FACTS, "mask"):
             return Masks()
         self.put_variable(EPISODE_FACTS, MASK_WAS_READ, True)

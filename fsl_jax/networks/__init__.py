@@ -1,6 +1,8 @@
-"""Flax modules. An encoder is called as `encoder(images, train)` on NHWC images in [0, 1].
+"""Backbones as Flax modules, each called as `network(images, train)`.
 
-It gives maps or vectors, and computes in the precision of its input.
+`images` are (batch, height, width, channels) in [0, 1]. A network gives maps or vectors, and
+computes in the type of its input, float32 or bfloat16. With `train=True` it needs
+`mutable=["batch_stats"]`.
 """
 
 from fsl_jax.networks.conv4 import Conv4, PooledConv4

@@ -37,7 +37,7 @@ def test_each_records_its_command_and_saw_no_test_class(name, results):
 def test_each_reaches_the_docs_figure(omniglot, results, name):
     model, dataset = load_model(name), open_dataset("omniglot")
     images = dataset.read(dataset.splits["test"], model.preprocessing)
-    stated = re.search(rf"\| {name} \| 5-way 1-shot \| ([\d.]+)", results)[1]
+    stated = re.search(rf"\| `{name}` \| ([\d.]+) ±", results)[1]
     measured = evaluate(model, images, table.TASKS[0]).accuracy
     assert 100 * measured == pytest.approx(float(stated), abs=0.03)
 
