@@ -19,7 +19,8 @@ class Features:
     It is a pytree, and indexing it takes the same rows of every array.
 
     Attributes:
-        vector: (images, length), what `embed` gives. If a method compares maps, it is those.
+        vector: What `embed` gives: (images, length), or (images, height, width, channels) if the
+            method compares maps.
         layers: (images, length) arrays that summarise the inner layers of a backbone.
         maps: Feature maps as (images, height, width, channels), the deepest last. An encoder
             gives them in float16.

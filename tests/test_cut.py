@@ -26,4 +26,4 @@ def test_the_lowest_rate_has_a_threshold_and_wastes_little(count):
 
 def test_too_few_scores_say_how_many_it_takes():
     message = Cut(np.zeros(8)).too_few("false_alarms", 0.05, "parts")
-    assert "takes 19 parts, and there are 8" in message and "false_alarms=0.112" in message
+    assert "needs 19 parts, and there are 8" in message and "false_alarms=0.112" in message

@@ -38,7 +38,7 @@ def make_parser() -> Parser:
         "--threshold",
         type=float,
         metavar="SCORE",
-        help="or the least score that counts as the same",
+        help="the least score that counts as the same",
     )
     shared.add_false_accepts(parser)
     add("--json", action="store_true", help=shared.JSON_HELP)

@@ -38,7 +38,9 @@ def make_parser() -> Parser:
     add("--impostors", metavar="SUFFIX", help=shared.IMPOSTORS_HELP)
     shared.add_false_accepts(parser)
     shared.add_support(
-        parser, required=False, purpose="label or inspect all of --data from these examples"
+        parser,
+        required=False,
+        purpose="good parts to inspect by, or examples to label from",
     )
     shared.add_answering(parser)
     shared.add_alarm(parser)

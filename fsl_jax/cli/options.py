@@ -3,6 +3,7 @@
 import argparse
 import os
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from fsl_jax.cli.parser import Parser
@@ -126,7 +127,7 @@ def add_alarm(parser: argparse.ArgumentParser) -> None:
         metavar="RATE",
         help="the share of good parts that may be flagged (default: 0.05, which needs 19 examples)",
     )
-    add("--threshold", type=float, metavar="X", help="or flag each anomaly over X")
+    add("--threshold", type=float, metavar="X", help="flag each image whose anomaly is over X")
     group.add_argument(
         "--bad",
         action="append",
@@ -174,13 +175,14 @@ def settle_rate(options: argparse.Namespace) -> None:
 
 def add_task(parser: argparse.ArgumentParser, seed_help: str) -> None:
     task = parser.add_argument_group("the test episodes")
-    task.add_argument("--way", type=int, default=5, help="classes in a test episode (default: 5)")
-    task.add_argument("--shot", type=int, default=5, help="examples of each class (default: 5)")
-    task.add_argument("--query", type=int, help="queries of each class (default: up to 15)")
-    task.add_argument("--min-way", type=int, help="vary each episode's classes, down to this")
-    task.add_argument("--min-shot", type=int, help="vary each class's examples, down to this")
-    task.add_argument("--episodes", type=int, default=1000, help="test episodes (default: 1000)")
-    task.add_argument("--seed", type=int, default=0, help=seed_help)
+    add = partial(task.add_argument, type=int, metavar="N")
+    add("--way", default=5, help="classes in a test episode (default: 5)")
+    add("--shot", default=5, help="examples of each class (default: 5)")
+    add("--query", help="queries of each class (default: up to 15)")
+    add("--min-way", help="vary each episode's classes, down to this")
+    add("--min-shot", help="vary each class's examples, down to this")
+    add("--episodes", default=1000, help="test episodes (default: 1000)")
+    add("--seed", default=0, help=seed_help)
 
 
 def names_onnx(places: Iterable[str | Path]) -> bool:

@@ -60,7 +60,7 @@ class Parser(argparse.ArgumentParser):
         return [flag for each in self._actions if each.nargs == 0 for flag in each.option_strings]
 
     def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message} (see {self.prog} --help)")
+        raise InputError(f"{message} (see {self.prog} --help{'-all' if self.summary else ''})")
 
     def format_summary(self) -> str:
         assert self.summary and self.description

@@ -177,7 +177,8 @@ def _write_report(
     from fsl_jax.web.report import predictions_page
 
     if missing := total - len(rows):
-        cautions = [f"{counted(missing, 'more image has', 'more images have')} no label", *cautions]
+        absent = f"{counted(missing, 'image is', 'images are')} missing from this report"
+        cautions = [f"{absent}, being unreadable or not reached before the run stopped", *cautions]
     if rows:
         page = predictions_page(rows, options.model, cautions)
         write_output(options.report, REPORT, page.encode())

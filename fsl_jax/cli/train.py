@@ -38,7 +38,7 @@ RECIPE_HELP = (
 def make_parser(method: str | None, known: dict[str, Any] | None = None) -> Parser:
     """With no method, the parser has the flags that all methods share, and serves for help."""
     known = known or catalogue()
-    defaults = "The defaults are those of the recipe quick, on drawings."
+    defaults = "The defaults are the recipe quick's, on drawings. For MAML's, see --dry-run."
     if method:
         summary = Summary("[--data DATA]", EXAMPLE, USUAL_FLAGS)
         parser = Parser(f"fsl-jax train {method}", f"{__doc__}\n\n{defaults}", summary)
@@ -70,7 +70,7 @@ def make_parser(method: str | None, known: dict[str, Any] | None = None) -> Pars
     add = parser.add_argument_group("the network").add_argument
     add(
         "--backbone",
-        help="the network that embeds images (default: conv4). One of "
+        help="the network that embeds images (default: conv4). MAML has conv4-pooled. One of "
         f"{', '.join(known['backbones'])}; a pretrained model's folder, or its OWNER/NAME on "
         f"Hugging Face; or your own as {shared.OWN_CLASS}",
     )
@@ -80,7 +80,7 @@ def make_parser(method: str | None, known: dict[str, Any] | None = None) -> Pars
     add = parser.add_argument_group("the run").add_argument
     add("--recipe", choices=known["recipes"], default="quick", help=RECIPE_HELP)
     add("--config", type=Path, metavar="FILE.toml", help=CONFIG_HELP)
-    add("--out", type=Path, help="the run's folder (default: a new one in runs/)")
+    add("--out", type=Path, metavar="DIR", help="the run's folder (default: a new one in runs/)")
     add("--resume", action="store_true", help="go on with the run in --out")
     add("--overwrite", action="store_true", help="replace the run in --out")
     add("--dry-run", action="store_true", help="print every setting of the run, and write nothing")

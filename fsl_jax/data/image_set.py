@@ -11,8 +11,7 @@ import numpy as np
 
 from fsl_jax.data.images.opening import ImageSource
 from fsl_jax.data.images.preprocessing import Preprocessing
-from fsl_jax.data.images.reader import STRICT, Grouping, Reader
-from fsl_jax.errors import InputError
+from fsl_jax.data.images.reader import STRICT, Grouping, Reader, nothing_readable
 from fsl_jax.naming import argument, either, if_offered
 from fsl_jax.system.memory import allowed_bytes, require_memory
 
@@ -115,7 +114,7 @@ def read_classes(
         kept.append(picture.position)
     counts = np.bincount(labels[kept], minlength=len(classes))
     if empty := [name for name, count in zip(classes, counts, strict=True) if not count]:
-        raise InputError(f"no image can be read in class {', '.join(empty)}")
+        raise nothing_readable(f"class {', '.join(empty)}")
     return ImageSet(images[: len(kept)], tuple(classes), counts)
 
 

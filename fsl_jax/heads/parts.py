@@ -127,11 +127,6 @@ class Parts(Head):
         return PatchLayer(centre, projection, np.empty(shape, np.float16))
 
 
-def example_scores(head: Parts, state: Patches, maps: tuple[np.ndarray, ...]) -> np.ndarray:
-    """How well each example is found in one query. A class scores as its best example does."""
-    return np.asarray(_by_example(head, state, maps))
-
-
 def matched_places(
     state: Patches, maps: tuple[np.ndarray, ...], example: int, best: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -152,11 +147,14 @@ def _maps_of(features: Features, number: int) -> tuple[Any, ...]:
 
 @compiled_exactly(0)
 def _scores(head: Parts, state: Patches, maps: tuple[Array, ...]) -> Array:
-    by_example = _example_scores(head, state, maps)
+    by_example = example_scores(head, state, maps)
     return jnp.where(state.members, by_example[:, None], -jnp.inf).max(axis=0)
 
 
-def _example_scores(head: Parts, state: Patches, maps: tuple[Array, ...]) -> Array:
+@compiled_exactly(0)
+def example_scores(head: Parts, state: Patches, maps: tuple[Array, ...]) -> Array:
+    """How well each example is found in one query. A class scores as its best example does."""
+
     def projected(layer: PatchLayer, of_layer: Array) -> Array:
         patches = of_layer.reshape(-1, of_layer.shape[-1]).astype(jnp.float32)
         return unit_length((patches - layer.centre[None]) @ layer.projection)
@@ -176,6 +174,3 @@ def _example_scores(head: Parts, state: Patches, maps: tuple[Array, ...]) -> Arr
     full = jnp.stack(by_layer).mean(axis=0)
     # The others keep their order, below all of the shortlist.
     return (glimpsed - rough[-1] + jnp.min(full)).at[rows].set(full)
-
-
-_by_example = compiled_exactly(0)(_example_scores)

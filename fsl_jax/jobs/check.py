@@ -66,7 +66,7 @@ class Check:
                 f"2 examples each and {FEWEST_FOR_A_SCALE} in all"
             )
         if classes:
-            return f"to test a class, give it 2 different examples or more: {some_of(classes, 5)}"
+            return f"could not test {some_of(classes, 5)}; a class needs 2 different examples"
         return None
 
 

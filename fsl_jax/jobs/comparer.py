@@ -17,10 +17,9 @@ from fsl_jax.data.images.opening import (
     readable,
 )
 from fsl_jax.data.images.preprocessing import lacks_levels
-from fsl_jax.data.images.reader import Complaints, Reader
+from fsl_jax.data.images.reader import Complaints, Reader, nothing_readable
 from fsl_jax.data.images.tones import levels_spanning
 from fsl_jax.data.sources.support import Support, find_support
-from fsl_jax.errors import InputError
 from fsl_jax.features import VECTOR, concatenated
 from fsl_jax.jobs.classifier import Classifier, caching_only_if
 from fsl_jax.jobs.copies import NO_DIGEST
@@ -88,7 +87,7 @@ class Comparer(NamedTuple):
         self.embedder.require_room(len(images), [VECTOR])
         chunks = self.embedder.chunks(images)
         if not (parts := [(c.positions, self.similarity.points(c.features)) for c in chunks]):
-            raise InputError("none of the images can be read")
+            raise nothing_readable("the input")
         return concatenated(parts)
 
     def of_pairs(

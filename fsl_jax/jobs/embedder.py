@@ -15,8 +15,7 @@ import numpy as np
 from fsl_jax.batches import batch_factor
 from fsl_jax.data.images.drawings import SAMPLED, warn_unless_drawings
 from fsl_jax.data.images.opening import ImageFile, ImageSource, content_digest, readable
-from fsl_jax.data.images.reader import STRICT, Faults, Grouping, Picture, Reader
-from fsl_jax.errors import InputError
+from fsl_jax.data.images.reader import STRICT, Faults, Grouping, Picture, Reader, nothing_readable
 from fsl_jax.features import BORDER, LAYERS, MAPS, VECTOR, Features, PendingMaps, bytes_of
 from fsl_jax.heads.scenes import borders_of
 from fsl_jax.jobs import copies
@@ -129,7 +128,7 @@ class Embedder:
                 array[count : count + len(chunk)] = part
             count += len(chunk)
         if whole is None:
-            raise InputError("none of the images can be read")
+            raise nothing_readable("the input")
         return whole[:count]
 
     def with_pending_maps(self, images: Embedded) -> Features:

@@ -45,7 +45,7 @@ def explainer(embedder: Embedder, fitted: Fitted, examples: Examples, count: int
     ) -> Prediction:
         if parts := _answering_parts(fitted, query):
             maps = with_maps(embedder.with_pending_maps(query))[0].maps
-            likeness = example_scores(*parts, maps)
+            likeness = np.asarray(example_scores(*parts, maps))
         order, ranked = np.argsort(-likeness, kind="stable"), np.argsort(-ranking, kind="stable")
         others = order[np.isin(labels[order], ranked[1:2])][: count > 1]
         rows = [*order[labels[order] == ranked[0]][: count - len(others)], *others]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fsl_jax.data.images.preprocessing import is_blank
+from fsl_jax.data.images.reader import nothing_readable
 from fsl_jax.errors import FewShotWarning, InputError, counted, some_of
 from fsl_jax.jobs import copies
 from fsl_jax.jobs.embedder import Embedded
@@ -50,7 +51,7 @@ def good_examples(images: Iterable[Embedded], count: int, most_judged: int) -> l
         if len(judged) > most_judged:
             del judged[max(judged)]
     if not examples:
-        raise InputError("the good examples hold no image that can be read")
+        raise nothing_readable("the good examples")
     if repeats := len(contrasts) - len(examples):
         message = f"left out {counted(repeats, 'good example')} with the same pixels as another"
         warnings.warn(message, FewShotWarning, 3)

@@ -12,7 +12,7 @@ import numpy as np
 from fsl_jax import migrations
 from fsl_jax.cut import USUAL_RATE, trials_for
 from fsl_jax.data.images.opening import Images, ImageSource
-from fsl_jax.data.images.reader import Progress, Reader, unwatched
+from fsl_jax.data.images.reader import Progress, Reader, nothing_readable, unwatched
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.inspection_sets import good_images
 from fsl_jax.errors import FewShotWarning, InputError, counted, some_of
@@ -194,7 +194,7 @@ class Inspector:
                 f"too; keep each on one side only: {some_of(twice)}"
             )
         if not anomalies:
-            raise InputError(f"{argument('bad')} has no image that can be read")
+            raise nothing_readable(argument("bad"))
         alarm = dataclasses.replace(self.alarm, bad=np.sort([*anomalies.values()]))
         changed = self._with_alarm(alarm if keep_threshold else fitted_to(alarm, alarm.bad))
         seen = tuple(sorted({*self.other_digests, *anomalies}))
@@ -227,7 +227,7 @@ class Inspector:
     def stream(
         self, images: Images, *, skip_unreadable: bool = False, progress: Progress = unwatched
     ) -> Iterator[Inspection]:
-        """Each image's `Inspection` as soon as it is ready. An iterator's go one at a time."""
+        """Each image's `Inspection` as soon as it is ready. An iterator is read image by image."""
         reader = Reader(skip_unreadable, progress)
         most = 1 if isinstance(images, Iterator) else None  # a camera's next frame may be far off
         return (found for _, found in inspections(self, listed(images, reader), reader, most))

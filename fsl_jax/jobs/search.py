@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fsl_jax.data.images.opening import ImageFile, Images, ImageSource, content_digest, name_of
-from fsl_jax.data.images.reader import Progress, Reader, unwatched
+from fsl_jax.data.images.reader import Progress, Reader, nothing_readable, unwatched
 from fsl_jax.data.sources.folders import listed
 from fsl_jax.data.sources.support import Support
-from fsl_jax.errors import InputError
 from fsl_jax.features import VECTOR, Features, concatenated
 from fsl_jax.jobs.classifier import Classifier
 from fsl_jax.jobs.comparer import Comparer
@@ -66,7 +65,7 @@ def search(
         kept = np.argsort(-best, axis=1, kind="stable")[:, : top_k + 1]  # one may be the query
         best, places = (np.take_along_axis(each, kept, axis=1) for each in (best, places))
     if not places.size:
-        raise InputError("the gallery has no image that can be read")
+        raise nothing_readable("the gallery")
     found = []
     for number, row, scores in zip(read, places, similarity.scores(best).tolist(), strict=True):
         query, ranked = _whereabouts(asked[number]), zip(row, scores, strict=True)

@@ -10,7 +10,7 @@ from fsl_jax.data.sources.tables import FINGERPRINT, Row
 from fsl_jax.errors import InputError
 from fsl_jax.labelling.edits import with_edit
 from fsl_jax.labelling.labels_file import Change, LabelsFile, answer_in, new_stamp
-from fsl_jax.labelling.versions import Versions, changes
+from fsl_jax.labelling.versions import Versions, after_moves, changes
 
 DIGITS = 16
 
@@ -37,22 +37,34 @@ class Answers:
     def lost(self) -> list[str]:
         return [self.paths[number] for number in self.labels if number in self.away]
 
-    def take_in(self, classes: Collection[str]) -> list[str] | None:
+    def merge_outside_edit(self, classes: Collection[str]) -> list[str] | None:
         """Merge an edit of the file, and give what its maker should know. None if there was none.
 
         `classes` are those that have examples outside the file.
         """
-        if not self.file.take_in() and self._is_read:
+        if not self.file.reload_if_changed() and self._is_read:
             return None
         self._is_read = False  # a table that cannot be merged is tried again until it is mended
         moved = self._read()
         stamp, edited = self.file.stamp, self._by_path()
-        labels, notices = with_edit(self._versions, stamp, edited, classes, self.file.path.name)
+        start, latest = self._versions.at(stamp), self._versions.latest
+        is_stamped = bool(stamp) and start is not None
+        if self._versions.is_empty:  # the file is met for the first time, so it is the truth
+            start = latest = edited
+        moves = {old: self.paths[number] for old, number in moved.items()}
+        labels, edit, notices = with_edit(
+            after_moves(start or {}, moves),
+            edited,
+            after_moves(latest, moves),
+            is_stamped=is_stamped,
+            classes=classes,
+            file=self.file.path.name,
+        )
         rewritten = {self._number_named(p): label for p, label in changes(edited, labels).items()}
         if rewritten or moved:
-            self._write({number: self.labels[number] for number in moved} | rewritten)
+            self._write({number: self.labels[number] for number in moved.values()} | rewritten)
         # A spreadsheet that stays open saves under the old stamp again, starting from this edit.
-        self._versions.add((stamp, edited), (self.file.stamp, self._by_path()))
+        self._versions.add((stamp, edit), (self.file.stamp, self._by_path()))
         self._is_read = True
         return notices
 
@@ -65,7 +77,7 @@ class Answers:
         rows = {number: self._change(number, self.labels.get(number)) for number in self._lines}
         for number, (label, confidence) in guesses.items():
             path, lines = self.paths[number], self._lines.get(number, [])
-            rows[number] = Change(lines, path, label, guessed_at=confidence)
+            rows[number] = Change(lines, path, label, confidence=confidence)
         # The copy may be edited, and come back in the file's place.
         self._versions.add((stamp := new_stamp(), self._by_path()))
         whole = (row._replace(path=self.file.whole_path(row.path)) for row in rows.values())
@@ -105,8 +117,8 @@ class Answers:
         self.file.record(self._change(number, label) for number, label in labels.items())
         self._read()
 
-    def _read(self) -> list[int]:
-        """It gives the answered images that were found by their fingerprint alone."""
+    def _read(self) -> dict[str, int]:
+        """It gives the answered images that only their fingerprint found, by their old paths."""
         locator = Locator(self.file.path, self.file.rows)
         numbers = {row.line: self._number_at(row, locator) for row in self.file.rows}
         astray = [row for row in self.file.rows if not self._is_at(numbers[row.line], row)]
@@ -127,7 +139,7 @@ class Answers:
                     "remove one of its rows"
                 )
         self.labels, self._lines = labels, lines
-        return [number for number in claimed if number in labels]
+        return {row.path: moved[row.line] for row in astray if moved.get(row.line) in labels}
 
     def _is_at(self, number: int | None, row: Row) -> bool:
         stated = row.cells.get(FINGERPRINT)

@@ -23,23 +23,28 @@ def as_label(typed: str) -> str:
     return canonical(typed).strip()
 
 
-def as_read(typed: str, classes: Collection[str]) -> str:
-    """What a new name in a spreadsheet means, given that the page would refuse some as classes.
+def is_reserved(name: str) -> bool:
+    return loosely(name) in RESERVED
 
-    >>> [as_read(name, ["hat"]) for name in ("Hat", "None of these", "cap")]
+
+def meant_by(typed: str, classes: Collection[str]) -> str:
+    """The class that a typed name stands for, which is a new one only if none is too like it.
+
+    >>> [meant_by(name, ["hat"]) for name in ("Hat", "None of these", "cap")]
     ['hat', '', 'cap']
     """
-    if loosely(name := as_label(typed)) in RESERVED:
+    if is_reserved(name := as_label(typed)):
         return NONE
     return next((each for each in classes if loosely(each) == loosely(name)), name)
 
 
 def require_new_names(before: Collection[str], after: Collection[str]) -> None:
     for name in set(after) - set(before):
-        if loosely(name) in RESERVED:
+        meant = meant_by(name, set(after) - {name})
+        if meant == NONE:
             raise InputError(f"{name} is an answer of its own, so no class can have that name")
-        if twins := [other for other in after if other != name and loosely(other) == loosely(name)]:
-            raise InputError(f"there is a class {twins[0]} already, which is too like {name}")
+        if meant != name:
+            raise InputError(f"there is a class {meant} already, which is too like {name}")
 
 
 class Memory:

@@ -1,58 +1,85 @@
 """How an edit that another program made to the labels file joins the page's answers."""
 
+import reprlib
 from collections.abc import Collection
+from typing import NamedTuple
 
 from fsl_jax.errors import InputError, counted, some_of
 from fsl_jax.jobs.prediction import NONE
-from fsl_jax.labelling.classes import as_read
-from fsl_jax.labelling.versions import ByPath, Versions, merged
+from fsl_jax.labelling.classes import is_reserved, meant_by
+from fsl_jax.labelling.versions import ByPath, merged
 from fsl_jax.naming import NONE_OF_THESE
 
 
-def with_edit(
-    versions: Versions, stamp: str, edited: ByPath, classes: Collection[str], file: str
-) -> tuple[dict[str, str], list[str]]:
-    """The answers after an edit of the version `stamp`, and notices of where they differ from it.
+class Outcome(NamedTuple):
+    """The answers after an edit, the edit with its names as we read them, and what to tell."""
 
-    `classes` are those that have examples outside the file, which is named `file`.
+    labels: dict[str, str]
+    edit: dict[str, str]
+    notices: list[str]
+
+
+def with_edit(
+    start: ByPath,
+    edited: ByPath,
+    latest: ByPath,
+    *,
+    is_stamped: bool,
+    classes: Collection[str],
+    file: str,
+) -> Outcome:
+    """Merge the changes from `start` to `edited` into `latest`.
+
+    Args:
+        is_stamped: Whether the file's stamp shows that the edit began from `start`. If not, the
+            edit may be newer than the page's answers, so it wins where both changed an image.
+        classes: Those that have examples outside the file.
+        file: The file's name.
     """
-    if versions.is_empty:  # the file is met for the first time, so it is the truth
-        return dict(edited), []
-    start = versions.at(stamp)
-    if start and not stamp:  # without our column, only this tells a cleared label from "none"
-        edited = {path: label for path, label in edited.items() if label or not start.get(path)}
-    # Unless its version is known, nothing shows that the edit was made from an older one.
-    merge = merged(start or {}, edited, versions.latest, edit_wins=start is None or not stamp)
+    given = edited
+    if not is_stamped:  # an empty cell where a class stood was cleared; it is not "none of these"
+        before = {**latest, **start}
+        given = {path: label for path, label in edited.items() if label or not before.get(path)}
+    merge = merged(start, given, latest, edit_wins=not is_stamped)
     notices = []
     if merge.put_back:
         notices.append(
-            f"{file} was saved without {counted(len(merge.put_back), 'change')} that the page had "
-            "made, so these were put back. Open the file again before you edit it further"
+            f"{file} was saved from an older copy. It lacked "
+            f"{counted(len(merge.put_back), 'later change')} from the page, which the page has put "
+            "back. Reopen the file before you edit it again"
         )
     if merge.contested:
         notices.append(
-            f"{file} and the page both changed {some_of(merge.contested, 3)}, and the page's "
-            "answer was kept. To change it, open the file again"
+            f"{file} and the page both changed {some_of(merge.contested, 3)}, and the "
+            + (
+                "page's answer was kept. To change it, reopen the file and edit that row again"
+                if is_stamped
+                else "file's label replaced the page's answer"
+            )
         )
-    readings = _readings(merge.labels.values(), {*versions.latest.values()}, classes, file)
+    readings = _readings(merge.labels.values(), {*latest.values()}, classes, file)
     notices += [
         f"{typed} in {file} was read as {name or NONE_OF_THESE}"
         for typed, name in readings.items()
         if name != typed
     ]
-    return {path: readings.get(label, label) for path, label in merge.labels.items()}, notices
+
+    def read(labels: ByPath) -> dict[str, str]:
+        return {path: readings.get(label, label) for path, label in labels.items()}
+
+    return Outcome(read(merge.labels), read(edited), notices)
 
 
 def _readings(
     labels: Collection[str], before: Collection[str], classes: Collection[str], file: str
 ) -> dict[str, str]:
     """What each name that is new in `labels` stands for."""
-    names = dict.fromkeys(labels)
-    known, readings = [*(name for name in names if name in before), *classes], {}
+    names, readings = dict.fromkeys(labels), {}
+    known = [*(name for name in names if name in before and not is_reserved(name)), *classes]
     for name in (name for name in names if name not in known and name != NONE):
         try:
-            readings[name] = as_read(name, known)
+            readings[name] = meant_by(name, known)
         except InputError as error:
-            raise InputError(f"{file} has the label {name[:40]}…, but {error}") from error
+            raise InputError(f"{file} has the label {reprlib.repr(name)}, but {error}") from error
         known.append(readings[name])
     return readings

@@ -35,7 +35,7 @@ class Change(NamedTuple):
     path: str
     label: str | None
     fingerprint: str = ""
-    guessed_at: float | None = None
+    confidence: float | None = None  # only for a guess of the model's
 
 
 class LabelsFile:
@@ -80,7 +80,7 @@ class LabelsFile:
     def is_new(self) -> bool:
         return not (self._content or b"").strip()
 
-    def take_in(self) -> bool:
+    def reload_if_changed(self) -> bool:
         """Read the file if it has changed, and say whether it had."""
         if (content := self._bytes()) == self._content:
             return False
@@ -127,6 +127,7 @@ class LabelsFile:
         records = {line: list(cells) for line, cells in sheet.records[sheet.first :]}
         for cells in (records[row.line] for row in self.rows):
             cells += [""] * (len(headings) - len(cells))
+            # A row keeps its last label here, so that a cleared cell is not "none of these".
             cells[saved] = cells[labelled].strip() or cells[saved]
         ours = {path, label, LABELLED_BY, FINGERPRINT, CONFIDENCE, GUESS, PAGE_SAVED}
         for number, change in enumerate(changes, 1):
@@ -157,8 +158,8 @@ def answer_in(row: Row) -> str | None:
 
 
 def _marks(change: Change) -> Mapping[str, str]:
-    if change.guessed_at is not None:
-        confidence = f"{min(change.guessed_at, 0.9999):.4f}"
+    if change.confidence is not None:
+        confidence = f"{min(change.confidence, 0.9999):.4f}"
         return {LABELLED_BY: MODEL, CONFIDENCE: confidence, GUESS: as_text(change.label or "")}
     return {LABELLED_BY: "" if change.label is None else USER, FINGERPRINT: change.fingerprint}
 

@@ -85,7 +85,7 @@ class Pile:
         with ExitStack() as opened:
             file = LabelsFile(labels)
             opened.callback(file.close)
-            file.take_in()  # a bad table is refused before the pool is embedded
+            file.reload_if_changed()  # a bad table is refused before the pool is embedded
             reader = Reader(skip_unreadable, progress)
             files = list({_path_of(file, f): f for f in listed(pool, reader)}.values())
             classifier = classifier and caching_only_if(classifier, cache)
@@ -164,7 +164,7 @@ class Pile:
 
     def refresh(self) -> None:
         """Merge in any change that another program has made to the labels file."""
-        notices = self._answers.take_in({*self._given.values(), *self._fixed})
+        notices = self._answers.merge_outside_edit({*self._given.values(), *self._fixed})
         if notices is not None:
             self._follow()
             self.notices += notices
@@ -244,7 +244,7 @@ class Pile:
 
     @property
     def places(self) -> list[str | None]:
-        """The classes in the order of their keys, which lasts. None marks a free key."""
+        """The class on each number key of the page, kept across restarts. None marks a free key."""
         return self._memory.places
 
     @property
@@ -256,11 +256,6 @@ class Pile:
     def is_guessing(self) -> bool:
         """Whether the guesses are still those from before the last answer."""
         return self._guesser.is_behind
-
-    @property
-    def can_undo(self) -> bool:
-        """Whether `undo` has anything to take back."""
-        return bool(self.history.done)
 
     def close(self) -> None:
         """Unlock the CSV, so that another pile can use it."""
@@ -306,19 +301,20 @@ class Pile:
         self.history.undone.clear()
         return dict(before.labels)
 
-    def _replay(self, source: list[Act], target: list[Act]) -> list[int]:
-        if not source:
+    def _replay(self, acts: list[Act], reversed_acts: list[Act]) -> list[int]:
+        """Reverse the last of `acts`. A redo reverses an undo."""
+        if not acts:
             return []
         self.refresh()
-        description, before, after = source[-1]
+        description, wanted, expected = acts[-1]
         try:
-            self._change(before, seen=after.labels)
+            self._change(wanted, seen=expected.labels)
         except OutOfDateError:
-            source.pop()  # it would block the acts before it for ever
+            acts.pop()  # it would block the acts before it for ever
             raise
-        source.pop()
-        target.append(Act(description, after, before))
-        return before.numbers
+        acts.pop()
+        reversed_acts.append(Act(description, expected, wanted))
+        return wanted.numbers
 
     def _marks_of(self, like: Marks) -> Marks:
         """Those that the same images have now."""

@@ -16,7 +16,7 @@ class Merge(NamedTuple):
 
     Attributes:
         put_back: Paths whose answer changed after the edit began, and which the edit left alone.
-        contested: Paths that the edit changed too. They keep the page's answer.
+        contested: Paths that the edit changed too, to something else.
     """
 
     labels: dict[str, str]
@@ -32,8 +32,8 @@ def merged(start: ByPath, edited: ByPath, latest: ByPath, edit_wins: bool = Fals
     """
     edits, since = changes(start, edited), changes(start, latest)
     differing = [path for path in since if edited.get(path) != latest.get(path)]
-    contested = [path for path in differing if path in edits and not edit_wins]
-    taken = {path: label for path, label in edits.items() if path not in contested}
+    contested = [path for path in differing if path in edits]
+    taken = {path: label for path, label in edits.items() if edit_wins or path not in contested}
     put_back = [path for path in differing if path not in edits]
     return Merge(_after([latest, taken]), put_back, contested)
 
@@ -42,6 +42,16 @@ def changes(before: ByPath, after: ByPath) -> dict[str, str | None]:
     """The new label of each path that has one, and None for each that has lost its label."""
     paths = {**before, **after}
     return {path: after.get(path) for path in paths if after.get(path) != before.get(path)}
+
+
+def after_moves(labels: ByPath, moves: Mapping[str, str]) -> dict[str, str]:
+    """Under the images' new paths. A version that has a new path already is left as it is.
+
+    >>> after_moves({"a": "cat", "b": "dog"}, {"a": "z"})
+    {'z': 'cat', 'b': 'dog'}
+    """
+    free = {old: new for old, new in moves.items() if new not in labels}
+    return {free.get(path, path): label for path, label in labels.items()}
 
 
 class Versions:

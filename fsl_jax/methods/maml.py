@@ -89,7 +89,7 @@ class MAML(FittedMethod):
 
     @property
     def recipe_hints(self) -> dict[str, Any]:
-        """The recipe's fields that suit it, since fixed steps fit the way that they train on."""
+        """The episode's shape and the learning rate that suit MAML, where the user gives none."""
         if self.learned_rates:
             return {"train_way": 16, "train_query": 3, "learning_rate": 4e-3}
         return {"train_way": 5, "train_shot": 2, "train_query": 5, "episodes_per_step": 4}

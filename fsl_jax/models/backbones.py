@@ -122,7 +122,7 @@ class Backbone(Encoder):
 
     @property
     def arithmetic(self) -> str:
-        """What computes its features. Only a CPU uses int8: an accelerator is faster without."""
+        """`int8` for a fast model on a CPU, and otherwise the kind of device, such as `gpu`."""
         usual = super().arithmetic
         return "int8" if self.origin.get(FAST) is True and usual == "cpu" else usual
 

@@ -7,7 +7,7 @@ from fsl_jax.networks.block import Block, require_size
 
 
 class Conv4(nn.Module):
-    """Conv-4 as in the Relation Network, from images to maps, (images, height, width, `width`).
+    """Conv-4 as in the Relation Network, from images to maps, (images, rows, columns, `width`).
 
     28×28 pixels give 5×5 maps, and 84×84 give 19×19.
     """

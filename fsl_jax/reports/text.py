@@ -93,7 +93,7 @@ def headline(result: Mapping[str, Any]) -> str:
 
 
 def caveats(result: Mapping[str, Any]) -> str:
-    lines = [f"on new images of these classes, expect ± {100 * result['ci95_images']:.2f}"]
+    lines = [f"95% interval for new images of these classes: ± {100 * result['ci95_images']:.2f}"]
     if result["left_out"]:
         lines.append(
             f"left out {counted(result['left_out'], 'query', 'queries')} equal to an example"

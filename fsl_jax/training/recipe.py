@@ -69,7 +69,7 @@ class Recipe:
         "the type of the activations; bfloat16 is faster where the processor has it",
         choices=("float32", "bfloat16"),
     )
-    validations: int | Open = setting(None, "how often a run is validated", least=1)
+    validations: int | Open = setting(None, "the number of validations in a run", least=1)
     crop: float | Open = setting(
         None, "largest share of the side that a crop cuts", least=0, most=0.9
     )

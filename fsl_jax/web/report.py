@@ -37,10 +37,10 @@ h3 { font-size: .8rem; font-weight: 600; margin: .35rem 0 0 }
 LEGEND = {
     "confidence": "The chance that the label is right, if the image is of one of the classes.",
     "doubtful": f"The confidence is under {DOUBTFUL:.2f}, so check this one.",
-    "score": "The chance that the image is of that class at all. It is low for a stranger.",
+    "score": "The chance that the image is of that class at all. It is low for an unknown kind.",
     "examples": "The examples of that class that are most like the image.",
     "runner-up": "The second choice.",
-    "nearest": "For an image with no label, the class that came closest.",
+    "nearest": "For an image of none of the classes, the one that came closest.",
     "box": "Where the first example was found in the image.",
 }
 
@@ -83,9 +83,9 @@ def predictions_page(rows: Sequence[ReportRow], model: str, cautions: Sequence[s
         for label, cards in groups.items()
     )
     summary = (
-        f"{counted(len(rows), 'image')}, labelled by the model {as_html(model)}. Each label starts "
-        "with its least confident image, and the labels are in the order of those."
-        + " Images with no label come first, the lowest score first." * (None in groups)
+        f"{counted(len(rows), 'image')}, labelled by the model {as_html(model)}. Each class starts "
+        "with its least confident image, and the class with the least confident of all is first."
+        + " Above them are those of no class, the lowest score first." * (None in groups)
         + " A saved classifier holds no pictures of its examples." * (not thumbnails)
         + "".join(f'</p><p class="doubt"><b>Caution:</b> {as_html(each)}.' for each in cautions)
     )

@@ -11,7 +11,7 @@ from fsl_jax.errors import InputError
 from fsl_jax.labelling import Entry, OutOfDateError, Pile, UndoHistory
 from fsl_jax.reports.text import printable
 
-QUEUE, A_PAGE = 9, 60  # images
+UPCOMING, A_PAGE = 9, 60  # images
 
 Json = dict[str, Any]
 
@@ -30,12 +30,12 @@ class Tab:
 
     Attributes:
         reopened: The images whose answers it has undone, which it is asked about first.
-        acts: The number of its last act, whose `receipt` is given again if the reply was lost.
+        last_id: The number of its last act, whose `receipt` is given again if the reply was lost.
     """
 
     history: UndoHistory = field(default_factory=UndoHistory)
     reopened: list[int] = field(default_factory=list)
-    acts: int = 0
+    last_id: int = 0
     receipt: Receipt = Receipt()  # noqa: RUF009 (it is immutable)
 
 
@@ -99,7 +99,7 @@ def page_state(work: Work, tab: Tab, screen: Screen) -> Json:
 
     reopened = [entry for entry in map(pile.entry, tab.reopened) if shown(entry)["open"]]
     tab.reopened = [entry.number for entry in reopened]
-    queue = {entry.number: shown(entry) for entry in [*reopened, *pile.most_useful(QUEUE)]}
+    upcoming = {each.number: shown(each) for each in [*reopened, *pile.most_useful(UPCOMING)]}
     counts = {label: {"user": by[0], "model": by[1]} for label, by in pile.counts().items()}
     listing = screen.listing and _page_of(pile, skipped, screen.listing)
     return about | {
@@ -120,7 +120,7 @@ def page_state(work: Work, tab: Tab, screen: Screen) -> Json:
         "canUndo": bool(tab.history.done),
         "canRedo": bool(tab.history.undone),
         "disagreement": [shown(entry) for equal in pile.disagreements()[:1] for entry in equal],
-        "queue": list(queue.values())[:QUEUE],
+        "upcoming": list(upcoming.values())[:UPCOMING],
         "watched": {n: shown(pile.entry(n)) for n in screen.watched if 0 <= n < len(pile.files)},
         "listing": listing and listing | {"entries": list(map(shown, listing["entries"]))},
     }
@@ -128,14 +128,14 @@ def page_state(work: Work, tab: Tab, screen: Screen) -> Json:
 
 def apply_once(pile: Pile, tab: Tab, number: int, act: Json) -> Receipt:
     """A tab numbers its acts, and sends one at a time until it has the reply."""
-    if number > tab.acts:
+    if number > tab.last_id:
         pile.history = tab.history
         try:
             tab.receipt = _applied(pile, act)
         except InputError as error:
             status = 409 if isinstance(error, OutOfDateError) else 400
             tab.receipt = Receipt(status, str(error))
-        tab.acts = number
+        tab.last_id = number
         if tab.receipt.reopened is not None:
             tab.reopened.insert(0, tab.receipt.reopened)
     return tab.receipt

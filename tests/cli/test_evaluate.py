@@ -11,7 +11,7 @@ TASK = ["--way", 3, "--shot", 2, "--query", 2, "--episodes", 20]
 def test_a_runs_model_evaluates_to_its_reported_figure_on_unseen_classes(cli, tiny_run, drawings):
     status, out, err = cli("evaluate", "--model", tiny_run, "--data", drawings, *TASK, "--json")
     reported = json.loads((tiny_run / "result.json").read_text())
-    assert status == 0 and "16 classes are left out" in err
+    assert status == 0 and "left out 16 classes" in err
     assert json.loads(out).items() <= reported.items()
 
 

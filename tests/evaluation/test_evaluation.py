@@ -119,7 +119,7 @@ def test_a_head_matches_a_loop_over_episodes(model, images, name, monkeypatch):
 
 def test_a_copy_of_an_example_is_not_counted_as_a_query(model, images):
     doubled = dataclasses.replace(images, images=images.images[::2].repeat(2, axis=0))
-    with pytest.warns(FewShotWarning, match="being copies"):
+    with pytest.warns(FewShotWarning, match="equal to an example"):
         result = evaluate(model, doubled, SHAPE, episodes=20)
     pairs = draw_episodes(doubled, SHAPE, 20, seed=0).indices.reshape(-1, 5) // 2
     assert result.left_out == sum(query in row[:2] for row in pairs for query in row[2:]) > 0

@@ -33,7 +33,7 @@ def test_classes_may_be_text_and_interleaved():
 def test_a_query_that_equals_its_example_is_left_out():
     features, labels, _ = clusters([4] * 3)
     features[:4] = features[0]
-    with pytest.warns(FewShotWarning, match="20 queries are left out"):
+    with pytest.warns(FewShotWarning, match="left out 20 queries"):
         assert evaluate_features(features, labels, SHAPE, episodes=10).left_out == 20
 
 

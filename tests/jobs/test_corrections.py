@@ -75,7 +75,7 @@ def test_queries_affect_one_another_only_when_asked(classifier, photos):
         return np.log([1 - answer.confidence for answer in answers])
 
     assert np.ptp(alone_and_together()) < 1e-3 < np.ptp(alone_and_together(transductive=True))
-    with pytest.raises(InputError, match="ridge is inductive; with transductive=True"):
+    with pytest.raises(InputError, match="ridge answers each query alone; with transductive=True"):
         classifier.with_head("ridge").predict(photos / "new", transductive=True)
 
 

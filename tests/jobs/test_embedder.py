@@ -80,7 +80,7 @@ def test_a_bad_file_is_named_or_skipped_and_progress_reaches_the_end(job, fault,
     with pytest.raises(InputError, match=r"3\.png.*skip_unreadable=True skips"):
         JOBS[job](files, model)
     done = []
-    with pytest.warns(FewShotWarning, match=r"skipped 1 unreadable.*3\.png"):
+    with pytest.warns(FewShotWarning, match=r"skipped 1 file.*3\.png"):
         JOBS[job](files, model, skip_unreadable=True, progress=done.append)
     assert done == sorted(done) and done[-1] == 5
 

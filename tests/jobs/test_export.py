@@ -149,7 +149,7 @@ def test_the_guides_script_gives_predicts_answers_with_no_jax(cli, pretrained, p
 
 def test_what_cannot_be_exported_is_refused(refusal, tiny_run, tmp_path, monkeypatch):
     job = ["export", "--support", SKETCHES / "examples", "--out"]
-    assert "one image at a time" in refusal(*job, tmp_path / "a.onnx", "--head", "tim")
+    assert "each image alone" in refusal(*job, tmp_path / "a.onnx", "--head", "tim")
     assert "is not a saved classifier from fsl-jax, so it is kept" in refusal(
         *job, tiny_run / "model.safetensors"
     )

@@ -36,7 +36,7 @@ def test_too_few_examples_for_a_rate_say_how_many_would_do(cli, refusal, tmp_pat
     assert "loses at most 10%" in cli(*job, tmp_path / "s")[2]  # it does not swallow the query
     assert "billions" in refusal(*job, "1e-320", tmp_path / "s")
     message = refusal(*job, 0.05, tmp_path / "s")
-    assert "takes 19 examples" in message and "there are 9" in message
+    assert "needs 19 examples" in message and "there are 9" in message
     assert cli(*job, message.split()[-1], tmp_path / "s")[0] == 0
 
 
@@ -87,7 +87,7 @@ def test_check_compares_models(cli, backbone, photos):
 def test_examples_among_the_queries_are_left_out_and_counted(model, photos, tmp_path):
     queries = shutil.copytree(photos / "new", tmp_path / "queries")
     Image.open(photos / "examples" / "a" / "0.png").save(queries / "a" / "copy.bmp")
-    with pytest.warns(FewShotWarning, match=r"1 queries are left out.*copy\.bmp"):
+    with pytest.warns(FewShotWarning, match=r"left out 1 query.*copy\.bmp"):
         result = measure(Classifier.from_examples(photos / "examples", model), queries)
     assert (result["queries"], result["left_out"]) == (24, 1)
 

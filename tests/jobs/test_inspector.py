@@ -140,7 +140,7 @@ def test_bad_parts_or_a_number_set_the_threshold_and_it_is_saved(
     )
     loaded = Inspector.load(saved)
     assert inspector.threshold < loaded.threshold < inspector.inspect(bad)[0].anomaly
-    with pytest.warns(FewShotWarning, match=r"1 .* left out.*spot/0\.png"):
+    with pytest.warns(FewShotWarning, match=r"left out 1 image.*spot/0\.png"):
         assert measure_inspector(loaded, line)["found_per_defect"] == {"spot": 1}
     assert loaded.with_false_alarms(0.1).threshold == inspector.threshold
 

@@ -51,7 +51,7 @@ def test_evaluate_leaves_out_an_example_but_not_a_faint_defect(inspector, tmp_pa
     write(tmp_path / "test" / "good", [shot(0), shot(30), shot(31)])
     write(tmp_path / "test" / "faint", [Image.fromarray(faint)])
     inspector.save(tmp_path / "saved.safetensors")
-    with pytest.warns(FewShotWarning, match=r"1 .* left out.*good/0\.png"):
+    with pytest.warns(FewShotWarning, match=r"left out 1 image.*good/0\.png"):
         result = measure_inspector(
             Inspector.load(tmp_path / "saved.safetensors"), tmp_path / "test"
         )
@@ -60,7 +60,7 @@ def test_evaluate_leaves_out_an_example_but_not_a_faint_defect(inspector, tmp_pa
 
 def test_a_query_that_looks_like_an_example_is_counted(model):
     classifier = Classifier.from_examples({"a": shot(0), "b": texture(1, 0)}, model)
-    with pytest.warns(FewShotWarning, match="look just like examples"):
+    with pytest.warns(FewShotWarning, match="nearly equal to an example"):
         result = measure(classifier, {"a": [shot(1), shot(2)], "b": [texture(1, 1)]})
     assert (result["queries"], result["left_out"]) == (3, 0)
 

@@ -191,5 +191,5 @@ def test_later_examples_settle_the_scale_or_must_lie_within_it(backbone):
     assert (found.label, found.confidence) == ("warm", pytest.approx(expected.confidence, abs=1e-4))
     with pytest.raises(InputError, match="values from 9000 to 9099, and this classifier sees only"):
         later.with_examples({"hot": frame(9000)})
-    with pytest.warns(FewShotWarning, match="outside the model's 16-bit scale"):
+    with pytest.warns(FewShotWarning, match="outside its scale"):
         later.predict(frame(9000))

@@ -37,7 +37,7 @@ def test_a_changed_or_broken_file_is_noticed_and_only_it_is_embedded(
     (gallery / "a" / "0.png").write_text("broken")
     embedded = count_embedded(monkeypatch)
     for _ in range(2):
-        with pytest.warns(FewShotWarning, match="skipped 1 unreadable"):
+        with pytest.warns(FewShotWarning, match="skipped 1 file"):
             ((_, matches),) = search(query, gallery, model, top_k=99, skip_unreadable=True)
         assert matches[0] == (str(gallery / "c" / "1.png"), pytest.approx(1)) and len(matches) == 19
     assert sum(embedded) == 3  # the query twice

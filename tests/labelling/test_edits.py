@@ -43,7 +43,7 @@ def test_a_sheet_that_is_saved_after_the_command_has_ended_erases_nothing(opened
         earlier = table.read_text()
         pile.answer({3: "bag", 2: None})
     edit(table, "0.png,hat", "0.png,cap", earlier)
-    with pytest.warns(FewShotWarning, match="without 2 changes"), opened() as pile:
+    with pytest.warns(FewShotWarning, match="lacked 2 later changes"), opened() as pile:
         assert answers(pile) == as_predict_reads(table) == {0: "cap", 1: "hat", 3: "bag"}
 
 
@@ -52,7 +52,7 @@ def test_a_table_that_was_opened_before_the_first_answer_erases_nothing(opened, 
     with opened() as pile:
         pile.answer({2: "bag", 0: "cap"})
         edit(table, "1.png,", "1.png,hat", earlier)
-        with pytest.warns(FewShotWarning, match="put back"):
+        with pytest.warns(FewShotWarning, match="older copy"):
             pile.refresh()
         assert answers(pile) == {0: "cap", 1: "hat", 2: "bag"}
 
@@ -66,6 +66,54 @@ def test_where_both_changed_an_image_the_pages_answer_stays(opened, table):
         with pytest.warns(FewShotWarning, match="both changed été/0.png"):
             pile.refresh()
         assert answers(pile) == as_predict_reads(table) == {0: "bag"}
+
+
+def test_a_table_with_no_stamp_wins_and_the_page_says_so(opened, table):
+    table.write_text(earlier := "path,label\nété/0.png,hat\nété/1.png,\n")
+    with opened() as pile:
+        pile.answer({1: "bag"})
+        edit(table, "1.png,", "1.png,cap", earlier)
+        with pytest.warns(FewShotWarning, match="1.png, and the file's label replaced"):
+            pile.refresh()
+        assert answers(pile) == {0: "hat", 1: "cap"}
+
+
+def test_a_later_answer_follows_its_image_when_an_old_sheet_is_saved(opened, table):
+    with opened() as pile:
+        pile.answer({0: "hat"})
+        earlier = table.read_text()
+        pile.answer({0: "bag"})
+    table.write_text(earlier)
+    (table.parent / "été" / "0.png").rename(table.parent / "été" / "9.png")
+    with pytest.warns(FewShotWarning, match="older copy"), opened() as pile:
+        assert as_predict_reads(table) == {9: "bag"} and not pile.lost
+
+
+def test_a_name_that_we_respelled_is_no_change_of_the_pages(opened, table):
+    with opened() as pile:
+        pile.answer({0: "hat", 1: "cap"})
+        sheet = table.read_text()
+        edit(table, "1.png,cap", "1.png,Hat", sheet)
+        with pytest.warns(FewShotWarning, match="read as hat"):
+            pile.refresh()
+        edit(table, "1.png,cap", "1.png,owl", sheet)
+        pile.refresh()
+        assert answers(pile) == {0: "hat", 1: "owl"}
+
+
+def test_none_of_these_is_no_class_in_a_table_that_is_met_for_the_first_time(opened, table):
+    table.write_text("path,label\nété/0.png,hat\nété/1.png,None of these\n")
+    with pytest.warns(FewShotWarning, match="read as"), opened() as pile:
+        assert answers(pile) == as_predict_reads(table) == {0: "hat", 1: ""}
+
+
+def test_a_cleared_label_is_no_answer_when_our_column_is_deleted_too(opened, table):
+    with opened() as pile:
+        pile.answer({0: "hat", 1: ""})
+        table.write_text("path,label,labelled_by\nété/0.png,,user\nété/1.png,,user\n")
+        with pytest.warns(FewShotWarning, match="put back"):
+            pile.refresh()
+        assert answers(pile) == {0: "hat", 1: ""}
 
 
 def test_deleted_rows_and_a_deleted_file_stay_deleted(opened, table):
@@ -156,6 +204,6 @@ def test_a_round_trip_through_libreoffice(opened, table, tmp_path):
         edit(sheet := tmp_path / "labels.fods", "&apos;1-2<", "thé<")
         convert(sheet, f"csv:{commas_in_utf8}", table.parent)
         assert "6.png" not in table.read_text()
-        with pytest.warns(FewShotWarning, match="without 1 change"):
+        with pytest.warns(FewShotWarning, match="lacked 1 later change"):
             pile.refresh()
         assert answers(pile) == as_predict_reads(table) == given | {3: "thé", 6: "007"}

@@ -92,7 +92,7 @@ def test_an_answer_that_cannot_be_written_does_not_count(opened, monkeypatch):
         for answer in ({0: "a"}, {0: "two\nlines"}, {99: "a"}):
             with pytest.raises(InputError):
                 pile.answer(answer)
-        assert pile.counts() == {} and not pile.can_undo
+        assert pile.counts() == {} and not pile.history.done
 
 
 def answers_of(pile):

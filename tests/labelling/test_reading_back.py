@@ -70,9 +70,9 @@ def test_the_labels_file(names, separator):
         (path := Path(folder, "labels.csv")).write_text(f"path{separator}label\n")
         for name in names:
             with closing(LabelsFile(path)) as file:
-                file.take_in()
+                file.reload_if_changed()
                 file.record([Change([], name, name)])
-                exported = file.as_changed([Change([], name, name, guessed_at=0.5)], "0" * 8)
+                exported = file.as_changed([Change([], name, name, confidence=0.5)], "0" * 8)
         assert [(row.path, row.label) for row in file.rows] == [(name, name) for name in names]
         assert [row.label for row in rows_in(exported)] == [*names, names[-1]]
 
@@ -80,6 +80,6 @@ def test_the_labels_file(names, separator):
 def test_a_file_whose_name_starts_with_a_space_is_found_again(tmp_path):
     (tmp_path / " a.png").touch()
     with closing(LabelsFile(tmp_path / "labels.csv")) as file:
-        file.take_in()
+        file.reload_if_changed()
         file.record([Change([], file.path_to(str(tmp_path / " a.png")), "x")])
     assert find_support(file.path)["x"][0].path == tmp_path / " a.png"

@@ -85,7 +85,7 @@ def test_trained_models_join_too_and_their_classes_stay_out_of_a_measure(tiny_ru
         == "moon"
     )
     everything = dataclasses.replace(open_dataset(drawings), splits={})
-    with pytest.warns(FewShotWarning, match="classes are left out"):
+    with pytest.warns(FewShotWarning, match="left out .* classes"):
         result = evaluate_dataset(both, everything, way=2, shot=1, episodes=20)
     assert not result["pretrained"]
     assert not set(result["per_class"]) & set(load_model(tiny_run).seen_classes)

@@ -37,7 +37,7 @@ def test_a_renamed_alphabet_is_known_by_its_files_names_in_pairs_too(tmp_path):
     write_glyphs(tmp_path, CHARACTERS, 3)
     for file in tmp_path.glob("character01/*"):
         file.rename(file.with_name(f"0394_0{file.name}"))
-    with pytest.warns(FewShotWarning, match="1 classes are left out"):
+    with pytest.warns(FewShotWarning, match="left out 1 class"):
         assert unseen_in(tmp_path) == ["character02"]
     seen, _, _, a, b, c = sorted(tmp_path.glob("*/*"))
     with pytest.warns(FewShotWarning, match=r"left out 1 pair, since the model"):

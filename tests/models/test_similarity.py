@@ -49,7 +49,7 @@ def test_a_threshold_lets_its_rate_of_new_impostors_through_or_is_refused():
     for rate in (0.2, 0.01):
         passed = rule.calibration.chance(new) >= rule.threshold(rate)
         assert passed.mean() == pytest.approx(rate, rel=0.2)
-    with pytest.raises(InputError, match="takes 99,999 impostors"):
+    with pytest.raises(InputError, match="needs 99,999 impostors"):
         rule.threshold(1e-5)
 
 

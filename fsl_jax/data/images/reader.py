@@ -22,7 +22,7 @@ from fsl_jax.naming import argument, if_offered
 DECODERS = 4  # threads, each of which may hold a whole photo
 MESSAGES = {
     "unreadable": "skipped {} that could not be read",
-    "blank": "the answer means nothing for {} with a blank image",
+    "blank": "found only a blank image, for which no answer means anything, in {}",
     "off_scale": "the model sees only black or white in {}, whose values are outside its scale",
     "more_pages": "read only the first page or frame of {}",
     "more_bands": "read only the first three bands, or the first of two, of {}",
@@ -33,6 +33,13 @@ Progress = Callable[[int], None]
 
 def unwatched(done: int) -> None:
     """The `progress` of a caller who shows none."""
+
+
+def nothing_readable(where: str) -> InputError:
+    """The error for when every image had to be skipped."""
+    return InputError(
+        f"no image can be read in {where}; give image files that open, such as PNG or JPEG"
+    )
 
 
 class Faults(NamedTuple):

@@ -21,14 +21,14 @@ export function tell(id, message) {
 export const enable = (node, isOn) => node.setAttribute("aria-disabled", !isOn);
 
 // A child for each item. One whose key stays is kept, and with it the focus and a click half made.
-export function fill(parent, items, keyOf, make, update) {
+export function fill(parent, items, idOf, make, update) {
   const old = new Map([...parent.children].map((child) => [child.dataset.key, child]));
-  const keys = items.map((item) => JSON.stringify(keyOf(item)));
+  const keys = items.map((item) => JSON.stringify(idOf(item)));
   for (const [key, child] of old) if (!keys.includes(key)) child.remove();
-  items.forEach((item, place) => {
-    const child = old.get(keys[place]) ?? make(item);
-    child.dataset.key = keys[place];
-    if (parent.children[place] !== child) parent.insertBefore(child, parent.children[place] ?? null);
-    update(child, item, place);
+  items.forEach((item, index) => {
+    const child = old.get(keys[index]) ?? make(item);
+    child.dataset.key = keys[index];
+    if (parent.children[index] !== child) parent.insertBefore(child, parent.children[index] ?? null);
+    update(child, item, index);
   });
 }

@@ -60,11 +60,11 @@ function drawCards(parent, entries, captionOf, onclick) {
     element("img", { src: `image/${entry.number}`, alt: entry.path, draggable: false }),
     element("small", { className: "line" }),
   );
-  fill(parent, entries, (entry) => entry.number, make, (card, entry, place) => {
+  fill(parent, entries, (entry) => entry.number, make, (card, entry, index) => {
     const isDoubtful = entry.confidence !== null && entry.confidence < DOUBTFUL;
     card.lastChild.classList.toggle("doubt", isDoubtful);
     write(card.lastChild, captionOf(entry) + (isDoubtful ? " ?" : ""));
-    card.onclick = (event) => onclick(entry, place, event);
+    card.onclick = (event) => onclick(entry, index, event);
   });
 }
 
@@ -73,8 +73,8 @@ function drawImage({ shown, image, isVisible }, dispatch) {
   $("finished").hidden = Boolean(image);
   $("review-skipped").hidden = !shown.skipped;
   write($("ending"), shown.skipped ? `Only skipped images are left: ${figure(shown.skipped)}.` : "Every image has your label.");
-  const others = shown.queue.filter((each) => each.number !== image?.number).slice(0, 8);
-  drawCards($("queue"), others, (each) => named(each.label ?? "no guess"), (each) => dispatch(transitions.pick, each));
+  const others = shown.upcoming.filter((each) => each.number !== image?.number).slice(0, 8);
+  drawCards($("upcoming"), others, (each) => named(each.label ?? "no guess"), (each) => dispatch(transitions.pick, each));
   if (!image) return;
   const source = `image/${image.number}?large`;
   if ($("picture").getAttribute("src") !== source) $("picture").src = source;
@@ -91,8 +91,8 @@ function drawListing({ shown: { classes, listing }, selected, queue }, dispatch)
 
   const { entries, start, size, total } = listing;
   const captionOf = (each) => (each.answer !== null ? "✓ yours" : each.confidence === null ? "no guess" : percent(each.confidence));
-  drawCards($("members"), entries, captionOf, (_, place, event) => dispatch(transitions.select, place, event.shiftKey));
-  entries.forEach((each, place) => ($("members").children[place].ariaPressed = each.number in selected));
+  drawCards($("members"), entries, captionOf, (_, index, event) => dispatch(transitions.select, index, event.shiftKey));
+  entries.forEach((each, index) => ($("members").children[index].ariaPressed = each.number in selected));
   enable($("earlier"), start > 0);
   enable($("later"), start + size < total);
   const range = `${start + Math.sign(entries.length)}–${start + entries.length} of ${figure(total)}`;

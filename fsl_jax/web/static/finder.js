@@ -8,7 +8,7 @@ export function keyOf({ place }, classes) {
   return key && !classes.some((each) => each.label.startsWith(key)) ? key : "";
 }
 
-// The server's `loosely`: it refuses a new name that this makes equal to an old one.
+// After the server's `loosely`, which has the last word: it refuses a new name too like an old one.
 function loosely(name) {
   const plain = name.normalize("NFKC").replace(/\s|(?<=[\p{L}\p{N}])\.$/gu, "");
   return plain.length > SHORT ? plain.toLowerCase() : name;

@@ -42,7 +42,7 @@ export function listen(current, dispatch) {
     if (event.target.matches("select")) return null;
     if (key === "Enter" && event.target === $("status")) return () => event.target.blur();
     if (key === "Enter") return event.target.matches("button, a") ? null : accept;
-    if (transitions.typed(state)) return { ArrowDown: doing(transitions.move, 1), ArrowUp: doing(transitions.move, -1) }[key];
+    if (transitions.searchText(state)) return { ArrowDown: doing(transitions.move, 1), ArrowUp: doing(transitions.move, -1) }[key];
     if (key === "ArrowRight") return doing(transitions.skip);
     if (inName) return null;
     const numbered = state.shown.classes.find((each) => keyOf(each, state.shown.classes) === key);

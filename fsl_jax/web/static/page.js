@@ -7,7 +7,7 @@ import * as transitions from "./state.js";
 
 const SOON_MS = 250;
 const IDLE_MS = 1500; // between questions for news
-const LOOK_MS = 400; // a key that comes sooner after a page of images was meant for the one before
+const LOOK_MS = 400; // Enter is ignored for this long after a new page of images appears
 const STORED = location.pathname; // it holds the secret, so it names this start of the command
 
 const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));

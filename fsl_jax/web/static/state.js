@@ -10,15 +10,15 @@ export const initial = (tab) => ({
   shown: null, // the server's state after the last act
   latest: null, // its newest state
   image: null, // the one to label, unless `shown.listing` lists a class
-  scene: 0, // it grows whenever what an answer would be about is replaced
+  scene: 0, // it counts changes of the images on show, so that a late load event is ignored
   isVisible: false, // whether the user can have seen this scene yet
   typed: "",
   typedOn: null, // the `subject` that the text was begun on, or null for the one to come
   highlight: 0,
   selected: {}, // entries by their number, as the user saw them
-  anchor: 0, // the place where a range of the selection starts
+  anchor: 0, // the index at which a range of the selection starts
   queue: [], // acts that wait for their reply, of which only the first is sent
-  acts: 0,
+  lastId: 0, // of the steps that have joined the queue
   status: "",
   error: null,
   refused: null, // an answer that came too late, which the user may insist on
@@ -28,9 +28,9 @@ export const initial = (tab) => ({
 
 // What the state means.
 
-export const typed = (state) => state.typed.normalize().trim();
-export const options = (state) => optionsFor(typed(state), state.shown.classes);
-export const highlighted = (state) => (typed(state) ? options(state)[state.highlight] : null);
+export const searchText = (state) => state.typed.normalize().trim();
+export const options = (state) => optionsFor(searchText(state), state.shown.classes);
+export const highlighted = (state) => (searchText(state) ? options(state)[state.highlight] : null);
 export const isBusy = (state) => state.queue.length > 0;
 
 const subject = ({ shown, image }) => JSON.stringify(shown?.listing ? [shown.listing.label] : (image?.number ?? "end"));
@@ -51,11 +51,11 @@ export function guess({ shown: { listing }, image, selected }) {
 export function request(state) {
   const [first] = state.queue;
   const watched = [state.image, ...Object.values(state.selected)].filter(Boolean).map((each) => each.number);
-  const listing = first?.listing === undefined ? placeIn(state) : first.listing;
+  const listing = first?.listing === undefined ? listingAddress(state) : first.listing;
   return { tab: state.tab, watched, listing, id: first?.id, act: first?.act };
 }
 
-function placeIn({ shown }) {
+function listingAddress({ shown }) {
   return shown?.listing ? { label: shown.listing.label, place: shown.listing.place, start: shown.listing.start } : null;
 }
 
@@ -68,14 +68,14 @@ export function news({ shown, latest, image }) {
   if (names(shown) !== names(latest)) return { kind: "classes" };
   if (members(shown) !== members(latest)) return { kind: "listing" };
   if (!shown.listing && now && now.label !== null && now.label !== image.label) return { kind: "guess", entry: now };
-  return !shown.listing && !image && latest.queue.length ? { kind: "reopened" } : null;
+  return !shown.listing && !image && latest.upcoming.length ? { kind: "reopened" } : null;
 }
 
 // What the user does.
 
 // A step with no `act` only looks: at another `listing`, or at the same again.
 function enqueue(state, step) {
-  return { ...state, queue: [...state.queue, { id: state.acts + 1, ...step }], acts: state.acts + 1, refused: null };
+  return { ...state, queue: [...state.queue, { id: state.lastId + 1, ...step }], lastId: state.lastId + 1, refused: null };
 }
 
 const untyped = (state) => ({ ...state, typed: "", typedOn: null, highlight: 0 });
@@ -95,7 +95,7 @@ export function choose(state, { label, create }) {
 export const none = (state) => choose(state, { label: NONE });
 
 export function accept(state) {
-  if (typed(state)) return choose(state, highlighted(state));
+  if (searchText(state)) return choose(state, highlighted(state));
   const { entries, label } = guess(state);
   if (!entries.length || label === null) return state;
   return isBusy(state) || !state.isVisible ? tooSoon(state) : answer(state, entries, label);
@@ -116,7 +116,7 @@ export const redo = (state) => enqueue(state, { act: { kind: "redo" } });
 export function rename(state, from, to, into) {
   const act = { kind: "rename", label: from.label, to, seen: from.user, merge: Boolean(into) };
   const follows = into && state.shown.listing?.label === from.label;
-  return untyped(enqueue(state, follows ? { act, listing: { ...placeIn(state), place: into.place } } : { act }));
+  return untyped(enqueue(state, follows ? { act, listing: { ...listingAddress(state), place: into.place } } : { act }));
 }
 
 export const showImage = (state) => enqueue(state, { listing: null });
@@ -124,7 +124,7 @@ export const showClass = (state, label) => enqueue({ ...state, selected: {} }, {
 
 export function turnPage(state, pages) {
   const { start, size } = state.shown.listing;
-  return enqueue(state, { listing: { ...placeIn(state), start: start + pages * size } });
+  return enqueue(state, { listing: { ...listingAddress(state), start: start + pages * size } });
 }
 
 export function pick(state, image) {
@@ -142,12 +142,12 @@ export function move(state, steps) {
 }
 
 // As in a file manager: a click turns one image on or off, and with Shift it adds a range.
-export function select(state, place, isRange) {
+export function select(state, index, isRange) {
   const { entries } = state.shown.listing;
-  const [first, last] = isRange ? [Math.min(state.anchor, place), Math.max(state.anchor, place)] : [place, place];
+  const [first, last] = isRange ? [Math.min(state.anchor, index), Math.max(state.anchor, index)] : [index, index];
   const selected = { ...state.selected, ...byNumber(entries.slice(first, last + 1)) };
-  if (!isRange && entries[place].number in state.selected) delete selected[entries[place].number];
-  return { ...state, selected, anchor: place };
+  if (!isRange && entries[index].number in state.selected) delete selected[entries[index].number];
+  return { ...state, selected, anchor: index };
 }
 
 export const selectAll = (state) => ({ ...state, selected: { ...state.selected, ...byNumber(state.shown.listing?.entries ?? []) } });
@@ -185,8 +185,8 @@ export function replied(state, { state: latest, message, error, reopened }) {
 
 // The image stays for as long as it is open, and what was begun on it goes when it does.
 function adopted(state, shown, reopened) {
-  const { listing, queue, watched } = shown;
-  const candidates = [queue.find((each) => each.number === reopened), watched[state.image?.number], queue[0]];
+  const { listing, upcoming, watched } = shown;
+  const candidates = [upcoming.find((each) => each.number === reopened), watched[state.image?.number], upcoming[0]];
   const next = { ...state, shown, latest: shown, image: candidates.find((each) => each?.open) ?? null };
 
   const isListed = (now, then) => (now.answer === null) === (then.answer === null) && [now.label, now.answer].includes(listing.label);
@@ -203,10 +203,10 @@ export const cutOff = (state) => ({ ...state, isCutOff: true });
 
 // `asked` is the state when the question went out. An act since then has brought newer news.
 export function heard(state, asked, { state: latest, error }) {
-  if (state.acts !== asked.acts) return state;
+  if (state.lastId !== asked.lastId) return state;
   const next = { ...state, isCutOff: false, latest: latest ?? { ...state.latest, problem: error } };
   if (!state.shown) return latest && !latest.embedding ? adopted(next, latest) : next;
-  // A guess may fill a gap, since Enter had no meaning there.
+  // If the image had no guess, a new one shows at once: Enter could not have accepted anything.
   const now = next.latest.watched[state.image?.number];
   return state.image?.label === null && now?.open && state.shown.version === latest?.version ? { ...next, image: now } : next;
 }

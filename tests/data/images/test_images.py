@@ -98,7 +98,7 @@ def test_a_damaged_file_is_named_or_skipped_and_counted(keep, tmp_path):
     damaged.write_bytes(damaged.read_bytes()[:keep])
     with pytest.raises(InputError, match=r"b/1\.png.*skip_unreadable=True"):
         open_dataset(tmp_path).read(["a", "b"], Preprocessing())
-    with pytest.warns(FewShotWarning, match="skipped 1 unreadable"):
+    with pytest.warns(FewShotWarning, match="skipped 1 file"):
         images = open_dataset(tmp_path, skip_unreadable=True).read(["a", "b"], Preprocessing())
     assert images.sizes == {"a": 3, "b": 2}
 

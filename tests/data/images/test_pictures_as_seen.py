@@ -203,8 +203,8 @@ def test_deep_colour_keeps_its_pixels_with_or_without_an_opaque_alpha(write, alp
     ("content", "told"),
     [
         (as_tiff(np.dstack([COLOUR, COLOUR]), photometric="minisblack", planarconfig=1), "bands"),
-        (as_tiff(np.stack([COLOUR, 0 * COLOUR]), photometric="rgb"), "several pages"),
-        (as_tiff(np.stack([TWELVE_BITS] * 2), photometric="rgb"), "several pages"),
+        (as_tiff(np.stack([COLOUR, 0 * COLOUR]), photometric="rgb"), "first page"),
+        (as_tiff(np.stack([TWELVE_BITS] * 2), photometric="rgb"), "first page"),
     ],
     ids=["bands", "pages", "deep pages"],
 )

@@ -181,7 +181,7 @@ def test_the_pages_rows_and_whole_paths_stand_beside_paths_from_the_working_fold
     [
         ("path,label,note", find_support),
         ("path,label,note", lambda table: find_support(table.parent)),
-        ("path,label,note", lambda table: LabelsFile(table).take_in()),
+        ("path,label,note", lambda table: LabelsFile(table).reload_if_changed()),
         ("a,b,same", read_pairs),
         ("class,split,note", lambda table: open_dataset("glyphs", splits=table)),
     ],
@@ -215,7 +215,7 @@ def test_a_table_of_some_images_with_other_labels_than_the_folders_is_refused(tm
     (tmp_path / "notes.csv").write_text(
         "path,label,labelled_by\ncat/0.png,x,user\ndog/0.png,y,user"
     )
-    with pytest.warns(FewShotWarning, match="in no table"):
+    with pytest.warns(FewShotWarning, match="that no table labels"):
         assert list(find_support(tmp_path)) == ["x", "y"]
 
 
