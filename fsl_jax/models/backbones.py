@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -148,6 +148,7 @@ def encoder_name(encoder: Encoder) -> str:
     return name if name in BACKBONES else encoder.origin.get("pretrained", name)
 
 
+@lru_cache(maxsize=8)  # tracing the network is the slow part of opening its file
 def published_shapes(network: Layered, preprocessing: Preprocessing) -> Variables:
     image = jax.ShapeDtypeStruct((1, *preprocessing.shape), np.float32)
     return under_encoder(jax.eval_shape(network.init, jax.random.key(0), image))

@@ -174,7 +174,7 @@ def test_predict_runs_each_releases_file_with_no_jax(version, refusal, tmp_path)
         assert row["label"] in (None, best := next(iter(scores)))
         assert row["score"] == pytest.approx(scores[best], abs=2e-3)
     assert "leave out --top-k" in refusal(*job, "--top-k", 2)
-    assert "it can only predict" in refusal("check", *job[1:3])
+    assert "which only predict" in refusal("check", *job[1:3])
 
 
 @needs_onnx
