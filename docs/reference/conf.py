@@ -33,10 +33,12 @@ def _is_left_out(app: Sphinx, within: str, name: str, value: object, skip: bool,
     return skip or is_repeat or isinstance(value, ModuleType)
 
 
-def _without_flax_noise(*arguments: Any) -> tuple[str, str]:
+def _without_flax_noise(*arguments: Any) -> tuple[str, str] | None:
     """Flax gives each module a `parent` and a `name`, and prints one over several lines."""
     *_, signature, result = arguments
-    signature = re.sub(r"(, )?parent=<.*?>, name=None", "", signature or "")
+    if not signature:
+        return None
+    signature = re.sub(r"(, )?parent=<.*?>, name=None", "", signature)
     return re.sub(r"\(\s+# attributes[^)]*\)", "()", signature), result
 
 
