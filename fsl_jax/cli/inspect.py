@@ -20,7 +20,7 @@ SUMMARY = Summary(
     usage="--support GOOD QUERY...",
     example="--support good/ today/ --report today.html",
     groups={
-        "images": ["QUERY...", "--support GOOD"],
+        "images": ["QUERY...", "--support GOOD", "--fast"],
         "threshold": ["--false-alarms RATE", "--threshold X", "--bad BAD"],
         "output": ["--format FORMAT", "--report FILE.html", "--save FILE"],
     },

@@ -39,8 +39,9 @@ def add_support(parser: argparse.ArgumentParser, *, required: bool, purpose: str
         "--support",
         action="append",
         required=required,
-        help=f"{purpose or 'the labelled examples'}: a folder with a sub-folder for each class. "
-        "Or a zip, a CSV of paths and labels, or a saved classifier. Repeat the flag for several",
+        help=f"{purpose or 'the labelled examples'}: a folder of class folders, a CSV, or a saved "
+        "classifier. A CSV has the columns path and label, and a zip stands for a folder. Repeat "
+        "the flag for several",
     )
 
 
@@ -214,4 +215,6 @@ def require_outside(flag: str, output: Path | None, places: Iterable[str], harm:
 def require_suffix(flag: str, path: Path | None, *suffixes: str) -> None:
     """`--report *.png` would otherwise overwrite a picture."""
     if path and path.suffix.lower() not in suffixes:
-        raise InputError(f"{flag} must name a file that ends in {' or '.join(suffixes)}")
+        raise InputError(
+            f"{flag} must name a file that ends in {' or '.join(suffixes)}, not {path}"
+        )

@@ -15,7 +15,9 @@ def import_class(typed: str) -> type:
     try:
         found = pkgutil.resolve_name(typed)
     except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"cannot import {typed} as package.module:Class: {error}") from error
+        raise InputError(
+            f"cannot import {typed}: {error}. For the class Mine in mine.py, write mine:Mine"
+        ) from error
     if not isinstance(found, type):
         raise InputError(f"{typed} is not a class")
     return found

@@ -60,7 +60,11 @@ def run(options: argparse.Namespace) -> None:
     from fsl_jax.reports.progress import say
     from fsl_jax.web.service import answering
 
-    shared.require_suffix("FILE", options.file, ".safetensors", ".onnx")
+    if options.file.suffix.lower() not in (".safetensors", ".onnx"):
+        raise InputError(
+            f"{options.file} is no saved classifier or inspector; make one with "
+            "`fsl-jax export --model MODEL --support EXAMPLES --out classifier.safetensors`"
+        )
     is_inspector = is_ours(options.file, ONNX_INSPECTOR if exported(options) else INSPECTOR)
     load = _inspector if is_inspector else _classifier
     token = os.environ.get("FSL_JAX_TOKEN", "")

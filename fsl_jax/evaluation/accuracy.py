@@ -55,6 +55,8 @@ def evaluate(
             a name in `heads.HEADS`, or a `Head`.
         use_names: Add what the class names say, with a backbone that reads text.
     """
+    if not isinstance(images, ImageSet):
+        raise InputError("images must be an ImageSet; for a Dataset, call evaluate_dataset")
     model = checked_on(model, images.images)
     chosen = choose_head(model, head, use_names)
     transductive = is_transductive(chosen, transductive)

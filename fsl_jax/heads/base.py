@@ -75,6 +75,7 @@ class Head:
     Attributes:
         reads: The names of the `Features` that it needs. A head that reads only `vector` is given
             that array, and any other is given `Features`.
+        compiled: Whether `fit` and `score` are traced by JAX. If not, they get NumPy arrays.
         transductive: Whether the queries affect one another. It then gets all of them in one call.
 
     >>> import jax.numpy as jnp

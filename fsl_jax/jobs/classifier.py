@@ -53,9 +53,8 @@ class Classifier:
         rejection: Its threshold for "none of these", if `with_rejection` has set that.
         asked_rate: The rate that `with_rejection` was given. Without one, it follows the examples.
 
-    >>> sketches = Path(__file__).parents[2] / "docs" / "sketches"
-    >>> classifier = Classifier.from_examples(sketches / "examples")
-    >>> classifier.predict(sketches / "new" / "a.png")[0].label
+    >>> classifier = Classifier.from_examples("docs/sketches/examples")
+    >>> classifier.predict("docs/sketches/new/a.png")[0].label
     'moon'
     """
 

@@ -84,7 +84,11 @@ def read_classifier(path: PathLike, method: Own) -> tuple[Encoder, dict[str, Any
         opener = either(command="`fsl-jax inspect`", python="Inspector.load")
         raise InputError(f"{path} is a saved inspector; open it with {opener}")
     if "classes" not in extra:
-        raise InputError(f"{path} holds a model but no examples; give it as {argument('model')}")
+        maker = either(command="`fsl-jax export`", python="Classifier.from_examples")
+        raise InputError(
+            f"{path} holds a model but no examples; to make a classifier of it, give it to "
+            f"{maker} as {argument('model')}"
+        )
 
     def built(types: Mapping[str, Any]) -> dict[str, Any]:
         return {name: _built(value, arrays, model, types) for name, value in extra.items()}

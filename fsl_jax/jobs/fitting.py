@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 
-from fsl_jax.data.images.reader import nothing_readable
 from fsl_jax.errors import FewShotWarning, InputError
 from fsl_jax.features import MAPS
 from fsl_jax.heads import Auto, Head
@@ -31,7 +30,10 @@ def fit_examples(
         raise InputError("there are no classes; give examples of at least one")
     counts = np.bincount(examples.labels, minlength=len(examples.outcomes))
     if name_features is None and not counts.all():
-        raise nothing_readable(f"class {examples.outcomes[counts.argmin()]}")
+        raise InputError(
+            f"class {examples.outcomes[counts.argmin()]} has no image left; "
+            "give it one that can be read, or remove the class"
+        )
     head = suited(head, embedder.model, examples.features, name_features)
     if isinstance(head, Auto | Averaged) and counts.all() and _are_cut_outs(examples):
         if examples.has([MAPS]) or examples.have_images:

@@ -45,8 +45,8 @@ class Method(nn.Module):
     pure functions `embed`, `score` and `loss` of `fsl_jax.methods`.
 
     Args:
-        encoder: A linen module, called as `encoder(images, train)`, or an NNX class wrapped by
-            `nnx.bridge.to_linen`.
+        encoder: A linen module, called as `encoder(images, train)` if it takes `train`, or an NNX
+            class wrapped by `nnx.bridge.to_linen`.
         freeze_backbone: Train only the layers after the encoder.
         joint_norm: One batch norm over support and queries together, and not one for each.
         turned_views: Outside training, score the episode in this many orientations, and take the
@@ -76,6 +76,8 @@ class Method(nn.Module):
 
     def __post_init__(self) -> None:
         check_settings(self)
+        if isinstance(self.encoder, type):
+            raise InputError(f"encoder must be an instance, such as {self.encoder.__name__}()")
         super().__post_init__()
 
     @property
@@ -127,7 +129,9 @@ class Method(nn.Module):
         `support` is (way, shot, ...) and `query` is (queries, ...). `mask` is (way, shot), and
         marks the real shots of uneven classes.
         """
-        raise NotImplementedError
+        raise InputError(
+            f"{type(self).__name__} must define score(self, support, query, mask=None, train=False)"
+        )
 
     def likeness(self, support: Array, query: Array, mask: ShotMask | None = None) -> Scores:
         """Scores like `score`'s that ignore the other classes, for pairs and for rejection."""
@@ -137,6 +141,11 @@ class Method(nn.Module):
         """The loss of an embedded episode, and metrics to log. By default, cross-entropy."""
         masks = self.masks(episode)
         scores = self.score(episode.support, episode.query, masks.shots, train=True)
+        if scores.shape != (expected := (len(episode.query), len(episode.support))):
+            raise InputError(
+                f"{type(self).__name__}.score gave the shape {scores.shape}, "
+                f"and must give (queries, way), which is {expected} here"
+            )
         return classification(scores, episode.labels, masks)
 
     def loss(self, episode: Episode) -> tuple[Array, Metrics]:

@@ -38,7 +38,7 @@ def rebuild_network(description: Mapping[str, Any], own: Mapping[str, type]) -> 
     settings = description["settings"]
     if description["name"] == BRIDGE:
         settings = settings.get("kwargs", {}).get("items", {})
-    kind = _look_up(own_name(description), {**NETWORKS, **own}, "--backbone")
+    kind = _look_up(own_name(description), {**NETWORKS, **own})
     return as_encoder(kind, **_arguments(settings))
 
 
@@ -49,13 +49,18 @@ def own_name(description: Mapping[str, Any]) -> str:
     return description["name"]
 
 
-def rebuild(description: Mapping[str, Any], own: Sequence[type] = ()) -> Method:
+def rebuild(
+    description: Mapping[str, Any], own: Sequence[type] = (), source: str = "this run"
+) -> Method:
     """`own` are classes that the user has imported, for the names that the package lacks."""
     offered = {OWN + kind.__name__: kind for kind in own}
-    kind = _look_up(own_name(description), METHODS | offered, "--method")
-    # A user's method may name an encoder of their own as its default.
-    offered.setdefault(OWN + type(kind.encoder).__name__, type(kind.encoder))
+    names = {"--method": own_name(description), "--backbone": own_name(description["encoder"])}
+    if kind := offered.get(names["--method"]):  # its default may be an encoder of the user's own
+        usual = type(getattr(kind, "encoder", None))
+        offered.setdefault(OWN + usual.__name__, usual)
+    _require_offered(names, offered, source)
     encoder = rebuild_network(description["encoder"], offered)
+    kind = _look_up(names["--method"], METHODS | offered)
     return kind(**_arguments(description["settings"]), encoder=encoder)
 
 
@@ -115,14 +120,19 @@ def _arguments(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: hashable(value) for name, value in settings.items() if is_whole(value)}
 
 
-def _look_up(name: str, table: Mapping[str, Any], flag: str) -> Any:
-    if name in table:
-        return table[name]
-    if name.startswith(OWN):
-        own = name.removeprefix(OWN)
+def _require_offered(names: Mapping[str, str], offered: Mapping[str, type], source: str) -> None:
+    """`names` go by the flag that offers each."""
+    own = {flag: name.removeprefix(OWN) for flag, name in names.items() if name.startswith(OWN)}
+    if any(OWN + name not in offered for name in own.values()):
+        flags = " ".join(f"{flag} MODULE:{name}" for flag, name in own.items())
         advice = either(
-            command=f"name it with {flag} package.module:{own}",
-            python="pass it back in, as in load_model(path, method=...)",
+            command=f"add {flags}, where MODULE is mine for a file mine.py",
+            python=f"pass method=[{', '.join(own.values())}]",
         )
-        raise InputError(f"this model was made with your own {own}; {advice}")
-    raise InputError(f"this model needs {name}, which this release lacks; upgrade fsl-jax")
+        raise InputError(f"{source} was made with your own {' and '.join(own.values())}; {advice}")
+
+
+def _look_up(name: str, table: Mapping[str, Any]) -> Any:
+    if name not in table:
+        raise InputError(f"this model needs {name}, which this release lacks; upgrade fsl-jax")
+    return table[name]

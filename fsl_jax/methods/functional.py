@@ -91,13 +91,18 @@ def loss(
     facts = {
         name: fact for name, fact in [("classes", classes), ("mask", mask)] if fact is not None
     }
-    (value, metrics), changed = method.apply(
+    result, changed = method.apply(
         {**variables, EPISODE_FACTS: facts},
         episode,
         method=type(method).loss,
         rngs=_streams(key),
         mutable=["batch_stats", EPISODE_FACTS],
     )
+    if not isinstance(result, tuple):
+        raise InputError(
+            f"{type(method).__name__}.objective must return (loss, metrics), such as (loss, {{}})"
+        )
+    value, metrics = result
     if mask is not None and MASK_WAS_READ not in changed[EPISODE_FACTS]:
         raise InputError(
             f"{type(method).__name__} cannot train on episodes whose way or shots vary, since its "

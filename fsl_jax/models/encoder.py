@@ -92,7 +92,7 @@ class Encoder(ABC):
     @property
     @abstractmethod
     def description(self) -> dict[str, Any]:
-        """A description for JSON: a `name` and `settings`, and the same of its `encoder`."""
+        """Its `name` and `settings`, and the same of its `encoder`, for JSON."""
 
     @property
     def devices(self) -> list[Any]:
@@ -101,7 +101,7 @@ class Encoder(ABC):
 
     @property
     def arithmetic(self) -> str:
-        """What computes its features, whose last digits depend on that: `cpu`, `gpu` or `int8`."""
+        """`cpu`, `gpu` or `int8`, on which the last digits of its features depend."""
         return jax.default_backend()
 
     @abstractmethod

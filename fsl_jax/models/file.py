@@ -37,7 +37,7 @@ SOURCE = "source"  # in the origin of a loaded model: where it was found. No fil
 PATHS_IN_ORIGIN = ("command", "data", "folder")
 
 Arrays = Mapping[str, np.ndarray]
-Own = Method | Sequence[type] | None
+Own = Method | type | Sequence[type] | None
 
 
 def save_model(model: Encoder, path: PathLike) -> None:
@@ -167,7 +167,7 @@ def _built(description: Mapping[str, Any], weights: Any, method: Own, path: Path
         variables = shaped_like(published_shapes(network, preprocessing), weights, str(path))
         return Backbone(network, variables, *facts)
     if not isinstance(method, Method):
-        method = rebuild(stored, method or ())
+        method = rebuild(stored, [method] if isinstance(method, type) else method or (), str(path))
     require_same_method(stored, method, path)
     impostors, thresholds = weights.pop("impostors", {}), None
     if found := description.get("thresholds"):

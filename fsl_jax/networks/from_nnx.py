@@ -14,7 +14,7 @@ from jax import Array
 def encode(encoder: nn.Module, images: Array, train: bool) -> Array:
     if _is_nnx(encoder):
         return encoder(images, train, nnx_method=_call_nnx)
-    return encoder(images, train)
+    return encoder(images, train) if _takes_train(encoder) else encoder(images)
 
 
 def as_encoder(kind: Any, **settings: Any) -> nn.Module:
@@ -44,13 +44,18 @@ def _is_nnx(encoder: Any) -> bool:
     return nnx is not None and isinstance(encoder, nnx.bridge.ToLinen)
 
 
+def _takes_train(module: Any) -> bool:
+    parameters = inspect.signature(module.__call__).parameters.values()
+    return len(parameters) > 1 or any(each.kind == each.VAR_POSITIONAL for each in parameters)
+
+
 def _call_nnx(module: Any, images: Array, train: bool, dropout: bool = True) -> Array:
     """A module that takes no `train` is switched by its own `train()` and `eval()`."""
     from flax import nnx
 
     if not dropout:
         module.set_attributes(nnx.filterlib.OfType(nnx.Dropout), rate=0.0, raise_if_not_found=False)
-    if len(inspect.signature(module.__call__).parameters) > 1:
+    if _takes_train(module):
         return module(images, train)
     (module.train if train else module.eval)()
     return module(images)

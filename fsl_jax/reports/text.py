@@ -139,6 +139,8 @@ def threshold_line(alarm: "Alarm") -> str:
     if (rate := alarm.expected_false_alarms) is not None:
         line += f", which on average flags {bound} {100 * rate:.3g}% of good images"
     if (rate := alarm.expected_misses) is None:
+        if alarm.fixed is not None and len(alarm.held_out):
+            line += f"; your good examples reach {alarm.held_out.max():.4f}"
         return line
     found = sum(alarm.bad > threshold)
     return (

@@ -52,7 +52,7 @@ class Outcome:
 
     @cached_property
     def trials(self) -> Trials:
-        """Raw scores of pairs of test images: `genuine`, and with `skilled` and `random` impostors.
+        """Raw scores of test pairs, under `genuine`, and `skilled` and `random` for impostors.
 
         They are computed when they are first asked for.
         """
@@ -60,7 +60,7 @@ class Outcome:
 
     @property
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        """Raw scores of balanced pairs of test images, and which are of one class: (pairs,)."""
+        """Raw scores of balanced test pairs, and which are of one class, both (pairs,)."""
         return balanced(self.trials.genuine, self.trials.hardest)
 
 

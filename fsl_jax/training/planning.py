@@ -233,7 +233,7 @@ def _sides(image_size: int | tuple[int, int] | None) -> dict[str, Any]:
 def kind_of(method: str | type[Method]) -> type[Method]:
     kind = METHODS.get(method) if isinstance(method, str) else method
     if not (isinstance(kind, type) and issubclass(kind, Method)):
-        form = either(command=" as package.module:Class", python="")
+        form = either(command=" (write mine:Mine for the class Mine in mine.py)", python="")
         raise InputError(
             f"the method must be one of {', '.join(METHODS)}, or a subclass of "
             f"fsl_jax.methods.Method{form}, not {method}"

@@ -11,6 +11,7 @@ from fsl_jax.data.dataset import Dataset
 from fsl_jax.data.image_set import without_impostors
 from fsl_jax.data.images.preprocessing import Preprocessing
 from fsl_jax.episodes import Augment, EpisodeShape
+from fsl_jax.errors import InputError
 from fsl_jax.evaluation import evaluate
 from fsl_jax.evaluation.draws import require_drawable
 from fsl_jax.evaluation.error_rates import equal_error
@@ -67,6 +68,10 @@ def train(
     Returns:
         The `Outcome`. Of several hosts, the first writes and gets it; the others get None.
     """
+    if isinstance(method, type):
+        raise InputError(f"method must be an instance, such as {method.__name__}()")
+    if not isinstance(dataset, Dataset):
+        raise InputError("dataset must be a Dataset, from open_dataset or Dataset.from_arrays")
     begun = succession.begun_in(out if options.get("resume") else None)
     with hosts.together():
         plan = resolve_plan(

@@ -100,7 +100,8 @@ def begin(
             warnings.warn(message, FewShotWarning, 3)
         elif changes[place] and not overwrite:
             raise InputError(
-                f"cannot resume {folder} with other settings or data: {'; '.join(changes[place])}"
+                f"cannot resume {folder} with other settings or data: {'; '.join(changes[place])}. "
+                f"To train it further, give it as {argument('init')} to a new run"
             )
         if not (changes[place] and overwrite):
             run_folder.write_json(place / SPLITS, splits)

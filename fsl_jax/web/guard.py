@@ -25,7 +25,7 @@ def guarded_app(most_bytes: int) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = most_bytes
     app.after_request(_with_headers)
     app.register_error_handler(InputError, lambda error: ({"error": printable(str(error))}, 400))
-    app.register_error_handler(HTTPException, _as_json)
+    app.register_error_handler(HTTPException, as_json)
     return app
 
 
@@ -60,7 +60,7 @@ def _is_same(given: str, secret: str) -> bool:
     return secrets.compare_digest(given.encode(errors="replace"), secret.encode(errors="replace"))
 
 
-def _as_json(error: HTTPException) -> tuple[dict[str, str | None], int, dict[str, str]]:
+def as_json(error: HTTPException) -> tuple[dict[str, str | None], int, dict[str, str]]:
     headers = {name: value for name, value in error.get_headers() if name != "Content-Type"}
     return {"error": error.description}, error.code or 500, headers
 

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from flask import Flask, abort, request
 from PIL import Image
-from werkzeug.exceptions import RequestEntityTooLarge
+from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, RequestEntityTooLarge
 
 from fsl_jax import __version__
-from fsl_jax.data.images.opening import ImageFile, pixels_in
+from fsl_jax.data.images.opening import ImageFile, UnreadableImageError, pixels_in
 from fsl_jax.errors import InputError
 from fsl_jax.web import guard
 from fsl_jax.web.batcher import Batcher, Rows
@@ -26,6 +26,7 @@ MOST_BYTES, MOST_PIXELS = 32 * 2**20, 64_000_000  # of one image
 MOST_IN_HAND = 64  # requests, from their first byte to their answer
 FEWEST_LETTERS = 16  # of a token
 IMAGE_NAME = "<bytes>"
+SEND_BYTES = "send the image's own bytes, as curl --data-binary @FILE does"
 ICON_SIGNATURE = b"\0\0\1\0"
 OPENAPI = Path(__file__).with_name("openapi.json")
 
@@ -72,8 +73,13 @@ def make_service(served: Served, token: str, own_host: str | None) -> Flask:
             return {"error": cause}, 503, {"Retry-After": "1"}
         try:
             return batcher.row_for(_sent_image())
+        except UnreadableImageError as error:
+            abort(400, f"{error}; {SEND_BYTES}")
         finally:
             places.release()
+
+    for stock in (NotFound, MethodNotAllowed):
+        app.register_error_handler(stock, _with_directions)
 
     @app.get("/health")
     def health() -> dict[str, str]:
@@ -88,9 +94,16 @@ def make_service(served: Served, token: str, own_host: str | None) -> Flask:
     return app
 
 
+def _with_directions(error: HTTPException) -> Any:
+    error.description = "POST an image's bytes to /predict, or GET /health or /openapi.json"
+    return guard.as_json(error)
+
+
 def _sent_image() -> ImageFile:
     if request.mimetype.startswith("multipart/"):
-        abort(400, "send the image's own bytes, as curl --data-binary @FILE does, and not a form")
+        abort(400, f"{SEND_BYTES}, and not a form")
+    if request.args:
+        abort(400, "/predict takes no parameters; its settings are those of the saved file")
     too_large = f"an image may have {MOST_BYTES >> 20} MiB and {MOST_PIXELS:,} pixels at most"
     try:
         content = request.get_data(cache=False)

@@ -1,14 +1,16 @@
 import json
 
+import flax.linen as nn
 import jax
 import numpy as np
 import optax
 import pytest
 
-from fsl_jax import InputError, Model, Preprocessing, load_model, save_model
+from fsl_jax import InputError, Model, Preprocessing, load_model, open_dataset, save_model
 from fsl_jax.episodes import Episode, EpisodeShape, ImageBank, sample_with_classes
-from fsl_jax.methods import Matching, Prototypical, embed, initialise, loss, score
-from fsl_jax.training import Recipe, initial_state, make_update
+from fsl_jax.evaluation import evaluate
+from fsl_jax.methods import Matching, Method, Prototypical, embed, initialise, loss, score
+from fsl_jax.training import Recipe, initial_state, make_update, train
 from tests.helpers import TINY, assert_close, metrics_of, noise
 from tests.methods.own_code import LinenEncoder, WithClasses
 
@@ -28,7 +30,7 @@ def test_own_classes_train_evaluate_and_reload_only_where_they_are_typed(
     assert last["loss"] < first["loss"] and last["last_class"] > 4
 
     job = ["evaluate", "--model", tmp_path, "--data", drawings, *TINY[4:12], "--json"]
-    assert "name it with --method package.module:WithClasses" in refusal(*job)
+    assert f"--method MODULE:WithClasses --backbone MODULE:{encoder}" in refusal(*job)
     job += ["--method", method, *backbone]
     reported = json.loads((tmp_path / "result.json").read_text())["accuracy"]
     assert json.loads(cli(*job)[1])["accuracy"] == reported
@@ -53,7 +55,10 @@ def test_a_method_that_differs_from_the_stored_one_is_refused(tmp_path, other, c
     method = Prototypical(LinenEncoder())
     model = Model(method, initialise(method, KEY, (8, 8, 1)), Preprocessing(8))
     save_model(model, tmp_path / "model.safetensors")
-    assert load_model(tmp_path, method=[LinenEncoder]).method == method
+    with pytest.raises(InputError, match=r"model\.safetensors .* pass method=\[LinenEncoder\]"):
+        load_model(tmp_path)
+    for own in (LinenEncoder, [LinenEncoder]):
+        assert load_model(tmp_path, method=own).method == method
     with pytest.raises(InputError, match=cause):
         load_model(tmp_path, method=other)
 
@@ -91,3 +96,52 @@ def test_the_sampled_classes_are_those_of_the_images():
         KEY, ImageBank(images, counts, counts), EpisodeShape(3, 1, 2)
     )
     assert np.rint(255 * episode.support[:, 0, 4, 4, 0]).tolist() == classes.tolist()
+
+
+class Flat(nn.Module):
+    def __call__(self, images):
+        return images.reshape(len(images), -1)
+
+
+class Weighted(Method):
+    @nn.compact
+    def score(self, support, query, mask=None, train=False):
+        return self.param("scale", nn.initializers.ones, ()) * query @ support.mean(axis=1).T
+
+
+class Transposed(Weighted):
+    def score(self, support, query, mask=None, train=False):
+        return support.mean(axis=1) @ query.T
+
+
+class NoMetrics(Weighted):
+    def objective(self, episode):
+        return super().objective(episode)[0]
+
+
+def loss_of(method):
+    episode = EPISODE._replace(query=EPISODE.query[:2], labels=np.arange(2))
+    return loss(method, initialise(method, KEY, (8, 8, 1)), episode, KEY)[0]
+
+
+def test_an_encoder_needs_no_train_and_a_score_may_have_weights():
+    scores = EPISODE.query[:2].reshape(2, -1) @ EPISODE.support.mean(axis=1).reshape(3, -1).T
+    expected = optax.softmax_cross_entropy_with_integer_labels(scores, np.arange(2)).mean()
+    assert_close(loss_of(Weighted(Flat())), expected)
+
+
+@pytest.mark.parametrize(
+    ("slip", "cause"),
+    [
+        (lambda: loss_of(Method(Flat())), "Method must define score"),
+        (lambda: loss_of(Transposed(Flat())), r"gave the shape \(3, 2\).*\(2, 3\) here"),
+        (lambda: loss_of(NoMetrics(Flat())), r"NoMetrics.objective must return \(loss, metrics\)"),
+        (lambda: Weighted(Flat), r"an instance, such as Flat\(\)"),
+        (lambda: train(Weighted, None, Recipe(), out=""), r"an instance, such as Weighted\(\)"),
+        (lambda: train(Weighted(), "glyphs", Recipe(), out=""), "open_dataset"),
+        (lambda: evaluate(None, open_dataset("glyphs"), None), "evaluate_dataset"),
+    ],
+)
+def test_a_slip_in_your_own_code_is_named(slip, cause):
+    with pytest.raises(InputError, match=cause):
+        slip()

@@ -66,7 +66,7 @@ def test_a_run_tells_forgeries_of_new_writers(cli, refusal, tmp_path, monkeypatc
     assert dict(search(query, "new", run, top_k=20)[0][1])[other] == pytest.approx(
         loose.score, 1e-3
     )
-    assert "takes 19 validation classes with impostors, and there are 2" in refusal(
+    assert "needs 19 validation classes with impostors, and there are 2" in refusal(
         "compare", query, other, "--model", run, "--false-accepts", 0.05
     )
 

@@ -71,7 +71,15 @@ def test_each_client_gets_the_commands_row_whatever_the_others_send(cli, address
 def test_only_an_images_bytes_are_taken(address, body, cause):
     reply = post(address, body)
     assert reply.status_code == 400 and cause in reply.json()["error"]
+    assert not body or "--data-binary" in reply.json()["error"]
     assert "--data-binary" in post(address, None, files={"image": MOON}).json()["error"]
+
+
+def test_a_wrong_request_is_told_the_right_one(address):
+    for path, status in [("/", 404), ("/predict", 405)]:
+        reply = requests.get(address + path, timeout=60)
+        assert reply.status_code == status and "POST an image's" in reply.json()["error"]
+    assert "no parameters" in post(address, MOON, params={"top_k": 3}).json()["error"]
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "JPEG"])

@@ -49,7 +49,7 @@ def read_inspection_set(place: Path, reader: Reader = STRICT) -> InspectionSet |
         return None
     masks = _inside(root, MASKS)
     if masks is None and place.name.lower() == "test":
-        masks = _inside(read_tree(place.parent, reader), MASKS)
+        masks = _masks_beside(place, reader)
     kinds, by_image = dict[str, list[ImageFile]](), dict[str, list[ImageFile]]()
     for name, folder in sorted(test.folders.items()):
         if name.lower() not in (*MASKS, *EXAMPLES):
@@ -163,6 +163,14 @@ def _masks_of(images: list[ImageFile], marks: Folder) -> dict[str, list[ImageFil
     by_stem = {_stem(file).removesuffix("_mask"): [file] for file in marks.all_images()}
     by_stem |= {name: folder.all_images() for name, folder in marks.folders.items()}
     return {file.name: by_stem[_stem(file)] for file in images if _stem(file) in by_stem}
+
+
+def _masks_beside(test: Path, reader: Reader) -> Folder | None:
+    """On disk, the rest of the folder above may be large and unrelated, so it is not read."""
+    if not test.is_dir():
+        return _inside(read_tree(test.parent, reader), MASKS)
+    found = sorted(p for p in test.parent.iterdir() if p.name.lower() in MASKS and p.is_dir())
+    return read_tree(found[0], reader) if found else None
 
 
 def _inside(folder: Folder, names: Collection[str]) -> Folder | None:

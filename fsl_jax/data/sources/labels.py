@@ -97,9 +97,10 @@ def _tell_left_out(rows: list[Labelled], name: str, kept: dict[object, Labelled]
     )
     told = some_of([f"{count} with {cause}" for cause, count in causes.items()])
     if rows and not kept:
-        advice = "; correct a label, or write user under labelled_by, to make a row an example"
-        guessed = any(row.author == MODEL for row in rows)
-        raise InputError(f"{name} has no row with a label ({told}){advice * guessed}")
+        advice = "fill in the column label"
+        if any(row.author == MODEL for row in rows):
+            advice = "correct a label, or write user under labelled_by, to make a row an example"
+        raise InputError(f"{name} has no row with a label ({told}); {advice}")
     if rows:
         warnings.warn(f"left out {counted(len(rows), 'row')} of {name}: {told}", FewShotWarning, 4)
 

@@ -231,7 +231,7 @@ def _layout(
 
 
 def _no_header(table: str, keys: Sequence[str], values: Sequence[str]) -> NoSuchColumnsError:
-    one_hot = ", or else only 0 and 1 in each of its other columns" * (values == LABELS)
+    one_hot = ", or else a column of 0s and 1s for each class" * (values == LABELS)
     return NoSuchColumnsError(
         f"{table} needs a header with a column named {keys[0]} and one named {values[0]}{one_hot}"
     )

@@ -121,7 +121,7 @@ def warn_of_passed_over(names: list[str]) -> None:
     if names:
         message = (
             f"left out {counted(len(names), 'file or folder', 'files or folders')}: "
-            f"{some_of(names)}. To use them, save pictures in a format such as PNG or JPEG, and "
+            f"{some_of(names, 5)}. To use them, save pictures in a format such as PNG or JPEG, and "
             "drop the dot from a hidden folder's name"
         )
         warnings.warn(message, FewShotWarning, 3)

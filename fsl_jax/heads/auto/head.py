@@ -53,8 +53,6 @@ class Auto(Head):
     It weighs several mixes of the layers by their leave-one-out likelihood, and needs two examples
     that differ. `experiments.photos` chooses the first four settings.
 
-    It needs two examples that differ. `experiments.photos` chooses the first four settings.
-
     Args:
         sharpness: γ of the kernel exp(−γ·d²), on features of variance 1.
         inner_share: The weight of a backbone's inner layers, until examples can be left out.

@@ -89,3 +89,11 @@ def test_a_jpegs_noise_marks_nothing(tmp_path):
     marked = np.hypot(*np.indices((64, 64)) - 30.0) < 13
     Image.fromarray(marked).convert("L").save(path := tmp_path / "mask.jpg")
     assert (marked_pixels([ImageFile.on_disk(path)], (64, 64)) == marked).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_beside_a_test_folder_only_the_masks_are_read(tmp_path):
+    write(tmp_path, "test/good/0.png", "test/cut/0.png", "Masks/cut/0.png")
+    (tmp_path / "logo.svg").write_text("<svg/>")
+    (masks,) = read_inspection_set(tmp_path / "test").masks.values()
+    assert names(masks, tmp_path) == ["Masks/cut/0.png"]
