@@ -43,6 +43,7 @@ class Answerer(NamedTuple):
     classes: tuple[str, ...]
     stream: Callable[..., Any]
     cautions: list[str]
+    cut_off: float | None = None  # the score under which it rejects, if that is known
 
 
 def make_parser() -> Parser:
@@ -106,7 +107,8 @@ def _predict(options: argparse.Namespace) -> None:
     from fsl_jax.web.report import ReportRow
 
     files = files_of(options, options.queries)
-    classes, stream, cautions = (_from_onnx if exported(options) else _from_support)(options)
+    answerer = (_from_onnx if exported(options) else _from_support)(options)
+    classes, stream = answerer.classes, answerer.stream
 
     sorter, rows, done = None, list[ReportRow](), 0
     with ExitStack() as ending:
@@ -115,7 +117,7 @@ def _predict(options: argparse.Namespace) -> None:
             files = _unsorted(files, sorter)
             ending.callback(lambda: say(_counts(sorter)))
         if options.report:
-            ending.callback(_write_report, options, rows, len(files), cautions)
+            ending.callback(_write_report, options, rows, len(files), answerer)
         by_path = {file.name: file for file in files}
         writer = RowWriter(options.format, list(by_path), classes, options.top_k)
         ending.enter_context(writer)
@@ -148,7 +150,8 @@ def _from_support(options: argparse.Namespace) -> Answerer:
         transductive=options.transductive,
         nearest=NEAREST_SHOWN if options.report else 0,
     )
-    return Answerer(classifier.classes, stream, cautions)
+    cut_off = classifier.rejection.score if classifier.rejection else None
+    return Answerer(classifier.classes, stream, cautions, cut_off)
 
 
 def _from_onnx(options: argparse.Namespace) -> Answerer:
@@ -172,15 +175,16 @@ def _unsorted(files: "list[ImageFile]", sorter: "Sorter") -> "list[ImageFile]":
 
 
 def _write_report(
-    options: argparse.Namespace, rows: "list[ReportRow]", total: int, cautions: list[str]
+    options: argparse.Namespace, rows: "list[ReportRow]", total: int, answerer: Answerer
 ) -> None:
     from fsl_jax.web.report import predictions_page
 
+    cautions, cut_off = answerer.cautions, max(answerer.cut_off or 0, options.reject_below or 0)
     if missing := total - len(rows):
         absent = f"{counted(missing, 'image is', 'images are')} missing from this report"
         cautions = [f"{absent}, being unreadable or not reached before the run stopped", *cautions]
     if rows:
-        page = predictions_page(rows, options.model, cautions)
+        page = predictions_page(rows, options.model, cautions, cut_off)
         write_output(options.report, REPORT, page.encode())
 
 

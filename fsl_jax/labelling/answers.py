@@ -47,7 +47,7 @@ class Answers:
         self._is_read = False  # a table that cannot be merged is tried again until it is mended
         moved = self._read()
         stamp, edited = self.file.stamp, self._by_path()
-        start, latest = self._versions.at(stamp), self._versions.latest
+        start, latest = self._versions.start_of(stamp, edited), self._versions.latest
         is_stamped = bool(stamp) and start is not None
         if self._versions.is_empty:  # the file is met for the first time, so it is the truth
             start = latest = edited

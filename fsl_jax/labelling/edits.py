@@ -11,7 +11,7 @@ from fsl_jax.labelling.versions import ByPath, merged
 from fsl_jax.naming import NONE_OF_THESE
 
 
-class Outcome(NamedTuple):
+class Edited(NamedTuple):
     """The answers after an edit, the edit with its names as we read them, and what to tell."""
 
     labels: dict[str, str]
@@ -27,7 +27,7 @@ def with_edit(
     is_stamped: bool,
     classes: Collection[str],
     file: str,
-) -> Outcome:
+) -> Edited:
     """Merge the changes from `start` to `edited` into `latest`.
 
     Args:
@@ -45,8 +45,8 @@ def with_edit(
     if merge.put_back:
         notices.append(
             f"{file} was saved from an older copy. It lacked "
-            f"{counted(len(merge.put_back), 'later change')} from the page, which the page has put "
-            "back. Reopen the file before you edit it again"
+            f"{counted(len(merge.put_back), 'later change')}, now put back: "
+            f"{some_of(merge.put_back, 3)}. Reopen the file before you edit it again"
         )
     if merge.contested:
         notices.append(
@@ -61,13 +61,17 @@ def with_edit(
     notices += [
         f"{typed} in {file} was read as {name or NONE_OF_THESE}"
         for typed, name in readings.items()
-        if name != typed
+        if typed != (name or NONE_OF_THESE)
     ]
+    if removed := [path for path in latest if path not in merge.labels]:
+        notices.append(f"{file} took back {counted(len(removed), 'answer')}: {some_of(removed, 3)}")
+    if new := [name for typed, name in readings.items() if name == typed]:
+        notices.append(f"{file} added {counted(len(new), 'class', 'classes')}: {some_of(new, 3)}")
 
     def read(labels: ByPath) -> dict[str, str]:
         return {path: readings.get(label, label) for path, label in labels.items()}
 
-    return Outcome(read(merge.labels), read(edited), notices)
+    return Edited(read(merge.labels), read(edited), notices)
 
 
 def _readings(

@@ -21,12 +21,16 @@ BRIEF_SECONDS = 0.08  # a refit that takes no longer is waited for
 
 
 class Guesses(NamedTuple):
-    """An entry for each image. They are `measured` once enough examples can be left out."""
+    """An entry for each image. They are `measured` once enough examples can be left out.
+
+    The entries of `examples`, the images that they were fitted on, only repeat those answers.
+    """
 
     labels: list[str]
     confidences: list[float]
     doubts: np.ndarray
     measured: bool
+    examples: Collection[int]
 
 
 class Guesser:
@@ -106,13 +110,14 @@ class Guesser:
     def _guess(self, answers: Mapping[int, str]) -> None:
         started, classifier = time.monotonic(), self.classifier(answers)
         several = classifier and len(classifier.examples.outcomes) > 1
-        self.guesses = self._by(classifier) if classifier and several else None
+        self.guesses = self._by(classifier, answers) if classifier and several else None
         self._seconds = time.monotonic() - started
 
-    def _by(self, classifier: Classifier) -> Guesses:
+    def _by(self, classifier: Classifier, examples: Collection[int]) -> Guesses:
         starts = range(0, len(self._pool), ROWS_AT_ONCE)
         blocks = (self._pool[start : start + ROWS_AT_ONCE] for start in starts)
         decision = concatenated([each for _, each in decisions(classifier, blocks)])
         labels = np.array([*classifier.classes, NONE], object)[decision.label].tolist()
         measured = len(classifier.fitted.trials.rows) >= FEWEST_FOR_A_SCALE
-        return Guesses(labels, decision.confidence.tolist(), doubts(decision.chances), measured)
+        confidences = decision.confidence.tolist()
+        return Guesses(labels, confidences, doubts(decision.chances), measured, examples)

@@ -356,7 +356,8 @@ class Pile:
         path = self._answers.files[number].name
         if number in self._known:
             return Entry(number, path, self._known[number], USER, None)
-        if guesses and number < len(self.files) and guesses.labels[number] in self._names:
+        is_guessed = guesses and number < len(self.files) and number not in guesses.examples
+        if guesses and is_guessed and guesses.labels[number] in self._names:
             return Entry(number, path, guesses.labels[number], MODEL, guesses.confidences[number])
         return Entry(number, path, None, "", None)
 

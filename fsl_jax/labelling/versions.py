@@ -78,10 +78,20 @@ class Versions:
     def is_empty(self) -> bool:
         return not self._lines
 
-    def at(self, stamp: str) -> ByPath | None:
-        """The answers that were last seen under this stamp, if any were."""
+    def start_of(self, stamp: str, edited: ByPath) -> ByPath | None:
+        """The answers that an edit under this stamp began from, or None if it is unknown.
+
+        Several saves may share a stamp, from one open sheet or from several copies. A row that is
+        as the page wrote it may come from another copy, so it does not undo an earlier save.
+        """
         ends = [end for end, (each, _) in enumerate(self._lines, 1) if each == stamp]
-        return _after(changed for _, changed in self._lines[: ends[-1]]) if ends else None
+        if not ends:
+            return None
+        first, last = (_after(step for _, step in self._lines[:end]) for end in (ends[0], ends[-1]))
+        if not stamp or ends[-1] == len(self._lines):  # the page has not saved since
+            return last
+        untouched = {p: old for p, old in changes(last, first).items() if old == edited.get(p)}
+        return _after([last, untouched])
 
     def add(self, *versions: tuple[str, ByPath]) -> None:
         text = ""

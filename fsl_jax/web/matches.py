@@ -20,18 +20,19 @@ LEGEND = {
 
 
 def search_page(found: Sequence[tuple[str, Sequence[Match]]], model: str) -> str:
-    locate, queries = find_file(), short_names(path for path, _ in found)
-    gallery = short_names(match.path for _, matches in found for match in matches)
+    matched = (match.path for _, matches in found for match in matches)
+    locate, names = find_file(), short_names([*(path for path, _ in found), *matched])
 
-    def card(path: str, name: str, caption: str) -> str:
-        return image_card(path, name, inline(locate(Path(path)), CARD_PIXELS), f"<b>{caption}</b>")
+    def card(path: str, caption: str) -> str:
+        picture = inline(locate(Path(path)), CARD_PIXELS)
+        return image_card(path, names[path], picture, f"<b>{caption}</b>")
 
     def section(path: str, matches: Sequence[Match]) -> str:
         cards = "".join(
-            card(match.path, gallery[match.path], f"{rank}. score {chance(match.score, 3)}")
+            card(match.path, f"{rank}. score {chance(match.score)}")
             for rank, match in enumerate(matches, 1)
         )
-        return f'<section class="cards">{card(path, queries[path], "query")}{cards}</section>'
+        return f'<section class="cards">{card(path, "query")}{cards}</section>'
 
     summary = f"{counted(len(found), 'query', 'queries')}, matched by the model {as_html(model)}."
     main = f"<main>{''.join(section(*each) for each in found)}</main>"

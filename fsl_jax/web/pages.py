@@ -56,7 +56,7 @@ def short_names(paths: Iterable[str]) -> dict[str, str]:
     >>> list(short_names(["/shop/milk/0.jpg", "/shop/juice/0.jpg"]).values())
     ['milk/0.jpg', 'juice/0.jpg']
     """
-    parts = {path: Path(path).parts for path in paths}
+    parts = {path: Path(path).absolute().parts for path in paths}
     levels = zip(*(each[:-1] for each in parts.values()), strict=False)
     shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
     return {path: Path(*each[shared:]).as_posix() for path, each in parts.items()}

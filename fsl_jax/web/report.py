@@ -59,11 +59,17 @@ class Thumbnail(NamedTuple):
     caption: str
 
 
-def predictions_page(rows: Sequence[ReportRow], model: str, cautions: Sequence[str] = ()) -> str:
-    paths = [path for row in rows for _, path in row.prediction.nearest]
-    names = short_names(path for path in paths if not path.startswith("<"))  # those are no files
-    thumbnails = {path: Thumbnail(f"p{n}", as_html(names[path])) for n, path in enumerate(names)}
-    locate, queries = find_file(), short_names(row.query.name for row in rows)
+def predictions_page(
+    rows: Sequence[ReportRow],
+    model: str,
+    cautions: Sequence[str] = (),
+    cut_off: float | None = None,
+) -> str:
+    """An image whose score is under `cut_off` was rejected."""
+    nearest = dict.fromkeys(path for row in rows for _, path in row.prediction.nearest)
+    paths = [path for path in nearest if not path.startswith("<")]  # those are no files
+    locate, names = find_file(), short_names([*paths, *(row.query.name for row in rows)])
+    thumbnails = {path: Thumbnail(f"p{n}", as_html(names[path])) for n, path in enumerate(paths)}
     styles = "".join(
         f".example .{each.style} {{ background-image: url({picture}) }}\n"
         for path, each in thumbnails.items()
@@ -74,7 +80,7 @@ def predictions_page(rows: Sequence[ReportRow], model: str, cautions: Sequence[s
         details = _figures(answer) | _choices(answer, thumbnails)
         mark = partial(boxed, boxes=[answer.region]) if answer.region else None
         picture, html = inline(query, CARD_PIXELS, mark), "".join(details.values())
-        card = image_card(query.name, queries[query.name], picture, html)
+        card = image_card(query.name, names[query.name], picture, html)
         groups.setdefault(answer.label, []).append(card)
         terms |= {*details, *["box"] * bool(mark)}
     sections = "".join(
@@ -86,6 +92,7 @@ def predictions_page(rows: Sequence[ReportRow], model: str, cautions: Sequence[s
         f"{counted(len(rows), 'image')}, labelled by the model {as_html(model)}. Each class starts "
         "with its least confident image, and the class with the least confident of all is first."
         + " Above them are those of no class, the lowest score first." * (None in groups)
+        + f" An image gets no class if its score is under {chance(cut_off)}." * bool(cut_off)
         + " A saved classifier holds no pictures of its examples." * (not thumbnails)
         + "".join(f'</p><p class="doubt"><b>Caution:</b> {as_html(each)}.' for each in cautions)
     )
@@ -101,11 +108,11 @@ def _figures(answer: Prediction) -> dict[str, str]:
     """HTML, by the term of the legend that explains it."""
     parts = {}
     if answer.label is not None and answer.confidence is not None:
-        parts["confidence"] = f"<b>confidence {chance(answer.confidence, 2)}</b>"
-        if round(answer.confidence, 2) < DOUBTFUL:
+        parts["confidence"] = f"<b>confidence {chance(answer.confidence)}</b>"
+        if round(answer.confidence, 4) < DOUBTFUL:
             parts["doubtful"] = '<b class="doubt">doubtful</b>'
     if answer.score is not None:
-        parts["score"] = f"<span>score {chance(answer.score, 2)}</span>"
+        parts["score"] = f"<span>score {chance(answer.score)}</span>"
     return parts
 
 

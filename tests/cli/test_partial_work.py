@@ -48,9 +48,7 @@ def test_a_late_mishap(cli, job, tmp_path, monkeypatch, mishap, status, rows, fl
         status,
         ["moon", "fish", "star"][:rows],
     )
-    assert f"{5 - rows} more images have no label" in (tmp_path / "r.html").read_text(
-        encoding="utf-8"
-    )
+    assert f"{5 - rows} images are missing" in (tmp_path / "r.html").read_text(encoding="utf-8")
     assert len(list(tmp_path.glob("sorted/*/*"))) == rows
 
 

@@ -116,6 +116,40 @@ def test_a_cleared_label_is_no_answer_when_our_column_is_deleted_too(opened, tab
         assert answers(pile) == {0: "hat", 1: ""}
 
 
+def test_an_older_copy_does_not_undo_an_edit_of_the_file(opened, table):
+    with opened() as pile:
+        pile.answer({0: "hat", 1: "hat", 2: "cap"})
+        copy = table.read_text()
+        edit(table, "0.png,hat", "0.png,cap")
+        pile.answer({3: "hat"})
+        edit(table, "1.png,hat", "1.png,cap", copy)
+        with pytest.warns(FewShotWarning, match="put back: .*0.png"):
+            pile.refresh()
+        assert answers(pile) == {0: "cap", 1: "cap", 2: "cap", 3: "hat"}
+
+
+def test_an_edit_can_be_edited_back(opened, table):
+    with opened() as pile:
+        pile.answer({0: "hat", 1: "hat", 2: "cap"})
+        for old, new in [("hat", "cap"), ("cap", "hat")]:
+            edit(table, f"0.png,{old}", f"0.png,{new}")
+            pile.refresh()
+            assert answers(pile)[0] == new and not pile.notices
+
+
+def test_an_edit_that_removes_answers_or_adds_a_class_is_told(opened, table):
+    with opened() as pile:
+        pile.answer({0: "hat", 1: "hat"})
+        edit(table, "0.png,hat", "0.png,")
+        edit(table, "1.png,hat", "1.png,hta")
+        with pytest.warns(FewShotWarning):
+            pile.refresh()
+        assert [each.removeprefix("labels.csv ") for each in pile.notices] == [
+            "took back 1 answer: été/0.png",
+            "added 1 class: hta",
+        ]
+
+
 def test_deleted_rows_and_a_deleted_file_stay_deleted(opened, table):
     with opened() as pile:
         pile.answer({0: "hat", 1: "cap"})

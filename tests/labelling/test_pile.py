@@ -172,3 +172,14 @@ def test_a_pile_on_another_drive_goes_by_its_whole_path(opened, photos, tmp_path
     with opened() as pile:
         pile.answer({0: "a"})
     assert str(photos / "new" / "a" / "10.png") in (tmp_path / "labels.csv").read_text()
+
+
+def test_an_undone_answer_is_not_offered_as_a_guess_before_the_refit(
+    backbone, photos, tmp_path, monkeypatch
+):
+    with Pile(photos / "new", tmp_path / "labels.csv", model=load_model(backbone)) as pile:
+        pile.answer({0: "a", 6: "b"})
+        pile.answer({1: "b"})
+        monkeypatch.setattr(pile._guesser, "follow", lambda answers: None)
+        pile.undo()
+        assert pile.entry(1).label is None and pile.entry(2).labelled_by == "model"

@@ -78,7 +78,7 @@ def test_an_own_encoder_is_passed_back_in_and_its_settings_are_checked(path):
     model = Model(method, initialise(method, jax.random.key(0), (28, 28, 1)), Preprocessing())
     save_model(model, path)
     assert_identical(load_model(path, method=method).variables, model.variables)
-    with pytest.raises(InputError, match=r"your own Own; .*method=\.\.\."):
+    with pytest.raises(InputError, match=r"your own Own; .*method=\[Own\]"):
         load_model(path)
     with pytest.raises(InputError, match="width was 4, now 5"):
         load_model(path, method=Prototypical(Own(5)))

@@ -161,7 +161,7 @@ def test_a_double_click_or_a_slow_save_gives_one_answer(page, served, saved, pho
             page.wait_for_timeout(50)
         held[1].continue_()
         expect(page.locator("#answered")).to_have_text("2 of 24")
-        expect(page.locator("#error")).to_be_hidden()
+        expect(page.locator("#error")).to_contain_text("so it was not saved")
         expect(page.locator("#name")).to_have_value("ha")
         assert len(saved()) == 2
 
@@ -186,7 +186,8 @@ def test_typed_text_stays_with_its_image_when_another_tab_answers_it(page, serve
         expect(other.locator("#path")).to_have_text(first)
         other.keyboard.press("Enter")
         expect(other.locator("#error")).to_contain_text("is labelled sweater")
-        expect(other.locator("#path")).not_to_have_text(first)
+        expect(other.locator("#guess")).to_have_text("Keep sweater")
+        expect(other.locator("#path")).to_have_text(first)
         expect(other.locator("#name")).to_have_value("")
         assert labels(saved) == ["dress", "sweater", "sweater"]
         other.click("#insist")
@@ -194,6 +195,32 @@ def test_typed_text_stays_with_its_image_when_another_tab_answers_it(page, serve
         page.keyboard.press("Control+z")
         expect(page.locator("#error")).to_contain_text("Not undone")
         assert labels(saved) == ["dress", "sweater", "dress"]
+
+
+def test_keys_during_a_slow_save_are_not_lost_in_silence(page, served, saved):
+    with served({0: "a", 6: "b"}):
+        held = []
+        page.route("**/change", lambda route: held.append(route), times=1)
+        settle(page)
+        first = page.locator("#path").inner_text()
+        page.keyboard.press("1")
+        page.keyboard.press("Control+z")
+        page.keyboard.type("cross")
+        page.keyboard.press("Enter")
+        expect(page.locator("#status")).to_contain_text("Saving")
+        held[0].continue_()
+        expect(page.locator("#status")).to_contain_text("Undone")
+        expect(page.locator("#error")).to_contain_text("so it was not saved")
+        expect(page.locator("#name")).to_have_value("cross")
+        assert press(page, "Enter", 3) == first and labels(saved) == ["a", "b", "cross"]
+
+
+def test_the_page_says_when_a_new_name_takes_a_digit(page, served):
+    with served({0: "a", 6: "b"}) as pile:
+        settle(page)
+        pile.answer({11: "2x"})
+        page.keyboard.press("ArrowRight")
+        expect(page.locator("#error")).to_contain_text("2 no longer gives b")
 
 
 def test_an_undone_image_that_another_tab_has_answered_is_not_asked_again(page, served, saved):

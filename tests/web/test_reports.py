@@ -24,7 +24,8 @@ def test_a_report_has_a_legend_and_whole_names_at_any_width(
     cli(job, queries, *given[job], "--model", backbone, "--report", tmp_path / "report.html")
     page.goto((tmp_path / "report.html").as_uri())
     text = page.inner_text("main")
-    assert f"{LONG}/20.png" in text and "b/20.png" in text and "queries/" not in text
+    assert f"{LONG}/20.png" in text and "b/20.png" in text and str(tmp_path) not in text
+    assert job == "inspect" or ("queries/b/20.png" in text and "examples/" in text)
     terms = page.locator("dt").all_inner_texts()
     assert len(terms) > 1 and all(term in text for term in set(terms) - {"tint", "box"})
     for width in (1366, 375):
@@ -44,7 +45,8 @@ def test_the_examples_are_the_answers_own_and_then_the_runner_ups(backbone, phot
 def test_a_saved_classifiers_report_has_no_room_for_examples(cli, backbone, photos, tmp_path):
     examples = {name: photos / "examples" / name / "0.png" for name in "ab"}
     Classifier.from_examples(examples, backbone).save(saved := tmp_path / "saved.safetensors")
-    cli("predict", "--support", saved, photos / "new" / "a", "--report", tmp_path / "report.html")
+    flags = "--reject-below", 0.0123, "--report", tmp_path / "report.html"
+    cli("predict", "--support", saved, photos / "new" / "a", *flags)
     report = (tmp_path / "report.html").read_text()
     assert 'class="example"' not in report and report.count("<h3>runner-up: ") == 6
-    assert "confidence and score are a guess" in report
+    assert "confidence and score are a guess" in report and "is under 0.0123" in report

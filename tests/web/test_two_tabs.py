@@ -14,6 +14,7 @@ SCREEN = """() => ({
     image: document.getElementById("current").hidden ? null : path.textContent,
     enter: guess.textContent,
     keys: [...classes.children].map((button) => [...button.children].map((c) => c.textContent)),
+    isRefused: !insist.hidden,
     typed: document.getElementById("name").value,
 })"""
 
@@ -23,6 +24,7 @@ class Tab:
 
     def __init__(self, page, rng, truth, seen):
         self.page, self.rng, self.truth, self.seen, self.history = page, rng, truth, seen, []
+        self.shown_label = None  # the other tab's, on a picture that stays after a refusal
         page.route("**/change", self.unreliably)
 
     def unreliably(self, route):
@@ -35,6 +37,8 @@ class Tab:
     def screen(self):
         expect(self.page.locator("body")).to_have_attribute("aria-busy", "false")
         found = self.page.evaluate(SCREEN)
+        if not found["typed"]:
+            self.shown_label = found["enter"].partition("Keep ")[2] or None
         return found | {"image": found["image"] and "/".join(found["image"].split("/")[-2:])}
 
     def change(self, labels):
@@ -44,7 +48,8 @@ class Tab:
     def answer(self, key, label, is_new=False):
         image = self.screen()["image"]
         self.page.keyboard.press(key)
-        is_valid = self.truth.get(image) is None and (is_new or label in self.truth.values())
+        is_current = self.truth.get(image) == self.shown_label
+        is_valid = is_current and (is_new or label in self.truth.values())
         self.seen["answered" if is_valid else "refused"] += 1
         if is_valid:
             self.change({image: label})
@@ -54,6 +59,8 @@ class Tab:
             self.page.keyboard.type("/" + self.rng.choice(NAMES)[: self.rng.choice([3, 9])])
 
     def enter(self, screen):
+        if screen["enter"].startswith("Keep "):
+            self.page.keyboard.press("Enter")
         for start in ("New class ", "Label as ", "Accept "):
             if screen["enter"].startswith(start):
                 label = screen["enter"].removeprefix(start).partition(" (")[0]
@@ -66,13 +73,16 @@ class Tab:
     def skip(self, screen):
         if not screen["typed"]:
             self.page.keyboard.press("ArrowRight")
-            self.change({})
+            if not self.shown_label:
+                self.change({})
 
     def undo(self, screen):
         if screen["typed"] or not self.history:
             return
-        before, after = self.history.pop()
         self.page.keyboard.press("Control+z")
+        if screen["isRefused"]:  # the undo was meant for that answer
+            return
+        before, after = self.history.pop()
         if all(self.truth.get(image) == label for image, label in after.items()):
             self.truth |= before
             self.seen["undone"] += 1

@@ -65,10 +65,12 @@ def by_class(rows: Iterable[Labelled]) -> dict[str, list[ImageSource]]:
 def loosely(label: str) -> str:
     """Without what slips in when one name is typed twice: case, width, spaces and a full stop.
 
-    >>> loosely("Sun hat.") == loosely("sunhat"), loosely("a") == loosely("A")
+    >>> loosely("Sun hat.") == loosely("sun" + chr(0x200B) + "hat"), loosely("a") == loosely("A")
     (True, False)
     """
-    plain = re.sub(r"[\s\0]|(?<=\w)\.$", "", unicodedata.normalize("NFKC", label))
+    plain = re.sub(
+        r"[\s\0\u200b-\u200f\u2060\ufeff]|(?<=\w)\.$", "", unicodedata.normalize("NFKC", label)
+    )
     return plain.casefold() if len(plain) > SHORT else canonical(label)
 
 

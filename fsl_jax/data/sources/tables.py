@@ -130,7 +130,7 @@ def columns_of(sheet: Sheet, keys: Sequence[str], values: Sequence[str]) -> tupl
         next((n for n in names if n in sheet.headings), None) for names in (keys, values)
     )
     if path is None or (label is None and not (values == LABELS and _is_one_hot(sheet, path))):
-        raise _no_header(sheet.name, keys, values)
+        raise _no_header(sheet.name, ", ".join(sheet.headings), keys, values)
     for name in (path, label):
         if name and sheet.headings.count(name) > 1:
             raise InputError(f"{sheet.name} has two columns named {name}")
@@ -227,13 +227,16 @@ def _layout(
                 )
     if headers:
         return headers[0][0], headers[0][1] + 1, headers[0][2]
-    raise _no_header(table, keys, values)
+    raise _no_header(table, text.strip().partition("\n")[0], keys, values)
 
 
-def _no_header(table: str, keys: Sequence[str], values: Sequence[str]) -> NoSuchColumnsError:
+def _no_header(
+    table: str, found: str, keys: Sequence[str], values: Sequence[str]
+) -> NoSuchColumnsError:
     one_hot = ", or else a column of 0s and 1s for each class" * (values == LABELS)
     return NoSuchColumnsError(
         f"{table} needs a header with a column named {keys[0]} and one named {values[0]}{one_hot}"
+        f"; it has {found.strip()[:60]!r}"
     )
 
 

@@ -125,6 +125,7 @@ function drawChoices(state, dispatch) {
 function offer(state) {
   const [{ listing, accuracy }, { entries, label }] = [state.shown, transitions.guess(state)];
   if (listing) return entries.length ? `Accept the ${entries.length} not selected` : "No guesses to accept here";
+  if (transitions.isAnswered(state)) return `Keep ${named(label)}`;
   if (label === null) return state.image ? "Name its class" : "Nothing is left";
   return `Accept ${named(label)}${accuracy === null ? "" : ` (${percent(state.image.confidence)})`}`;
 }
@@ -134,9 +135,9 @@ function drawMessages(state, dispatch) {
   const isSaving = state.queue.some((step) => step.act);
   const lost = latest.lost && `${latest.labels} labels ${counted(latest.lost, "image")} that cannot be found.`;
   write($("status"), (isSaving && "Saving…") || state.status || `Your answers are saved in ${latest.labels}`);
-  tell("error", isCutOff ? (isSaving ? "Not confirmed yet; trying again. " : "") + CUT_OFF : state.error);
+  tell("error", isCutOff ? (isSaving ? "Not confirmed yet; trying again. " : "") + CUT_OFF : (state.error ?? state.remark));
   tell("problem", latest.problem ?? lost);
-  tell("notices", latest.notices.slice(state.dismissed).slice(-3).join(". "));
+  tell("notices", [...new Set(latest.notices.slice(state.dismissed))].slice(-3).join(". "));
   tell("news", newsText(transitions.news(state)));
   tell("insist", refused?.text);
   $("insist").onclick = () => dispatch(transitions.insist, [refused.entry], refused.label);

@@ -10,7 +10,7 @@ export function keyOf({ place }, classes) {
 
 // After the server's `loosely`, which has the last word: it refuses a new name too like an old one.
 function loosely(name) {
-  const plain = name.normalize("NFKC").replace(/\s|(?<=[\p{L}\p{N}])\.$/gu, "");
+  const plain = name.normalize("NFKC").replace(/[\s\u200b-\u200f\u2060]|(?<=[\p{L}\p{N}])\.$/gu, "");
   return plain.length > SHORT ? plain.toLowerCase() : name;
 }
 

@@ -2,7 +2,7 @@
 //
 // Keys act on `shown`, which changes only with the reply to one of the user's own acts. News from
 // elsewhere goes to `latest`, from which the page takes only counts and messages.
-import { optionsFor } from "./finder.js";
+import { keyOf, optionsFor } from "./finder.js";
 import { NONE, named } from "./words.js";
 
 export const initial = (tab) => ({
@@ -21,6 +21,7 @@ export const initial = (tab) => ({
   lastId: 0, // of the steps that have joined the queue
   status: "",
   error: null,
+  remark: null, // what the user must know before the next act, so no reply clears it
   refused: null, // an answer that came too late, which the user may insist on
   isCutOff: false,
   dismissed: 0, // the notices that have been read
@@ -32,6 +33,9 @@ export const searchText = (state) => state.typed.normalize().trim();
 export const options = (state) => optionsFor(searchText(state), state.shown.classes);
 export const highlighted = (state) => (searchText(state) ? options(state)[state.highlight] : null);
 export const isBusy = (state) => state.queue.length > 0;
+
+// After a refused answer, the picture stays, with the label that it was given elsewhere.
+export const isAnswered = ({ shown, image }) => !shown.listing && image !== null && image.answer !== null;
 
 const subject = ({ shown, image }) => JSON.stringify(shown?.listing ? [shown.listing.label] : (image?.number ?? "end"));
 
@@ -75,11 +79,11 @@ export function news({ shown, latest, image }) {
 
 // A step with no `act` only looks: at another `listing`, or at the same again.
 function enqueue(state, step) {
-  return { ...state, queue: [...state.queue, { id: state.lastId + 1, ...step }], lastId: state.lastId + 1, refused: null };
+  return { ...state, queue: [...state.queue, { id: state.lastId + 1, ...step }], lastId: state.lastId + 1, refused: null, remark: null };
 }
 
 const untyped = (state) => ({ ...state, typed: "", typedOn: null, highlight: 0 });
-const tooSoon = (state) => ({ ...state, status: "That came before the next image was shown, so it was not saved" });
+const tooSoon = (state) => ({ ...state, remark: "That came before the next image was shown, so it was not saved" });
 
 function answer(state, entries, label, create = false) {
   const answers = entries.map((each) => ({ number: each.number, seen: each.answer, label }));
@@ -96,6 +100,7 @@ export const none = (state) => choose(state, { label: NONE });
 
 export function accept(state) {
   if (searchText(state)) return choose(state, highlighted(state));
+  if (isAnswered(state)) return catchUp(state);
   const { entries, label } = guess(state);
   if (!entries.length || label === null) return state;
   return isBusy(state) || !state.isVisible ? tooSoon(state) : answer(state, entries, label);
@@ -103,13 +108,18 @@ export function accept(state) {
 
 export function skip(state) {
   if (state.shown.listing || !state.image) return state;
+  if (isAnswered(state)) return catchUp(state);
   return isBusy(state) ? tooSoon(state) : untyped(enqueue(state, { act: { kind: "skip", number: state.image.number } }));
 }
 
 // For an answer that names its images itself: one that was refused, or equal pictures.
 export const insist = (state, entries, label) => (isBusy(state) ? state : answer(state, entries, label, true));
 
-export const undo = (state) => enqueue(state, { act: { kind: "undo" } });
+export function undo(state) {
+  if (!state.refused) return enqueue(state, { act: { kind: "undo" } });
+  return { ...state, refused: null, error: null, remark: "That answer was not saved, so nothing was undone" };
+}
+
 export const redo = (state) => enqueue(state, { act: { kind: "redo" } });
 
 // `from` and `into` are classes as the user saw them. A `to` of null removes the class.
@@ -161,7 +171,7 @@ export const dismiss = (state) => ({ ...state, dismissed: state.latest.notices.l
 export function escape(state) {
   if (state.typed) return untyped(state);
   if (Object.keys(state.selected).length) return { ...state, selected: {} };
-  return news(state) ? catchUp(state) : { ...dismiss(state), error: null, refused: null };
+  return news(state) ? catchUp(state) : { ...dismiss(state), error: null, refused: null, remark: null };
 }
 
 // What the server and the browser report.
@@ -173,14 +183,16 @@ export function replied(state, { state: latest, message, error, reopened }) {
 
   // The acts behind it are dropped: an undo among them was meant for the one that failed.
   const verb = { undo: "undone", redo: "redone", skip: "skipped" }[step.act?.kind] ?? (step.act ? "saved" : "shown");
-  const failed = { ...next, queue: [], status: "", error: `Not ${verb}: ${error}`, isCutOff: false };
+  const failed = { ...next, queue: [], status: "", error: `Not ${verb}: ${error}`, isCutOff: false, typedOn: subject(next) };
   const [only, ...others] = step.act?.answers ?? [];
   const now = only && !others.length && latest?.watched[only.number];
   if (now && now.answer !== only.seen && now.answer !== only.label) {
-    return { ...failed, refused: { entry: now, label: only.label, text: `Label it ${named(only.label)} instead` } };
+    const refused = { entry: now, label: only.label, text: `Label it ${named(only.label)} instead` };
+    const isOnShow = !latest.listing && state.image?.number === now.number;
+    return isOnShow ? { ...untyped(failed), refused, image: now, scene: state.scene, isVisible: state.isVisible } : { ...failed, refused };
   }
   const isUnchanged = subject(next) === subject(state) && latest?.version === state.shown?.version;
-  return step.typed && isUnchanged ? { ...failed, typed: step.typed, typedOn: subject(next), highlight: 0 } : failed;
+  return step.typed && isUnchanged ? { ...failed, typed: step.typed, highlight: 0 } : failed;
 }
 
 // The image stays for as long as it is open, and what was begun on it goes when it does.
@@ -195,8 +207,15 @@ function adopted(state, shown, reopened) {
 
   const pictures = (each) => JSON.stringify(each.shown?.listing?.entries.map(({ number }) => number) ?? subject(each));
   if (pictures(next) !== pictures(state)) Object.assign(next, { scene: state.scene + 1, isVisible: false });
+  next.remark = lostKey(state.shown?.classes ?? [], shown.classes) ?? state.remark;
+  if (state.typedOn === null && state.queue.length > 1) return next; // its image is still to come
   const isKept = state.typedOn === null || state.typedOn === subject(next);
   return isKept ? { ...next, typedOn: next.typed ? subject(next) : null, highlight: 0 } : untyped(next);
+}
+
+function lostKey(before, after) {
+  const lost = after.find((each) => !keyOf(each, after) && before.some((old) => old.label === each.label && keyOf(old, before)));
+  return lost && `${keyOf(lost, before)} no longer gives ${lost.label}: a class’s name starts with that digit, so it begins a search`;
 }
 
 export const cutOff = (state) => ({ ...state, isCutOff: true });

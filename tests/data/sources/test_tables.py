@@ -50,7 +50,7 @@ def test_as_spreadsheets_save_it(read, text):
         ("path,label\na/0.png,\n", "no row with a label"),
         ("\n", "is empty"),
         ('path,label\na/0.png,"[0, 1]"\n', "is a list"),
-        ("filename,cat,dog\na/0.png,1,n/a\n", "only 0 and 1 in each"),
+        ("filename,cat,dog\na/0.png,1,n/a\n", "0s and 1s for each class"),
         ("filename,cat,dog\na/0.png,1,1\n", "gives both cat and dog"),
         ("path,label\n0,a\n", r"could be .*a/0.png or .*b/0.png"),
         ("path,label,score,confidence\na/0.png,a,0.9,0.9\n", "only a model's guess"),
