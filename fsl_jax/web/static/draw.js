@@ -138,7 +138,7 @@ function drawMessages(state, dispatch) {
   tell("error", isCutOff ? (isSaving ? "Not confirmed yet; trying again. " : "") + CUT_OFF : (state.error ?? state.remark));
   tell("problem", latest.problem ?? lost);
   tell("notices", [...new Set(latest.notices.slice(state.dismissed))].slice(-3).join(". "));
-  tell("news", newsText(transitions.news(state)));
+  tell("news", !refused && newsText(transitions.news(state)));
   tell("insist", refused?.text);
   $("insist").onclick = () => dispatch(transitions.insist, [refused.entry], refused.label);
 
